@@ -1,0 +1,1 @@
+# The engine: gemmkit_engine.

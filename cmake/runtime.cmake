@@ -1,0 +1,1 @@
+# The hosted runtime: gemmkit_runtime.

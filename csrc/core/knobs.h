@@ -1,0 +1,82 @@
+// The one table of knobs. Getters, setters, GEMMKIT_* variables, docs and the tuner derive from it.
+#pragma once
+
+#include "core/types.h"
+
+namespace gemmkit {
+
+// The value of every knob. "Work" is m * n * k, weighted so that one unit is a float32
+// multiply-add.
+struct Knobs {
+  Index parallel_threshold, par_mnk_per_worker, parallel_oversample, packed_oversample;
+  Index kc, mc_reg_panels, nc_reg_panels;
+  Index lhs_pack_threshold, rhs_pack_threshold, shared_lhs_mnk;
+  Index direct_bytes, small_k_threshold, small_mn_dim, deep_kc_bytes;
+  Index gemv_threshold, gemv_parallel_bytes, k_stream_max;
+};
+
+struct Knob {
+  const char* name;
+  Index Knobs::* value;
+  Index initial, lowest, highest;
+  bool changes_bits;  // Never in strict mode.
+  const char* meaning;
+};
+
+// clang-format off
+inline constexpr Knob knob_table[] = {
+    {"parallel_threshold", &Knobs::parallel_threshold, 400'000, 0, largest_index, false,
+     "Work below which a product runs on one thread."},
+    {"par_mnk_per_worker", &Knobs::par_mnk_per_worker, 200'000, 1, largest_index, false,
+     "Least work for which another worker is added."},
+    {"parallel_oversample", &Knobs::parallel_oversample, 4, 1, 1024, false,
+     "Tasks per worker to aim for, so that a slow worker holds nobody up."},
+    {"packed_oversample", &Knobs::packed_oversample, 4, 1, 1024, false,
+     "The same when an operand is prepacked."},
+    {"kc", &Knobs::kc, 0, 0, 65536, true,
+     "Depth of one chunk of the sum on the blocked route, in elements; 0 derives it from the caches."},
+    {"mc_reg_panels", &Knobs::mc_reg_panels, 0, 0, 65536, false,
+     "Rows of a block of A, in register tiles; 0 derives it from the caches."},
+    {"nc_reg_panels", &Knobs::nc_reg_panels, 0, 0, 4096, false,
+     "Columns of a block of B, in register tiles; 0 derives it from the L2 cache."},
+    {"lhs_pack_threshold", &Knobs::lhs_pack_threshold, 128, 0, largest_index, false,
+     "Columns of C above which an A without contiguous rows is packed rather than read in place."},
+    {"rhs_pack_threshold", &Knobs::rhs_pack_threshold, 48, 0, largest_index, false,
+     "Rows of C above which a large B is packed rather than streamed in place."},
+    {"shared_lhs_mnk", &Knobs::shared_lhs_mnk, 200'000'000, 0, largest_index, false,
+     "Work from which workers share one packed block of A instead of each packing its own."},
+    {"direct_bytes", &Knobs::direct_bytes, 131072, 0, 1 << 24, true,
+     "Largest B, in bytes, that the direct route reads without packing."},
+    {"small_k_threshold", &Knobs::small_k_threshold, 16, 0, 256, false,
+     "Largest k for the small-K route, which writes C row by row."},
+    {"small_mn_dim", &Knobs::small_mn_dim, 96, 0, 1024, true,
+     "Largest m and n for the deep-K route, which shares out k among the workers."},
+    {"deep_kc_bytes", &Knobs::deep_kc_bytes, 524288, 1024, 1 << 30, true,
+     "Bytes of A and B in one chunk of the deep-K route."},
+    {"gemv_threshold", &Knobs::gemv_threshold, 4, 0, 64, true,
+     "Largest m or n for the gemv route."},
+    {"gemv_parallel_bytes", &Knobs::gemv_parallel_bytes, 196608, 0, largest_index, false,
+     "Bytes of operands from which a product that is bound by memory is threaded."},
+    {"k_stream_max", &Knobs::k_stream_max, 16, 1, 4096, false,
+     "Rows of a streamed operand that are read side by side."},
+};
+// clang-format on
+inline constexpr int knob_count = sizeof(knob_table) / sizeof(Knob);
+static_assert(sizeof(Knobs) == knob_count * sizeof(Index), "every knob needs a row in the table");
+
+constexpr Knobs default_knobs() {
+  Knobs knobs{};
+  for (const Knob& knob : knob_table) knobs.*knob.value = knob.initial;
+  return knobs;
+}
+
+inline constexpr int most_threads = 1024;
+
+// One call's snapshot of everything that a user can set.
+struct Settings {
+  Knobs knobs = default_knobs();
+  int threads = 1;
+  bool strict = false;
+};
+
+}  // namespace gemmkit

@@ -1,0 +1,116 @@
+// How one Problem is computed: plain data that can be printed, kept and forced.
+#pragma once
+
+#include "core/types.h"
+
+namespace gemmkit {
+
+// `scale` has no sum to compute: C is empty, k is 0 or alpha is 0.
+enum class Route : uint8_t { scale, direct, small_k, skinny, gemv, deep_k, blocked };
+inline constexpr const char* route_names[] = {"scale", "direct", "small_k", "skinny",
+                                              "gemv",  "deep_k", "blocked"};
+
+enum class Family : uint8_t { f32, f64, c64, c128, int8, int32, int64, bf16_dot };
+inline constexpr int family_count = 8;
+inline constexpr const char* family_names[] = {"float32", "float64", "complex64", "complex128",
+                                               "int8",    "int32",   "int64",     "bf16_dot"};
+
+// `chain` adds the products of a chunk one after another; `dot` adds them in one chain per vector
+// lane, and then the lanes pairwise.
+enum class Form : uint8_t { chain, dot };
+inline constexpr const char* form_names[] = {"chain", "dot"};
+
+inline constexpr Index strict_kc = 256;
+
+// The half of a Plan that decides the bits. It never depends on the number of workers.
+struct Arithmetic {
+  Family family = Family::f32;
+  Form form = Form::chain;
+  bool strict = false;
+  Index kc = 0;  // The sum of each chunk of this depth starts from zero and is added to C.
+};
+
+// The half that decides only the speed. Rows and columns are those after `transposed`.
+struct Schedule {
+  bool transposed = false;  // Computes the transpose of C from the transposes of B and A.
+  bool symmetric = false;   // Computes one triangle and mirrors it.
+  bool pack_lhs = false, pack_rhs = false, shared_lhs = false;
+  bool sweep_down = false;  // Tiles follow each other down a column of C rather than along a row.
+  bool fixed_size = false;  // One unrolled kernel runs along the whole stack.
+  int tile_rows = 0, tile_cols = 0;
+  Index mc = 0, nc = 0, depth_step = 0;  // The block of A is mc x depth_step, B's depth_step x nc.
+  int workers = 1;
+  Index task_rows = 0, task_cols = 0, task_products = 1;  // What one task covers.
+  Index wave = 0;  // Chunks whose sums the deep-K route holds at once.
+};
+
+struct Plan {
+  Route route = Route::scale;
+  Index m = 0, n = 0, k = 0, stack = 1;  // After folding a stack into m or n, before transposing.
+  Arithmetic arithmetic;
+  Schedule schedule;
+  Index tasks = 1;
+  Index scratch_bytes = 0;
+};
+
+// Calls visit(name, value) for every field. A value is a bool, an Index or a C string.
+template <class Visit>
+void describe(const Plan& plan, Visit&& visit) {
+  const Arithmetic& a = plan.arithmetic;
+  const Schedule& s = plan.schedule;
+  visit("route", route_names[static_cast<int>(plan.route)]);
+  visit("m", plan.m);
+  visit("n", plan.n);
+  visit("k", plan.k);
+  visit("stack", plan.stack);
+  visit("family", family_names[static_cast<int>(a.family)]);
+  visit("form", form_names[static_cast<int>(a.form)]);
+  visit("strict", a.strict);
+  visit("kc", a.kc);
+  visit("transposed", s.transposed);
+  visit("symmetric", s.symmetric);
+  visit("fixed_size", s.fixed_size);
+  visit("tile_rows", Index{s.tile_rows});
+  visit("tile_cols", Index{s.tile_cols});
+  visit("mc", s.mc);
+  visit("nc", s.nc);
+  visit("depth_step", s.depth_step);
+  visit("pack_lhs", s.pack_lhs);
+  visit("pack_rhs", s.pack_rhs);
+  visit("shared_lhs", s.shared_lhs);
+  visit("sweep_down", s.sweep_down);
+  visit("workers", Index{s.workers});
+  visit("tasks", plan.tasks);
+  visit("scratch_bytes", plan.scratch_bytes);
+}
+
+// Decisions taken out of the planner's hands, for tuners and tests. The planner derives the rest
+// and refuses what cannot run, so no value here can make an unsafe Plan.
+struct Forced {
+  static constexpr Index unset = -1;
+  Index route = unset, form = unset;  // Positions in route_names and form_names.
+  Index kc = unset, transposed = unset, tile_cols = unset;
+  Index mc = unset, nc = unset, depth_step = unset;
+  Index pack_lhs = unset, pack_rhs = unset, sweep_down = unset, workers = unset;
+};
+
+struct ForcedField {
+  const char* name;
+  Index Forced::* value;
+};
+inline constexpr ForcedField forced_fields[] = {
+    {"route", &Forced::route},
+    {"form", &Forced::form},
+    {"kc", &Forced::kc},
+    {"transposed", &Forced::transposed},
+    {"tile_cols", &Forced::tile_cols},
+    {"mc", &Forced::mc},
+    {"nc", &Forced::nc},
+    {"depth_step", &Forced::depth_step},
+    {"pack_lhs", &Forced::pack_lhs},
+    {"pack_rhs", &Forced::pack_rhs},
+    {"sweep_down", &Forced::sweep_down},
+    {"workers", &Forced::workers},
+};
+
+}  // namespace gemmkit

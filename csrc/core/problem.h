@@ -1,0 +1,67 @@
+// What a caller asks for: C = activation(alpha * A * B + beta * C + bias) + residual.
+#pragma once
+
+#include "core/types.h"
+
+namespace gemmkit {
+
+enum class Activation : uint8_t {
+  none, relu, leaky_relu, clamp, gelu, gelu_tanh, silu, sigmoid, tanh,
+};
+inline constexpr const char* activation_names[] = {
+    "none", "relu", "leaky_relu", "clamp", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh"};
+
+// Every matrix here is m x n, and absent when its data is null. One value per column has a row
+// stride of 0, one per row a column stride of 0.
+struct Epilogue {
+  Matrix bias;      // Of any type that widens to the accumulator's; so is the residual.
+  Matrix residual;
+  // float32, for 8-bit operands only. It turns the int32 sum, bias included, into C's type:
+  // float32 as it is; int8 or uint8 rounded to even, moved by `zero_point` and clamped.
+  Matrix scale;
+  int32_t zero_point = 0;
+  Activation activation = Activation::none;  // For real floating-point products only.
+  double slope = 0;                          // Of leaky_relu.
+  double low = 0, high = 0;                  // Of clamp.
+
+  GEMMKIT_INLINE bool is_empty() const {
+    return !bias.data && !residual.data && !scale.data && activation == Activation::none;
+  }
+};
+
+// A depth x width operand stored as panels of `panel_width` columns, each as deep as the operand,
+// so that it serves any blocking. A packed A is stored as its transpose. See engine/prepack.h.
+struct Packed {
+  Byte* data = nullptr;  // `bytes` long, aligned to a cache line.
+  Index depth = 0, width = 0;
+  DType type = DType::f32;  // Of the values it stands for; float32 when quantised.
+  int bits = 0;             // 8 or 4 when quantised, else 0.
+  Index group = 0;          // Consecutive k that share one scale, when quantised.
+  Index panel_width = 0, panel_bytes = 0, bytes = 0;
+};
+
+// One axis of a stack of products, with each operand's stride along it in bytes (0: broadcast).
+struct StackAxis {
+  Index size = 1;
+  Index a = 0, b = 0, c = 0, residual = 0;
+};
+inline constexpr int most_stack_axes = 64;
+
+// A is m x k, B is k x n and C is m x n. C's type decides the accumulator (see `family_of`); A and
+// B are converted to it as they are read. The caller guarantees that C overlaps neither itself
+// nor an input, and that m * n times the stack's size fits an Index.
+struct Problem {
+  Index m = 0, n = 0, k = 0;
+  Matrix a, b, c;
+  // When set, only the `type` of the matrix of that name is read; it must be the packed type.
+  const Packed* packed_a = nullptr;
+  const Packed* packed_b = nullptr;
+  Scalar alpha{1}, beta{0};
+  bool conj_a = false, conj_b = false;
+  int32_t a_zero_point = 0, b_zero_point = 0;  // Subtracted from 8-bit operands.
+  const Epilogue* epilogue = nullptr;
+  const StackAxis* stack = nullptr;  // Outermost axis first.
+  int stack_rank = 0;
+};
+
+}  // namespace gemmkit

@@ -1,0 +1,36 @@
+// The one entry that every caller shares. It validates nothing but types: see Problem's contract.
+//
+// In strict mode the host must run it in round-to-nearest with subnormals.
+#pragma once
+
+#include "core/host.h"
+#include "core/knobs.h"
+#include "core/machine.h"
+#include "core/plan.h"
+#include "core/problem.h"
+
+namespace gemmkit {
+
+// After any status but `ok`, C is untouched.
+enum class Status : uint8_t { ok, unsupported_types, impossible_plan, out_of_memory };
+
+// A pure function of its arguments. Of the operands' addresses it sees only whether B is A's own
+// transpose. `impossible_plan` comes only from `forced`.
+Status make_plan(const Problem& problem, const Machine& machine, const Settings& settings,
+                 Plan& plan, const Forced* forced = nullptr);
+
+// `plan` must come from a Problem that differs from this one at most in its addresses and in the
+// values of its scalars, with alpha zero in both or neither, and beta too. Short of memory, it
+// runs on one worker, with the same bits.
+Status execute(const Problem& problem, const Plan& plan, const Machine& machine, Scratch& scratch,
+               Executor& executor);
+
+// make_plan, then execute.
+Status multiply(const Problem& problem, const Machine& machine, const Settings& settings,
+                Scratch& scratch, Executor& executor);
+
+// Independent products, each with the bits that `multiply` gives it, shared out among the workers.
+Status multiply_each(const Problem* problems, Index count, const Machine& machine,
+                     const Settings& settings, Scratch& scratch, Executor& executor);
+
+}  // namespace gemmkit

@@ -1,0 +1,28 @@
+// Operands packed once and multiplied many times. The layout belongs to the machine's backend:
+// what is stored or sent elsewhere is the unpacked matrix, or the codes and scales.
+//
+// Every matrix here is depth x width: B itself, or the transpose of A.
+#pragma once
+
+#include "core/machine.h"
+#include "core/problem.h"
+
+namespace gemmkit {
+
+// A quantisation group is a positive multiple of this. The last group of a column may be short.
+inline constexpr Index quantization_group_step = 8;
+
+// Fills in panel_width, panel_bytes and bytes from depth, width, type, bits and group. The caller
+// then provides `data`. False if the size overflows, or for a bad `bits` or `group`.
+bool lay_out(Packed& packed, const Machine& machine);
+
+// `source` and `target` have the packed type. `unpack` of quantised weights gives code * scale,
+// rounded to float32: the weights that products use.
+void pack(const Packed& packed, const Matrix& source, const Machine& machine);
+void unpack(const Packed& packed, const Matrix& target, const Machine& machine);
+
+// `codes` is int8, within [-8, 7] for 4 bits; `scales` is float32, with one row per group.
+void pack_quantized(const Packed& packed, const Matrix& codes, const Matrix& scales);
+void unpack_quantized(const Packed& packed, const Matrix& codes, const Matrix& scales);
+
+}  // namespace gemmkit
