@@ -1,0 +1,31 @@
+// The machine that this process runs on, examined once.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "core/machine.h"
+
+namespace gemmkit::runtime {
+
+struct BackendChoice {
+  const Backend* backend = nullptr;  // Null exactly when there is an error.
+  std::string error;
+};
+
+constexpr bool supports(CpuFeatures features, const Backend& backend) {
+  return (backend.needs & ~features) == 0;
+}
+
+// The backend named `required`, in any letter case; if that is null or empty, the last supported.
+BackendChoice choose_backend(std::span<const Backend> candidates, CpuFeatures features,
+                             const char* required);
+
+// Its backend is null if GEMMKIT_REQUIRE_ISA cannot be met. No product may then be started, and
+// `machine_error` says why; otherwise that is null.
+const Machine& machine();
+const char* machine_error();
+
+CpuFeatures cpu_features();
+
+}  // namespace gemmkit::runtime

@@ -1,0 +1,38 @@
+// The process's one pool of worker threads.
+#pragma once
+
+#include "core/host.h"
+
+namespace gemmkit::runtime {
+
+// Lets a caller give up a long product.
+class Interrupt {
+ public:
+  using Poll = bool (*)(void* context);
+
+  Interrupt(Poll poll, void* context) : poll_(poll), context_(context) {}
+
+  // Polls, unless the last poll or the first check was a moment ago. Once true, it stays true.
+  bool check() { return raised_ || (poll_ && check_clock()); }
+  bool raised() const { return raised_; }
+  void raise() { raised_ = true; }
+
+ private:
+  bool check_clock();
+
+  Poll poll_;
+  void* context_;
+  int64_t next_poll_ = 0;
+  bool raised_ = false;
+};
+
+// Executor::run. The caller is worker 0 and checks `interrupt` between its tasks; once that is
+// raised, tasks are skipped. The others work in the caller's floating-point mode and their
+// exception flags become the caller's. A caller that finds the pool taken works alone.
+void run_on_pool(int workers, Index tasks, Executor::Task task, const void* context,
+                 Interrupt& interrupt);
+
+// Threads that the pool has started in this process.
+int pool_thread_count();
+
+}  // namespace gemmkit::runtime
