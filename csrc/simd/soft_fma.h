@@ -1,0 +1,11 @@
+// a * b + c with one rounding, for processors that have no such instruction.
+#pragma once
+
+namespace gemmkit {
+
+// In round-to-nearest with subnormals these give the bits of IEEE 754's fusedMultiplyAdd, except
+// for a NaN's sign and payload. In other modes the result is within one unit in the last place.
+float soft_fma(float a, float b, float c);
+double soft_fma(double a, double b, double c);
+
+}  // namespace gemmkit
