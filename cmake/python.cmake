@@ -1,1 +1,14 @@
 # The Python extension: gemmkit._native.
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(pybind11 CONFIG REQUIRED)
+
+file(GLOB binding_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp)
+# NO_EXTRAS: link-time optimisation could move code between files built for different ISAs.
+pybind11_add_module(_native MODULE NO_EXTRAS ${binding_sources})
+target_link_libraries(_native PRIVATE gemmkit_runtime gemmkit_engine Python::NumPy)
+target_compile_definitions(_native PRIVATE GEMMKIT_VERSION="${PROJECT_VERSION}")
+set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+# Nothing in the pybind11 file is hot, and it is the slowest to compile.
+set_source_files_properties(csrc/bindings/module.cpp PROPERTIES COMPILE_OPTIONS -O1)
+
+install(TARGETS _native LIBRARY DESTINATION gemmkit COMPONENT python)

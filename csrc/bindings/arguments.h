@@ -1,0 +1,97 @@
+// The arguments of every product, under one table of names.
+#pragma once
+
+#include "bindings/python.h"
+
+#include <cstdint>
+
+namespace gemmkit::bindings {
+
+// Whose rules for types a call follows. `Rules` in _validate.py has the same order.
+enum class Rules : uint8_t { matmul, floating, int8, requant };
+
+namespace arg {
+// clang-format off
+enum Name {
+  // To these, None means "not given".
+  c, out, bias, activation, residual, threads, strict, workspace, slope, low, high, dtype,
+  first_not_nullable,
+  alpha = first_not_nullable, beta, conj_a, conj_b, bias_axis,
+  scale, scale_axis, zero_point, a_zero_point, b_zero_point, a, b,
+  count,
+};
+inline constexpr const char* names[count] = {
+  "c", "out", "bias", "activation", "residual", "threads", "strict", "workspace", "slope", "low",
+  "high", "dtype", "alpha", "beta", "conj_a", "conj_b", "bias_axis",
+  "scale", "scale_axis", "zero_point", "a_zero_point", "b_zero_point", "a", "b",
+};
+// clang-format on
+
+using Set = uint32_t;
+template <class... Names>
+constexpr Set set(Names... members) {
+  return ((Set{1} << members) | ...);
+}
+inline constexpr Set all = ~Set{0};
+inline constexpr Set operands = set(a, b, c);
+inline constexpr Set call_options = set(threads, strict, workspace);
+
+// The options that mean something under these rules.
+constexpr Set options_of(Rules rules) {
+  switch (rules) {
+    case Rules::matmul:
+      return call_options;
+    case Rules::floating:
+      return call_options | set(alpha, beta, conj_a, conj_b, bias, bias_axis, activation, slope,
+                                low, high, residual);
+    case Rules::int8:
+      return call_options | set(alpha, beta);
+    case Rules::requant:
+      return call_options |
+             set(scale, scale_axis, zero_point, a_zero_point, b_zero_point, bias, bias_axis, dtype);
+  }
+  return 0;
+}
+
+// The Name that a string spells, or `count`.
+Name find(PyObject* keyword);
+}  // namespace arg
+
+// Borrowed references.
+class Arguments {
+ public:
+  // Null if it was not given.
+  PyObject* operator[](arg::Name name) const {
+    return has_any(arg::set(name)) ? values_[name] : nullptr;
+  }
+  bool has_any(arg::Set names) const { return given_ & names; }
+
+  void put(arg::Name name, PyObject* value) {
+    values_[name] = value;
+    given_ |= arg::set(name);
+    if (value == Py_None && name < arg::first_not_nullable) given_ &= ~arg::set(name);
+  }
+
+  // Takes a vectorcall's (a, b, c) and keywords. False, with no exception, for a keyword outside
+  // `allowed` or arguments that do not bind.
+  bool read(PyObject* const* args, Py_ssize_t positional, PyObject* keywords, arg::Set allowed) {
+    if (positional > 3) return false;
+    if (positional > 0) put(arg::a, args[0]);
+    if (positional > 1) put(arg::b, args[1]);
+    if (positional > 2) put(arg::c, args[2]);
+    if (keywords && !read_keywords(args, positional, keywords, allowed)) return false;
+    return has_any(arg::set(arg::a)) && has_any(arg::set(arg::b));
+  }
+
+  // Takes the items of a dict. False if one is not an argument.
+  bool read(PyObject* options);
+
+ private:
+  bool read_keywords(PyObject* const* args, Py_ssize_t positional, PyObject* keywords,
+                     arg::Set allowed);
+
+  arg::Set given_ = 0;
+  PyObject* values_[arg::count];
+};
+
+}  // namespace gemmkit::bindings

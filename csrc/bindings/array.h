@@ -1,0 +1,69 @@
+// NumPy arrays in the engine's terms.
+#pragma once
+
+#include "bindings/python.h"
+
+#include "core/types.h"
+#include "engine/check.h"
+
+namespace gemmkit::bindings {
+
+// ml_dtypes' bfloat16, recognised without importing it.
+bool is_bfloat16(const PyArray_Descr* descr);
+
+template <class Signed>
+constexpr DType integer_type(bool is_unsigned) {
+  const DType type = sizeof(Signed) == 8 ? DType::i64 : DType::i32;
+  return static_cast<DType>(static_cast<int>(type) + is_unsigned);
+}
+
+// False for a type that the engine lacks, or the other byte order.
+inline bool read_type(const PyArray_Descr* descr, DType& type) {
+  // clang-format off
+  static constexpr DType by_number[] = {
+      DType::boolean, DType::i8, DType::u8, DType::i16, DType::u16, DType::i32, DType::u32,
+      integer_type<long>(false), integer_type<long>(true), DType::i64, DType::u64,
+      DType::f32, DType::f64};
+  // clang-format on
+  static_assert(NPY_BOOL == 0 && NPY_LONG == 7 && NPY_DOUBLE == 12);
+  const int number = descr->type_num;
+  if (0 <= number && number <= NPY_DOUBLE) {
+    type = by_number[number];
+  } else if (number == NPY_CFLOAT || number == NPY_CDOUBLE) {
+    type = number == NPY_CFLOAT ? DType::c64 : DType::c128;
+  } else if (number == NPY_HALF || is_bfloat16(descr)) {
+    type = number == NPY_HALF ? DType::f16 : DType::bf16;
+  } else {
+    return false;
+  }
+  return PyArray_ISNBO(descr->byteorder);
+}
+
+inline PyTypeObject* memmap_type = nullptr;
+
+// Null for anything but an ndarray or a memmap: other subclasses may change what a product means.
+inline PyArrayObject* as_plain_array(PyObject* object) {
+  const bool is_plain = PyArray_CheckExact(object) || Py_IS_TYPE(object, memmap_type);
+  return is_plain ? reinterpret_cast<PyArrayObject*>(object) : nullptr;
+}
+
+// False unless it is a 2-D array of one of the engine's types.
+bool read_matrix(PyObject* object, Matrix& matrix, Index& rows, Index& cols);
+
+inline Layout layout_of(PyArrayObject* array) {
+  return {static_cast<const Byte*>(PyArray_DATA(array)), PyArray_NDIM(array), PyArray_DIMS(array),
+          PyArray_STRIDES(array), PyArray_ITEMSIZE(array)};
+}
+
+// The memory that an array is a view of, found through its bases. False if it cannot be told.
+bool find_buffer(PyArrayObject* array, Extent& buffer);
+
+// Finds its extent. False if there is none, or it reaches outside its buffer.
+inline bool stays_in_buffer(PyArrayObject* array, Extent& extent) {
+  if (!find_extent(layout_of(array), extent)) return false;
+  Extent buffer;
+  if (!PyArray_BASE(array) || extent.is_empty() || !find_buffer(array, buffer)) return true;
+  return buffer.begin <= extent.begin && extent.end <= buffer.end;
+}
+
+}  // namespace gemmkit::bindings

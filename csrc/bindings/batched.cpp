@@ -1,0 +1,139 @@
+// gemm_batched: many Problems in one call.
+#include "bindings/array.h"
+#include "bindings/run.h"
+
+#include <algorithm>
+#include <new>
+#include <vector>
+
+namespace gemmkit::bindings {
+namespace {
+
+// An operand of a batch. `position` counts through the a's, then the b's, then the c's.
+struct Region {
+  Extent extent;
+  PyArrayObject* array;
+  Py_ssize_t position;
+  bool is_written;
+};
+
+// Calls `visit` with each pair of positions of a c and another operand that may share memory, until
+// it returns false. Sweeping along the addresses spares it the pairs that lie apart.
+template <class Visit>
+bool for_each_doubtful_pair(PyObject* const lists[3], Visit&& visit) {
+  const Py_ssize_t count = PyTuple_GET_SIZE(lists[0]);
+  std::vector<Region> regions;
+  regions.reserve(3 * count);
+  for (Py_ssize_t position = 0; position < 3 * count; ++position) {
+    PyArrayObject* array =
+        as_plain_array(PyTuple_GET_ITEM(lists[position / count], position % count));
+    if (Extent extent; array && find_extent(layout_of(array), extent) && !extent.is_empty())
+      regions.push_back({extent, array, position, position >= 2 * count});
+  }
+  std::ranges::sort(regions, {}, [](const Region& region) { return region.extent.begin; });
+
+  std::vector<const Region*> open_inputs, open_outputs;
+  const auto sweep = [&](std::vector<const Region*>& open, const Region& region) {
+    std::erase_if(open, [&](const Region* other) { return !other->extent.meets(region.extent); });
+    return std::ranges::all_of(open, [&](const Region* other) {
+      return are_interleaved(layout_of(region.array), layout_of(other->array)) ||
+             visit(max(region.position, other->position), min(region.position, other->position));
+    });
+  };
+  for (const Region& region : regions) {
+    if (!sweep(open_outputs, region) || (region.is_written && !sweep(open_inputs, region)))
+      return false;
+    (region.is_written ? open_outputs : open_inputs).push_back(&region);
+  }
+  return true;
+}
+
+struct Batch {
+  std::vector<Problem> problems;
+  std::vector<StackAxis> axes;
+};
+
+// The a's, b's, c's, alphas and betas.
+constexpr arg::Name column_names[] = {arg::a, arg::b, arg::c, arg::alpha, arg::beta};
+
+bool have_one_length(PyObject* const* tuples, int count) {
+  return std::all_of(tuples, tuples + count, [&](PyObject* tuple) {
+    return PyTuple_Check(tuple) && PyTuple_GET_SIZE(tuple) == PyTuple_GET_SIZE(tuples[0]);
+  });
+}
+
+Outcome read_batch(PyObject* const* columns, Arguments arguments, Trust trust, Batch& batch,
+                   PyObject* results) try {
+  bool has_given_c = false;
+  batch.problems.reserve(PyList_GET_SIZE(results));
+  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(results); ++i) {
+    for (int column = 0; column < std::ssize(column_names); ++column)
+      arguments.put(column_names[column], PyTuple_GET_ITEM(columns[column], i));
+    has_given_c |= arguments[arg::c] != nullptr;
+    Product product;
+    if (!read_product(Rules::floating, arguments, trust, product) || product.problem.epilogue)
+      return Outcome::declined;
+    PyObject* c = provide_result(arguments, product);
+    if (!c) return Outcome::failed;
+    PyList_SET_ITEM(results, i, c);
+    batch.problems.push_back(product.problem);
+    batch.axes.insert(batch.axes.end(), product.stack, product.stack + product.problem.stack_rank);
+  }
+  const StackAxis* axes = batch.axes.data();
+  for (Problem& problem : batch.problems) {
+    problem.stack = axes;
+    axes += problem.stack_rank;
+  }
+  const bool is_safe = trust == Trust::validated || !has_given_c ||
+                       for_each_doubtful_pair(columns, [](auto, auto) { return false; });
+  return is_safe ? Outcome::done : Outcome::declined;
+} catch (const std::bad_alloc&) {
+  PyErr_NoMemory();
+  return Outcome::failed;
+}
+
+// run_batched(a, b, c, alpha, beta, options, validated), the first five being tuples.
+PyObject* run_batched(PyObject*, PyObject* const* args, Py_ssize_t count) {
+  Arguments arguments;
+  if (count != 7 || !have_one_length(args, 5) || !PyDict_Check(args[5]) || !arguments.read(args[5]))
+    return declined();
+  PyObject* results = PyList_New(PyTuple_GET_SIZE(args[0]));
+  if (!results) return nullptr;
+  // A raw pointer, because no destructor may be pending while the GIL is released.
+  auto* batch = new (std::nothrow) Batch;
+  if (!batch) PyErr_NoMemory();
+  const Trust trust = args[6] == Py_True ? Trust::validated : Trust::none;
+  Outcome outcome = batch ? read_batch(args, arguments, trust, *batch, results) : Outcome::failed;
+  if (outcome == Outcome::done)
+    outcome = run({batch->problems.data(), std::ssize(batch->problems)}, arguments);
+  delete batch;
+  if (outcome == Outcome::done) return results;
+  Py_DECREF(results);
+  return outcome == Outcome::declined ? declined() : nullptr;
+}
+
+// visit_doubtful_pairs(a, b, c, visit), the first three being tuples.
+PyObject* visit_doubtful_pairs(PyObject*, PyObject* const* args, Py_ssize_t count) try {
+  if (count != 4 || !have_one_length(args, 3))
+    return PyErr_Format(PyExc_TypeError, "Expected three tuples of one length and a function.");
+  const bool finished = for_each_doubtful_pair(args, [&](Py_ssize_t written, Py_ssize_t other) {
+    PyObject* result = PyObject_CallFunction(args[3], "nn", written, other);
+    Py_XDECREF(result);
+    return result != nullptr;
+  });
+  return finished ? Py_NewRef(Py_None) : nullptr;
+} catch (const std::bad_alloc&) {
+  return PyErr_NoMemory();
+}
+
+}  // namespace
+
+bool add_batched(PyObject* module) {
+  static PyMethodDef functions[] = {
+      {"run_batched", as_method(run_batched), METH_FASTCALL, nullptr},
+      {"visit_doubtful_pairs", as_method(visit_doubtful_pairs), METH_FASTCALL, nullptr},
+      {}};
+  return PyModule_AddFunctions(module, functions) == 0;
+}
+
+}  // namespace gemmkit::bindings

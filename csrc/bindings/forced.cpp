@@ -1,0 +1,47 @@
+#include "bindings/forced.h"
+
+#include <optional>
+
+namespace gemmkit::bindings {
+namespace {
+
+thread_local std::optional<Forced> choices;
+bool was_ever_forced = false;  // Spares ordinary programs the look at thread-local storage.
+
+// exchange_forced(choices) takes a dict, and returns the one that it replaces.
+PyObject* exchange_forced(PyObject*, PyObject* wanted) {
+  PyObject* before = PyDict_New();
+  if (!before) return nullptr;
+  Forced forced;
+  for (const ForcedField& field : forced_fields) {
+    if (PyObject* value = PyDict_GetItemString(wanted, field.name))
+      forced.*field.value = PyLong_AsLongLong(value);
+    if (choices && (*choices).*field.value != Forced::unset) {
+      PyObject* value = PyLong_FromLongLong((*choices).*field.value);
+      if (value) PyDict_SetItemString(before, field.name, value);
+      Py_XDECREF(value);
+    }
+    if (PyErr_Occurred()) {
+      Py_DECREF(before);
+      return nullptr;
+    }
+  }
+  choices = PyObject_IsTrue(wanted) ? std::optional(forced) : std::nullopt;
+  was_ever_forced = true;
+  return before;
+}
+
+}  // namespace
+
+const Forced* forced_choices() { return was_ever_forced && choices ? &*choices : nullptr; }
+
+void refuse_forced_choices() {
+  PyErr_SetString(PyExc_ValueError, "No plan for this product has the forced choices.");
+}
+
+bool add_forced(PyObject* module) {
+  static PyMethodDef functions[] = {{"exchange_forced", exchange_forced, METH_O, nullptr}, {}};
+  return PyModule_AddFunctions(module, functions) == 0;
+}
+
+}  // namespace gemmkit::bindings

@@ -1,0 +1,169 @@
+// The storage and the fast path behind gemmkit.Plan.
+#include "bindings/forced.h"
+#include "bindings/run.h"
+
+#include <new>
+#include <type_traits>
+
+namespace gemmkit::bindings {
+namespace {
+
+struct KeptPlan {
+  PyObject ob_base;
+  vectorcallfunc vectorcall;
+  PyObject* options;  // A dict that nobody else has. It keeps `defaults` alive.
+  Rules rules;
+  Arguments defaults;
+  Plan plan;
+  Product model;  // What it was made for. Its addresses are stale and never followed.
+  Packed packed_a, packed_b;
+};
+
+KeptPlan& kept(PyObject* self) { return *reinterpret_cast<KeptPlan*>(self); }
+
+bool are_alike(const Matrix& x, const Matrix& y) {
+  return x.row_stride == y.row_stride && x.col_stride == y.col_stride && x.type == y.type;
+}
+
+bool are_alike(const Packed* x, const Packed* y) {
+  return x && y ? x->bits == y->bits && x->group == y->group : x == y;
+}
+
+bool are_alike(const Epilogue* x, const Epilogue* y) {
+  if (!x || !y) return x == y;
+  for (Matrix Epilogue::* part : {&Epilogue::bias, &Epilogue::residual, &Epilogue::scale})
+    if (!(x->*part).data != !(y->*part).data || !are_alike(x->*part, y->*part)) return false;
+  return true;
+}
+
+// The condition of `execute`. The options that a call cannot replace need no comparing.
+bool suits(const KeptPlan& self, const Problem& x) {
+  const Problem& y = self.model.problem;
+  if (x.m != y.m || x.n != y.n || x.k != y.k || x.stack_rank != y.stack_rank) return false;
+  for (int axis = 0; axis < x.stack_rank; ++axis) {
+    const StackAxis &p = x.stack[axis], &q = y.stack[axis];
+    if (p.size != q.size || p.a != q.a || p.b != q.b || p.c != q.c || p.residual != q.residual)
+      return false;
+  }
+  return are_alike(x.a, y.a) && are_alike(x.b, y.b) && are_alike(x.c, y.c) &&
+         are_alike(x.packed_a, y.packed_a) && are_alike(x.packed_b, y.packed_b) &&
+         are_alike(x.epilogue, y.epilogue) && x.alpha.is_zero() == y.alpha.is_zero() &&
+         x.beta.is_zero() == y.beta.is_zero() &&
+         (!self.plan.schedule.symmetric || x.a.data == x.b.data);
+}
+
+PyObject* attempt(const KeptPlan& self, Trust trust, arg::Set allowed, PyObject* const* args,
+                  Py_ssize_t positional, PyObject* keywords) {
+  Arguments arguments = self.defaults;
+  Product product;
+  if (!arguments.read(args, positional, keywords, allowed) ||
+      !read_product(self.rules, arguments, trust, product) || !suits(self, product.problem))
+    return declined();
+  return run_product(self.rules, arguments, product, &self.plan);
+}
+
+PyObject* call(PyObject* self, PyObject* const* args, size_t count, PyObject* keywords) {
+  constexpr arg::Set replaceable =
+      arg::set(arg::c, arg::alpha, arg::beta, arg::bias, arg::residual, arg::scale, arg::workspace);
+  const Py_ssize_t positional = PyVectorcall_NARGS(count);
+  PyObject* result = attempt(kept(self), Trust::none, replaceable, args, positional, keywords);
+  if (result != Py_NotImplemented) return result;
+  Py_DECREF(result);
+  PyObject* method = PyObject_GetAttrString(self, "_validate_and_run");
+  if (!method) return nullptr;
+  result = PyObject_Vectorcall(method, args, positional, keywords);
+  Py_DECREF(method);
+  return result;
+}
+
+PyObject* run_validated(PyObject* self, PyObject* const* args, Py_ssize_t positional,
+                        PyObject* keywords) {
+  return attempt(kept(self), Trust::validated, arg::all, args, positional, keywords);
+}
+
+Status make(KeptPlan& self, PyObject* a, PyObject* b, PyObject* c) {
+  runtime::CallOptions options;
+  if (!self.defaults.read(self.options) || !read_call_options(self.defaults, options))
+    return Status::unsupported_types;
+  Arguments arguments = self.defaults;
+  arguments.put(arg::a, a);
+  arguments.put(arg::b, b);
+  arguments.put(arg::c, c);
+  if (!read_product(self.rules, arguments, Trust::validated, self.model))
+    return Status::unsupported_types;
+  Problem& problem = self.model.problem;
+  if (problem.packed_a) problem.packed_a = &(self.packed_a = *problem.packed_a);
+  if (problem.packed_b) problem.packed_b = &(self.packed_b = *problem.packed_b);
+  return runtime::Call(options).make_plan(problem, self.plan, forced_choices());
+}
+
+// KeptPlan(rules, a, b, c, options), for validated arguments. It gives NotImplemented if
+// there is no kernel for the types.
+PyObject* create(PyTypeObject* type, PyObject* args, PyObject*) {
+  unsigned char rules;
+  PyObject *a, *b, *c, *options;
+  if (!PyArg_ParseTuple(args, "bOOOO!:Plan", &rules, &a, &b, &c, &PyDict_Type, &options))
+    return nullptr;
+  // Before Python 3.12 a subclass does not inherit this flag.
+  if (type->tp_call == PyVectorcall_Call) type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+
+  PyObject* object = type->tp_alloc(type, 0);
+  if (!object) return nullptr;
+  KeptPlan& self = kept(object);
+  new (&self.plan) Plan;
+  new (&self.model) Product;
+  self.vectorcall = call;
+  self.rules = static_cast<Rules>(rules);
+  self.options = PyDict_Copy(options);
+  const Status status = self.options ? make(self, a, b, c) : Status::out_of_memory;
+  if (status == Status::ok) return object;
+  Py_DECREF(object);
+  if (status == Status::unsupported_types) return declined();
+  if (status == Status::out_of_memory) return PyErr_NoMemory();
+  refuse_forced_choices();
+  return nullptr;
+}
+
+void destroy(PyObject* self) {
+  Py_XDECREF(kept(self).options);
+  free_instance(self);
+}
+
+PyObject* as_dict(PyObject* self, PyObject*) {
+  PyObject* fields = PyDict_New();
+  describe(kept(self).plan, [&]<class Value>(const char* name, Value value) {
+    if (!fields) return;
+    PyObject* item;
+    if constexpr (std::is_same_v<Value, bool>) {
+      item = PyBool_FromLong(value);
+    } else if constexpr (std::is_pointer_v<Value>) {
+      item = PyUnicode_FromString(value);
+    } else {
+      item = PyLong_FromLongLong(value);
+    }
+    if (!item || PyDict_SetItemString(fields, name, item) != 0) Py_CLEAR(fields);
+    Py_XDECREF(item);
+  });
+  return fields;
+}
+
+}  // namespace
+
+bool add_kept_plan(PyObject* module) {
+  static PyMethodDef methods[] = {
+      {"as_dict", as_dict, METH_NOARGS, "as_dict($self, /)\n--\n\nReturn every field by name."},
+      {"_run", as_method(run_validated), METH_FASTCALL | METH_KEYWORDS, nullptr},
+      {}};
+  static PyMemberDef members[] = {
+      {"__vectorcalloffset__", T_PYSSIZET, offsetof(KeptPlan, vectorcall), READONLY, nullptr}, {}};
+  PyType_Slot slots[] = {{Py_tp_new, as_slot(create)},
+                         {Py_tp_dealloc, as_slot(destroy)},
+                         {Py_tp_call, as_slot(PyVectorcall_Call)},
+                         {Py_tp_methods, methods},
+                         {Py_tp_members, members},
+                         {}};
+  return add_type(module, "gemmkit._native.KeptPlan", sizeof(KeptPlan),
+                  Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL, slots);
+}
+
+}  // namespace gemmkit::bindings

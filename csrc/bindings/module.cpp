@@ -1,0 +1,111 @@
+// gemmkit._native. What is not hot and never releases the GIL is bound here, with pybind11.
+#define GEMMKIT_DEFINE_NUMPY_API
+#include "bindings/python.h"
+
+#include <pybind11/pybind11.h>
+
+#include "bindings/array.h"
+#include "bindings/run.h"
+#include "engine/prepack.h"
+
+namespace py = pybind11;
+
+namespace gemmkit::bindings {
+namespace {
+
+template <class Items, class Convert>
+py::tuple tuple_of(const Items& items, Convert convert) {
+  py::list list;
+  for (const auto& item : items) list.append(convert(item));
+  return py::tuple(list);
+}
+
+void add_tables(py::module_& module) {
+  const auto name = [](const char* text) { return text; };
+  module.attr("VERSION") = GEMMKIT_VERSION;
+  module.attr("ACTIVATIONS") = tuple_of(std::span(activation_names).subspan(1), name);
+  module.attr("ROUTES") = tuple_of(route_names, name);
+  module.attr("FORMS") = tuple_of(form_names, name);
+  module.attr("FORCED_FIELDS") = tuple_of(forced_fields, [](auto& field) { return field.name; });
+  module.attr("KNOBS") = tuple_of(knob_table, [](const Knob& knob) {
+    return py::make_tuple(knob.name, knob.initial, knob.lowest, knob.highest, knob.changes_bits,
+                          knob.meaning);
+  });
+  module.attr("MOST_THREADS") = most_threads;
+  module.attr("GROUP_STEP") = quantization_group_step;
+}
+
+void check_setting(int setting, Index value = runtime::unset) {
+  if (setting < 0 || setting >= runtime::setting_count ||
+      (value != runtime::unset && !runtime::range_of(setting).holds(value)))
+    throw py::value_error("No such setting, or no such value of it.");
+}
+
+template <auto change>
+auto change_setting(int setting, Index value) {
+  check_setting(setting, value);
+  return change(setting, value);
+}
+
+void add_settings(py::module_& module) {
+  module.attr("THREADS_SETTING") = runtime::threads_setting;
+  module.attr("STRICT_SETTING") = runtime::strict_setting;
+  module.attr("UNSET") = runtime::unset;
+  module.def("get_setting", [](int setting) {
+    check_setting(setting);
+    return runtime::get_setting(setting);
+  });
+  module.def("set_setting", change_setting<runtime::set_setting>);
+  module.def("set_default", change_setting<runtime::set_default>);
+  module.def("exchange_override", change_setting<runtime::exchange_override>);
+}
+
+py::dict describe_machine() {
+  const Machine& machine = runtime::machine();
+  py::list available;
+  for (const Backend& backend : std::span(backends, backend_count))
+    if (runtime::supports(runtime::cpu_features(), backend)) available.append(backend.name);
+  using py::arg;
+  return py::dict(
+      arg("isa") = machine.backend->name, arg("available_isas") = available,
+      arg("caches") = py::dict(arg("l1d") = machine.caches.l1d, arg("l2") = machine.caches.l2,
+                               arg("l3") = machine.caches.l3));
+}
+
+py::object buffer_bounds(py::handle object) {
+  PyArrayObject* array = as_plain_array(object.ptr());
+  Extent buffer;
+  if (!array || !find_buffer(array, buffer)) return py::none();
+  return py::make_tuple(buffer.begin, buffer.end);
+}
+
+bool is_in_bounds(py::handle object) {
+  PyArrayObject* array = as_plain_array(object.ptr());
+  Extent extent;
+  return array && stays_in_buffer(array, extent);
+}
+
+}  // namespace
+}  // namespace gemmkit::bindings
+
+PYBIND11_MODULE(_native, module) {
+  using namespace gemmkit;
+  using namespace gemmkit::bindings;
+  if (PyArray_ImportNumPyAPI() < 0 || PyUFunc_ImportUFuncAPI() < 0) throw py::error_already_set();
+  if (const char* error = runtime::machine_error()) throw py::import_error(error);
+  runtime::load_environment();
+  py::object memmap = py::module_::import("numpy").attr("memmap");
+  memmap_type = reinterpret_cast<PyTypeObject*>(memmap.release().ptr());
+
+  for (auto add : {add_arguments, add_batched, add_entries, add_forced, add_kept_plan, add_packed,
+                   add_workspace})
+    if (!add(module.ptr())) throw py::error_already_set();
+  add_tables(module);
+  add_settings(module);
+  module.def("describe_machine", describe_machine);
+  module.def("buffer_bounds", buffer_bounds);
+  module.def("is_in_bounds", is_in_bounds);
+  module.def("set_main_thread", set_main_thread);
+  module.def("allocation_count", runtime::allocation_count);
+  module.def("pool_thread_count", runtime::pool_thread_count);
+}

@@ -1,0 +1,275 @@
+#include "bindings/product.h"
+
+#include "bindings/array.h"
+#include "bindings/options.h"
+#include "bindings/packed.h"
+
+namespace gemmkit::bindings {
+namespace {
+
+// An array, or a packed operand posing as one.
+struct Operand {
+  Byte* data;
+  int rank;
+  const npy_intp* shape;
+  const npy_intp* strides;
+  PyArray_Descr* descr;
+  DType type;
+
+  bool read(PyObject* object) {
+    PyArrayObject* array = as_plain_array(object);
+    if (!array) return false;
+    data = static_cast<Byte*>(PyArray_DATA(array));
+    rank = PyArray_NDIM(array);
+    shape = PyArray_DIMS(array);
+    strides = PyArray_STRIDES(array);
+    descr = PyArray_DESCR(array);
+    return read_type(descr, type);
+  }
+
+  bool read_factor(PyObject* object, bool is_lhs, const Packed*& packed) {
+    if (as_plain_array(object)) return read(object) && rank > 0;
+    static constexpr npy_intp no_strides[2] = {};
+    const PackedObject* found = as_packed(object);
+    if (!found || found->is_lhs != is_lhs) return false;
+    *this = {nullptr, 2, found->shape, no_strides, found->descr, found->packed.type};
+    packed = &found->packed;
+    return true;
+  }
+
+  // Axes count from the last, which is 1. One that is missing has size 1, as in broadcasting.
+  Index size(int axis) const { return axis <= rank ? shape[rank - axis] : 1; }
+  Index stride(int axis) const { return size(axis) == 1 ? 0 : strides[rank - axis]; }
+
+  // An axis of 0 is one that a 1-D factor dropped. NumPy leaves the stride of a lone row or column
+  // arbitrary, and it must not sway the plan.
+  Matrix matrix(int row_axis, int col_axis, Index cols) const {
+    return {data, row_axis ? stride(row_axis) : 0, cols == 1 ? size_of(type) : stride(col_axis),
+            type};
+  }
+};
+
+// Which of C's axes, counted from the last, are its rows and columns: 0 if dropped.
+struct ResultAxes {
+  int rows, cols, count;
+
+  ResultAxes(const Operand& a, const Operand& b)
+      : rows(a.rank == 1 ? 0 : 1 + (b.rank > 1)), cols(b.rank > 1), count(max(rows, cols)) {}
+};
+
+PyArray_Descr* builtin_type(int number) {
+  PyArray_Descr* descr = PyArray_DescrFromType(number);
+  Py_DECREF(descr);  // NumPy keeps it.
+  return descr;
+}
+
+// NumPy has no bfloat16 loop, and treats it as float32.
+PyArray_Descr* promoted_type(const Operand& a, const Operand& b) {
+  PyArray_Descr* first = a.type == DType::bf16 ? builtin_type(NPY_FLOAT) : a.descr;
+  PyArray_Descr* second = b.type == DType::bf16 ? builtin_type(NPY_FLOAT) : b.descr;
+  if (first == second) return first;
+  PyArray_Descr* promoted = PyArray_PromoteTypes(first, second);
+  if (!promoted) {
+    PyErr_Clear();
+    return nullptr;
+  }
+  const int number = promoted->type_num;
+  Py_DECREF(promoted);
+  return builtin_type(number);
+}
+
+PyArray_Descr* requested_type(PyObject* dtype) {
+  PyArray_Descr* descr = nullptr;
+  DType type;
+  const bool is_known = PyArray_DescrConverter(dtype, &descr) && read_type(descr, type);
+  PyArray_Descr* found = is_known && type != DType::bf16 ? builtin_type(descr->type_num) : nullptr;
+  Py_XDECREF(descr);
+  PyErr_Clear();
+  return found;
+}
+
+// The type of a C that was not given, or null.
+PyArray_Descr* default_type(Rules rules, const Arguments& arguments, const Operand& a,
+                            const Operand& b) {
+  if (rules == Rules::int8) return builtin_type(NPY_INT32);
+  if (rules == Rules::requant)
+    return arguments[arg::dtype] ? requested_type(arguments[arg::dtype]) : builtin_type(NPY_INT8);
+  return rules == Rules::floating && a.type == b.type ? a.descr : promoted_type(a, b);
+}
+
+bool is_8_bit(DType type) { return type == DType::i8 || type == DType::u8; }
+
+bool types_fit(Rules rules, const Arguments& arguments, const Operand& a, const Operand& b,
+               DType c) {
+  DType expected;
+  switch (rules) {
+    case Rules::matmul: {
+      if (a.type == c && b.type == c) return true;
+      // Rounding a float32 sum straight to a half type is what NumPy's cast to `out` would do.
+      const PyArray_Descr* promoted = promoted_type(a, b);
+      return promoted && read_type(promoted, expected) &&
+             (expected == c || (expected == DType::f32 && is_half(c)));
+    }
+    case Rules::floating:
+      return !is_integral(c) && widens_to(a.type, accumulator_of(c)) &&
+             widens_to(b.type, accumulator_of(c));
+    case Rules::int8:
+      return is_8_bit(a.type) && is_8_bit(b.type) && c == DType::i32;
+    case Rules::requant:
+      if (arguments[arg::dtype]) {
+        const PyArray_Descr* requested = requested_type(arguments[arg::dtype]);
+        if (!requested || !read_type(requested, expected) || expected != c) return false;
+      }
+      return is_8_bit(a.type) && is_8_bit(b.type) && (is_8_bit(c) || c == DType::f32);
+  }
+  return false;
+}
+
+// Fills in the sizes, A, B, their side of the stack and C's shape.
+bool read_factors(const Operand& a, const Operand& b, Product& product) {
+  Problem& problem = product.problem;
+  const int depth_axis = b.rank == 1 ? 1 : 2;
+  problem.m = a.size(2);
+  problem.k = a.size(1);
+  problem.n = b.rank == 1 ? 1 : b.size(1);
+  if (b.size(depth_axis) != problem.k) return false;
+  problem.a = a.matrix(2, 1, problem.k);
+  problem.b = b.matrix(depth_axis, 1, problem.n);
+
+  Index work;
+  bool overflow = __builtin_mul_overflow(max<Index>(problem.m, 1), max<Index>(problem.n, 1), &work);
+  overflow |= __builtin_mul_overflow(work, max<Index>(problem.k, 1), &work);
+  int rank = 0;
+  for (int axis = max(a.rank, b.rank); axis > 2; --axis, ++rank) {
+    const Index size = a.size(axis) == 1 ? b.size(axis) : a.size(axis);
+    if (b.size(axis) != 1 && b.size(axis) != size) return false;
+    product.stack[rank] = {.size = size, .a = a.stride(axis), .b = b.stride(axis)};
+    product.result_shape[rank] = size;
+    overflow |= __builtin_mul_overflow(work, max<Index>(size, 1), &work);
+  }
+  problem.stack = product.stack;
+  problem.stack_rank = rank;
+  if (a.rank > 1) product.result_shape[rank++] = problem.m;
+  if (b.rank > 1) product.result_shape[rank++] = problem.n;
+  product.result_rank = rank;
+  return !overflow;
+}
+
+// Describes the C that would be allocated. False if its size overflows.
+bool imagine_result(const Product& product, npy_intp* strides, Operand& c) {
+  c = {nullptr, product.result_rank, product.result_shape, strides, product.result_type, {}};
+  if (!c.descr || !read_type(c.descr, c.type)) return false;
+  npy_intp bytes = size_of(c.type);
+  for (int axis = c.rank; axis-- > 0;) {
+    strides[axis] = bytes;
+    if (__builtin_mul_overflow(bytes, max<npy_intp>(c.shape[axis], 1), &bytes)) return false;
+  }
+  return true;
+}
+
+bool has_result_shape(const Operand& c, const Product& product) {
+  if (c.rank != product.result_rank) return false;
+  for (int axis = 0; axis < c.rank; ++axis)
+    if (c.shape[axis] != product.result_shape[axis]) return false;
+  return true;
+}
+
+// Lays an operand of C's shape, or one that broadcasts to it, over the matrix and the stack.
+Matrix lay_over_result(const Operand& operand, ResultAxes axes, Index StackAxis::* stride,
+                       Product& product) {
+  const int rank = product.problem.stack_rank;
+  for (int axis = 0; axis < rank; ++axis)
+    product.stack[axis].*stride = operand.stride(axes.count + rank - axis);
+  return operand.matrix(axes.rows, axes.cols, product.problem.n);
+}
+
+bool read_residual(PyObject* object, const Operand& c, ResultAxes axes, Product& product) {
+  Operand residual;
+  if (!residual.read(object) || residual.rank > c.rank ||
+      !widens_to(residual.type, accumulator_of(c.type)))
+    return false;
+  for (int axis = 1; axis <= residual.rank; ++axis)
+    if (residual.size(axis) != 1 && residual.size(axis) != c.size(axis)) return false;
+  product.epilogue.residual = lay_over_result(residual, axes, &StackAxis::residual, product);
+  product.problem.epilogue = &product.epilogue;
+  return true;
+}
+
+// NumPy orders the stack axes of a new result as the inputs order theirs.
+bool stacks_are_c_ordered(const Problem& problem) {
+  if (problem.stack_rank < 2) return true;
+  for (Index StackAxis::* operand : {&StackAxis::a, &StackAxis::b}) {
+    Index outer = largest_index;
+    for (int axis = 0; axis < problem.stack_rank; ++axis) {
+      const Index step = magnitude(problem.stack[axis].*operand);
+      if (step > outer) return false;
+      if (step) outer = step;
+    }
+  }
+  return true;
+}
+
+bool memory_is_safe(const Arguments& arguments) {
+  auto* c = reinterpret_cast<PyArrayObject*>(arguments[arg::c]);
+  Extent written;
+  if (c) {
+    // A broadcast_arrays result is writable only with a warning, which sets a private flag.
+    constexpr int public_flags = 0xffff;
+    if (!PyArray_ISWRITEABLE(c) || (PyArray_FLAGS(c) & ~public_flags)) return false;
+    if (!stays_in_buffer(c, written)) return false;
+    if (!PyArray_ISONESEGMENT(c) && !written.is_empty() && !has_distinct_elements(layout_of(c)))
+      return false;
+  }
+  const auto is_safe = [&](arg::Name name) {
+    PyArrayObject* input = arguments[name] ? as_plain_array(arguments[name]) : nullptr;
+    if (!input) return true;
+    Extent read;
+    return stays_in_buffer(input, read) &&
+           (!read.meets(written) || are_interleaved(layout_of(c), layout_of(input)));
+  };
+  if (!is_safe(arg::a) || !is_safe(arg::b)) return false;
+  return !arguments.has_any(arg::set(arg::bias, arg::residual, arg::scale)) ||
+         (is_safe(arg::bias) && is_safe(arg::residual) && is_safe(arg::scale));
+}
+
+}  // namespace
+
+bool read_product(Rules rules, const Arguments& arguments, Trust trust, Product& product) {
+  Problem& problem = product.problem;
+  Operand a, b, c;
+  if (arguments.has_any(~(arg::operands | arg::options_of(rules))) ||
+      !a.read_factor(arguments[arg::a], true, problem.packed_a) ||
+      !b.read_factor(arguments[arg::b], false, problem.packed_b) || !read_factors(a, b, product))
+    return false;
+
+  npy_intp new_strides[NPY_MAXDIMS];
+  if (arguments[arg::c]) {
+    if (!c.read(arguments[arg::c]) || !has_result_shape(c, product)) return false;
+  } else {
+    product.result_type = default_type(rules, arguments, a, b);
+    if (!imagine_result(product, new_strides, c)) return false;
+    if (rules == Rules::matmul && trust == Trust::none && !stacks_are_c_ordered(problem))
+      return false;
+  }
+  if (trust == Trust::none && !types_fit(rules, arguments, a, b, c.type)) return false;
+  const ResultAxes axes(a, b);
+  problem.c = lay_over_result(c, axes, &StackAxis::c, product);
+
+  if (rules == Rules::requant || arguments.has_any(~(arg::operands | arg::call_options))) {
+    if (!read_options(rules, arguments, product)) return false;
+    if (arguments[arg::residual] && !read_residual(arguments[arg::residual], c, axes, product))
+      return false;
+  }
+  return trust == Trust::validated || memory_is_safe(arguments);
+}
+
+PyObject* provide_result(const Arguments& arguments, Product& product) {
+  if (arguments[arg::c]) return Py_NewRef(arguments[arg::c]);
+  Py_INCREF(product.result_type);
+  PyObject* c = PyArray_NewFromDescr(&PyArray_Type, product.result_type, product.result_rank,
+                                     product.result_shape, nullptr, nullptr, 0, nullptr);
+  if (c) product.problem.c.data = static_cast<Byte*>(PyArray_DATA(as_plain_array(c)));
+  return c;
+}
+
+}  // namespace gemmkit::bindings

@@ -1,0 +1,129 @@
+#include "bindings/run.h"
+
+#include "bindings/float_errors.h"
+#include "bindings/forced.h"
+#include "bindings/options.h"
+#include "bindings/workspace.h"
+
+namespace gemmkit::bindings {
+namespace {
+
+// About 2 microseconds of float32 multiply-adds.
+constexpr double tiny_work = 60'000;
+
+unsigned long main_thread = 0;
+
+// Runs Python's signal handlers, and says whether one raised.
+bool poll_signals(void* context) {
+  PyThreadState*& thread = *static_cast<PyThreadState**>(context);
+  PyEval_RestoreThread(thread);
+  const bool raised = PyErr_CheckSignals() != 0;
+  thread = PyEval_SaveThread();
+  return raised;
+}
+
+struct Result {
+  Status status;
+  bool interrupted;
+  runtime::FloatFlags flags;
+};
+
+// The Call's destructor has run by the time this returns, before the GIL is taken back.
+Result compute(const Job& job, const runtime::CallOptions& options) {
+  runtime::Call call(options);
+  if (job.reports_float_errors) runtime::take_float_flags();
+  const Status status = job.plan         ? call.execute(*job.problems, *job.plan)
+                        : job.count == 1 ? call.multiply(*job.problems)
+                                         : call.multiply_each(job.problems, job.count);
+  return {status, call.interrupted(), job.reports_float_errors ? runtime::take_float_flags() : 0};
+}
+
+Result compute_without_gil(const Job& job, runtime::CallOptions options) {
+  PyThreadState* thread = PyEval_SaveThread();
+  if (PyThread_get_thread_ident() == main_thread) {
+    options.poll = poll_signals;
+    options.poll_context = &thread;
+  }
+  const Result result = compute(job, options);
+  PyEval_RestoreThread(thread);
+  return result;
+}
+
+[[gnu::cold]] Outcome run_forced(Job job, const runtime::CallOptions& options,
+                                 const Arguments& arguments) {
+  Plan plan;
+  const Status status = runtime::Call(options).make_plan(*job.problems, plan, forced_choices());
+  if (status == Status::unsupported_types) return Outcome::declined;
+  if (status != Status::ok) {
+    refuse_forced_choices();
+    return Outcome::failed;
+  }
+  job.plan = &plan;
+  return run(job, arguments);
+}
+
+}  // namespace
+
+void set_main_thread(unsigned long identifier) { main_thread = identifier; }
+
+bool is_worth_releasing_gil(const Job& job) {
+  double total = 0;
+  for (Index i = 0; i < job.count && total <= tiny_work; ++i) {
+    const Problem& problem = job.problems[i];
+    // The margins stand for reading and writing the operands, which is all that thin products do.
+    double work = (problem.m + 4.0) * (problem.n + 4.0) * (problem.k + 4.0);
+    for (int axis = 0; axis < problem.stack_rank; ++axis) work *= problem.stack[axis].size;
+    total += work;
+  }
+  return total > tiny_work;
+}
+
+bool read_call_options(const Arguments& arguments, runtime::CallOptions& options) {
+  if (!arguments.has_any(arg::call_options)) return true;
+  if (PyObject* strict = arguments[arg::strict]) {
+    if (!PyBool_Check(strict)) return false;
+    options.strict = strict == Py_True;
+  }
+  if (PyObject* workspace = arguments[arg::workspace])
+    if (!(options.workspace = as_workspace(workspace))) return false;
+  return read_integer(arguments[arg::threads], 1, most_threads, options.threads);
+}
+
+Outcome run(const Job& job, const Arguments& arguments) {
+  runtime::CallOptions options;
+  if (!read_call_options(arguments, options)) return Outcome::declined;
+  if (forced_choices() && !job.plan && job.count == 1) return run_forced(job, options, arguments);
+  auto* workspace = static_cast<runtime::Workspace*>(options.workspace);
+  if (workspace && !workspace->try_acquire()) {
+    PyErr_SetString(PyExc_RuntimeError,
+                    "This Workspace is in use by another call. Give each thread its own.");
+    return Outcome::failed;
+  }
+  const Result result =
+      is_worth_releasing_gil(job) ? compute_without_gil(job, options) : compute(job, options);
+  if (workspace) workspace->release();
+
+  if (result.interrupted) return Outcome::failed;
+  if (result.status == Status::out_of_memory) {
+    PyErr_SetString(PyExc_MemoryError, "Cannot allocate scratch memory for the product.");
+    return Outcome::failed;
+  }
+  if (result.status != Status::ok) return Outcome::declined;
+  if (result.flags && !report_float_errors(genuine_flags(*job.problems, result.flags)))
+    return Outcome::failed;
+  return Outcome::done;
+}
+
+PyObject* run_product(Rules rules, const Arguments& arguments, Product& product, const Plan* plan) {
+  PyObject* c = provide_result(arguments, product);
+  if (!c) return nullptr;
+  const Outcome outcome = run({&product.problem, 1, plan, rules == Rules::matmul}, arguments);
+  if (outcome != Outcome::done) {
+    Py_DECREF(c);
+    return outcome == Outcome::declined ? declined() : nullptr;
+  }
+  const bool is_scalar = product.result_rank == 0 && !arguments[arg::c];
+  return is_scalar ? PyArray_Return(reinterpret_cast<PyArrayObject*>(c)) : c;
+}
+
+}  // namespace gemmkit::bindings

@@ -1,0 +1,45 @@
+"""Fast, reproducible and safe matrix multiplication for NumPy."""
+
+from gemmkit import _native, tuning, unchecked
+from gemmkit._batched import gemm_batched
+from gemmkit._gemm import gemm, gemm_fused, gemm_i8, gemm_i8_requant
+from gemmkit._matmul import matmul
+from gemmkit._memory import view
+from gemmkit._native import Workspace
+from gemmkit._packed import Packed, pack_lhs, pack_rhs
+from gemmkit._plan import Plan, plan
+from gemmkit._quantize import Quantized, quantize
+from gemmkit._settings import get_num_threads, get_strict, info, set_num_threads, set_strict, strict
+
+__version__: str = _native.VERSION
+
+__all__ = [
+    "Packed",
+    "Plan",
+    "Quantized",
+    "Workspace",
+    "gemm",
+    "gemm_batched",
+    "gemm_fused",
+    "gemm_i8",
+    "gemm_i8_requant",
+    "get_num_threads",
+    "get_strict",
+    "info",
+    "matmul",
+    "pack_lhs",
+    "pack_rhs",
+    "plan",
+    "quantize",
+    "set_num_threads",
+    "set_strict",
+    "strict",
+    "tuning",
+    "unchecked",
+    "view",
+]
+
+# Pickles record this name, which unlike those of the private modules never changes.
+for _name in set(__all__) - {"Workspace", "tuning", "unchecked"}:
+    globals()[_name].__module__ = __name__
+del _name

@@ -1,0 +1,30 @@
+"""Anything that holds a strided array, seen as a plain ndarray without a copy."""
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemmkit._values import type_name
+
+Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+
+def is_masked(value: object) -> bool:
+    # There are no masked arrays until numpy.ma is imported, which is slow.
+    return isinstance(value, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ()))
+
+
+def as_array(name: str, value: Any) -> Array:
+    """Return an ndarray that shares the memory of `value`, or raise TypeError."""
+    if is_masked(value):
+        raise TypeError(f"{name} is a masked array, and its mask would be ignored.")
+    if isinstance(value, np.ndarray):
+        return np.asarray(value)
+    try:
+        buffer = memoryview(value)
+    except (TypeError, ValueError):
+        raise TypeError(f"{name} must be an array, not {type_name(value)}.") from None
+    return np.asarray(buffer)

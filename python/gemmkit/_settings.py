@@ -1,0 +1,85 @@
+"""Threads, strict mode and the state of the library."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, NamedTuple
+
+from gemmkit import _native
+from gemmkit._values import check_flag, check_integer
+
+
+class Knob(NamedTuple):
+    """A row of the table in csrc/core/knobs.h."""
+
+    setting: int
+    name: str
+    default: int
+    lowest: int
+    highest: int
+    changes_bits: bool
+    meaning: str
+
+    @property
+    def variable(self) -> str:
+        return f"GEMMKIT_{self.name.upper()}"
+
+    def check(self, value: object) -> int:
+        return check_integer(self.name, value, self.lowest, self.highest)
+
+
+KNOBS = {row[0]: Knob(setting, *row) for setting, row in enumerate(_native.KNOBS)}
+
+
+@contextmanager
+def overridden(values: dict[int, int]) -> Iterator[None]:
+    """Give settings, by their native numbers, other values on this thread."""
+    before = {}
+    try:
+        for setting, value in values.items():
+            before[setting] = _native.exchange_override(setting, value)
+        yield
+    finally:
+        for setting, value in before.items():
+            _native.exchange_override(setting, value)
+
+
+def set_num_threads(n: int | None) -> None:
+    """Set the most threads that a product uses. None goes back to the environment or default."""
+    value = _native.UNSET if n is None else check_integer("n", n, 1, _native.MOST_THREADS)
+    _native.set_setting(_native.THREADS_SETTING, value)
+
+
+def get_num_threads() -> int:
+    """Return the most threads that a product uses, the calling one included."""
+    return _native.get_setting(_native.THREADS_SETTING)
+
+
+def set_strict(flag: bool | None) -> None:
+    """Turn strict mode on or off for all threads. None goes back to the environment or default."""
+    value = _native.UNSET if flag is None else int(check_flag("flag", flag))
+    _native.set_setting(_native.STRICT_SETTING, value)
+
+
+def get_strict() -> bool:
+    """Tell whether products on this thread are in strict mode."""
+    return bool(_native.get_setting(_native.STRICT_SETTING))
+
+
+def strict(flag: bool = True) -> AbstractContextManager[None]:
+    """Turn strict mode on, or off, for this thread within a `with` block.
+
+    In strict mode an element of a product depends only on its row of a and its column of b: not
+    on the CPU, the threads, the layout, the knobs or the rest of the batch.
+    """
+    return overridden({_native.STRICT_SETTING: int(check_flag("flag", flag))})
+
+
+def info() -> dict[str, Any]:
+    """Return the version, the ISA in use and those available, cache sizes and settings."""
+    return {
+        "version": _native.VERSION,
+        **_native.describe_machine(),
+        "threads": get_num_threads(),
+        "strict": get_strict(),
+        "knobs": {name: _native.get_setting(knob.setting) for name, knob in KNOBS.items()},
+    }

@@ -1,0 +1,61 @@
+"""The planner's knobs.
+
+Each has a getter such as `kc()`, a setter such as `set_kc(value)` and an environment variable
+such as `GEMMKIT_KC`. `override` comes before a setter, and a setter before the environment.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
+
+from gemmkit import _native
+from gemmkit._settings import KNOBS, Knob, overridden
+
+__all__ = ["knob_env_names", "override"]
+
+
+def knob_env_names() -> list[str]:
+    """Return the name of every knob's environment variable."""
+    return [knob.variable for knob in KNOBS.values()]
+
+
+def override(**knobs: int) -> AbstractContextManager[None]:
+    """Give knobs other values for this thread within a `with` block."""
+    for name in knobs:
+        if name not in KNOBS:
+            import difflib
+
+            matches = difflib.get_close_matches(name.lower(), KNOBS, n=1)
+            hint = f" Did you mean {matches[0]}?" if matches else ""
+            raise TypeError(f"There is no knob named {name!r}.{hint}")
+    return overridden({KNOBS[name].setting: KNOBS[name].check(knobs[name]) for name in knobs})
+
+
+def _publish(name: str, function: Callable[..., Any], documentation: str) -> None:
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = documentation
+    globals()[name] = function
+    __all__.append(name)
+
+
+def _publish_knob(knob: Knob) -> None:
+    def getter() -> int:
+        return _native.get_setting(knob.setting)
+
+    def setter(value: int | None) -> None:
+        _native.set_setting(knob.setting, _native.UNSET if value is None else knob.check(value))
+
+    _publish(knob.name, getter, knob.meaning)
+    _publish(
+        f"set_{knob.name}",
+        setter,
+        f"Set `{knob.name}` for all threads. None goes back to the environment or default.",
+    )
+
+
+for _knob in KNOBS.values():
+    _publish_knob(_knob)
+
+if TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Callable[..., Any]: ...
