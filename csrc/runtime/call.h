@@ -34,7 +34,7 @@ class Call final : Scratch, Executor {
   }
   Call(const Call&) = delete;
   ~Call() {
-    if (borrowed_) give_back();
+    if (lender_) *lender_ = static_cast<Buffer&&>(buffer_);
   }
 
   const Settings& settings() const { return settings_; }
@@ -73,7 +73,6 @@ class Call final : Scratch, Executor {
   };
 
   Byte* reserve(Index bytes) override;
-  void give_back();
   void run(int workers, Index tasks, Task task, const void* context) override;
 
   Settings settings_;
@@ -82,7 +81,7 @@ class Call final : Scratch, Executor {
   Interrupt interrupt_;
   // The thread's buffer moves here while in use, so that a nested Call cannot take it too.
   Buffer buffer_;
-  bool borrowed_ = false;
+  Buffer* lender_ = nullptr;
 };
 
 }  // namespace gemmkit::runtime

@@ -22,6 +22,10 @@ class Buffer {
     if (data_) release();
   }
 
+  // For scratch: replaces the memory, contents lost, if it is smaller than `bytes`. Null on
+  // failure.
+  Byte* grow(Index bytes);
+
   Byte* data() const { return data_; }
   Index size() const { return size_; }  // At least what was asked for.
 

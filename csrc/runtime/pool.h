@@ -35,4 +35,7 @@ void run_on_pool(int workers, Index tasks, Executor::Task task, const void* cont
 // Threads that the pool has started in this process.
 int pool_thread_count();
 
+// For tests: the pool treats this as the number of CPUs, and so uses more workers at once.
+void assume_cpus(int cpus);
+
 }  // namespace gemmkit::runtime

@@ -28,7 +28,8 @@ constexpr SettingRange range_of(int setting) {
   return {knob_table[setting].name, knob_table[setting].lowest, knob_table[setting].highest};
 }
 
-// Reads the environment and prints its warnings, unless that has happened. All else implies it.
+// Reads the environment and prints its warnings, unless that has happened. Reading a setting
+// implies it.
 void load_environment();
 
 // The value that a call on this thread would use.

@@ -1,0 +1,105 @@
+#include "runtime/cpu.h"
+
+#include <initializer_list>
+
+#include "runtime/os.h"
+
+namespace gemmkit::runtime {
+namespace {
+
+constexpr bool has(uint64_t word, std::initializer_list<int> bits) {
+  for (int bit : bits)
+    if (!(word >> bit & 1)) return false;
+  return true;
+}
+
+// Intel answers a leaf past the last with the last one's values, not with zeros.
+CpuidLeaf read_leaf(const X86& cpu, uint32_t leaf, uint32_t subleaf = 0) {
+  const uint32_t last = cpu.cpuid(leaf & 0x80000000, 0).eax;
+  return leaf <= last ? cpu.cpuid(leaf, subleaf) : CpuidLeaf{};
+}
+
+Caches enumerate_caches(const X86& cpu, uint32_t leaf) {
+  constexpr uint32_t end_of_list = 0, instructions = 2, most_caches = 16;
+  Caches caches;
+  for (uint32_t index = 0; index < most_caches; ++index) {
+    const CpuidLeaf cache = read_leaf(cpu, leaf, index);
+    const uint32_t type = cache.eax & 31;
+    if (type == end_of_list) break;
+    const Index ways = (cache.ebx >> 22) + 1, partitions = (cache.ebx >> 12 & 1023) + 1;
+    const Index line = (cache.ebx & 4095) + 1, sets = Index{cache.ecx} + 1;
+    if (type != instructions)
+      record_cache(caches, cache.eax >> 5 & 7, saturating_product(ways * partitions * line, sets));
+  }
+  return caches;
+}
+
+#if defined(__x86_64__)
+class ThisCpu final : public X86 {
+  CpuidLeaf cpuid(uint32_t leaf, uint32_t subleaf) const override {
+    CpuidLeaf r;
+    asm("cpuid" : "=a"(r.eax), "=b"(r.ebx), "=c"(r.ecx), "=d"(r.edx) : "a"(leaf), "c"(subleaf));
+    return r;
+  }
+  uint64_t xcr0() const override {
+    uint32_t low, high;
+    asm volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+    return uint64_t{high} << 32 | low;
+  }
+};
+#endif
+
+}  // namespace
+
+CpuFeatures features_of(const X86& cpu) {
+  enum Leaf1Ecx { fma = 12, osxsave = 27, avx = 28, f16c = 29 };
+  enum Leaf7Ebx { avx2 = 5, avx512f = 16, avx512dq = 17, avx512bw = 30, avx512vl = 31 };
+  enum Leaf7Ecx { avx512_vnni = 11 };
+  enum Leaf7Subleaf1Eax { avx_vnni = 4, avx512_bf16 = 5 };
+  enum SavedState { xmm = 1, ymm = 2, masks = 5, zmm_upper_halves = 6, zmm_16_to_31 = 7 };
+
+  if (!has(read_leaf(cpu, 1).ecx, {fma, osxsave, avx, f16c})) return 0;
+  const uint64_t saved = cpu.xcr0();
+  const CpuidLeaf leaf7 = read_leaf(cpu, 7);
+  if (!has(saved, {xmm, ymm}) || !has(leaf7.ebx, {avx2})) return 0;
+
+  CpuFeatures features = cpu_feature::avx2;
+  const uint32_t subleaf1 = leaf7.eax >= 1 ? read_leaf(cpu, 7, 1).eax : 0;
+  if (has(subleaf1, {avx_vnni})) features |= cpu_feature::avx_vnni;
+  if (has(saved, {masks, zmm_upper_halves, zmm_16_to_31}) &&
+      has(leaf7.ebx, {avx512f, avx512dq, avx512bw, avx512vl})) {
+    features |= cpu_feature::avx512;
+    if (has(leaf7.ecx, {avx512_vnni})) features |= cpu_feature::avx512_vnni;
+    if (has(subleaf1, {avx512_bf16})) features |= cpu_feature::avx512_bf16;
+  }
+  return features;
+}
+
+Caches caches_of(const X86& cpu) {
+  constexpr uint32_t intel_leaf = 4, amd_leaf = 0x8000001d;
+  const Caches caches = enumerate_caches(cpu, intel_leaf);
+  return caches.l1d ? caches : enumerate_caches(cpu, amd_leaf);
+}
+
+CpuFeatures features_from_hwcap(uint64_t hwcap) {
+  enum { asimd = 1, asimd_dot = 20 };
+  if (!has(hwcap, {asimd})) return 0;
+  return cpu_feature::neon | (has(hwcap, {asimd_dot}) ? cpu_feature::neon_dot : 0);
+}
+
+CpuFeatures detect_features() {
+#if defined(__x86_64__)
+  return features_of(ThisCpu{});
+#else
+  return os::arm_features();
+#endif
+}
+
+Caches detect_caches() {
+#if defined(__x86_64__)
+  if (const Caches caches = caches_of(ThisCpu{}); caches.l1d) return caches;
+#endif
+  return os::caches();
+}
+
+}  // namespace gemmkit::runtime

@@ -1,0 +1,35 @@
+// What the processor says about itself. The decoding is pure, so tests can describe any CPU.
+#pragma once
+
+#include "core/machine.h"
+
+namespace gemmkit::runtime {
+
+struct CpuidLeaf {
+  uint32_t eax = 0, ebx = 0, ecx = 0, edx = 0;
+};
+
+class X86 {
+ public:
+  virtual CpuidLeaf cpuid(uint32_t leaf, uint32_t subleaf) const = 0;
+  virtual uint64_t xcr0() const = 0;  // Faults unless CPUID reports OSXSAVE.
+
+ protected:
+  ~X86() = default;
+};
+
+CpuFeatures features_of(const X86& cpu);
+Caches caches_of(const X86& cpu);
+CpuFeatures features_from_hwcap(uint64_t hwcap);  // Linux's AT_HWCAP on AArch64.
+
+// Notes a data or unified cache.
+inline void record_cache(Caches& caches, Index level, Index bytes) {
+  if (level == 1) caches.l1d = bytes;
+  if (level == 2) caches.l2 = bytes;
+  if (level == 3) caches.l3 = bytes;
+}
+
+CpuFeatures detect_features();
+Caches detect_caches();
+
+}  // namespace gemmkit::runtime

@@ -1,0 +1,124 @@
+#include "runtime/environment.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "runtime/text.h"
+
+namespace gemmkit::runtime {
+namespace {
+
+constexpr std::string_view prefix = "GEMMKIT_";
+
+std::optional<Index> parse_flag(std::string_view text) {
+  const std::string word = upper_case(trim(text));
+  if (word == "1" || word == "TRUE" || word == "YES" || word == "ON") return 1;
+  if (word == "0" || word == "FALSE" || word == "NO" || word == "OFF") return 0;
+  return std::nullopt;
+}
+
+std::string expectation(int setting) {
+  const SettingRange range = range_of(setting);
+  if (setting == strict_setting) return "0 or 1";
+  return "an integer from " + std::to_string(range.lowest) + " to " + std::to_string(range.highest);
+}
+
+// Keeps a warning on one short line, whatever the variable holds.
+std::string printable(std::string_view text) {
+  constexpr size_t longest = 60;
+  std::string shown(text.substr(0, longest));
+  std::replace_if(shown.begin(), shown.end(), [](Byte c) { return c < ' ' || c > '~'; }, '?');
+  return text.size() > longest ? shown + "..." : shown;
+}
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const size_t best = std::min({row[j] + 1, row[j - 1] + 1, diagonal + (letter != b[j - 1])});
+      diagonal = row[j];
+      row[j] = best;
+    }
+  }
+  return row.back();
+}
+
+std::string unknown_name_warning(std::string_view name, const std::vector<std::string>& known) {
+  std::string hint;
+  size_t nearest = min<size_t>(5, (name.size() - prefix.size()) * 2 / 3 + 1);
+  for (const std::string& candidate : known) {
+    const size_t distance = edit_distance(upper_case(name), candidate);
+    if (distance >= nearest) continue;
+    nearest = distance;
+    hint = " Did you mean " + candidate + "?";
+  }
+  return "Ignoring " + printable(name) + ": there is no such variable." + hint;
+}
+
+// Returns `unset`, with a warning, unless `value` suits the setting.
+Index accept(Environment& environment, int setting, std::string_view name, std::string_view text,
+             std::optional<Index> value) {
+  if (value && range_of(setting).holds(*value)) return *value;
+  environment.warnings.push_back("Ignoring " + std::string(name) + "='" + printable(text) +
+                                 "': expected " + expectation(setting) + ". Using " +
+                                 std::to_string(environment.defaults[setting]) + ".");
+  return unset;
+}
+
+struct Variable {
+  std::string_view name, text;
+};
+
+std::vector<Variable> variables_with_values(const char* const* entries) {
+  std::vector<Variable> variables;
+  for (; entries && *entries; ++entries) {
+    const std::string_view entry = *entries;
+    const size_t equals = entry.find('=');
+    if (equals != entry.npos && !trim(entry.substr(equals + 1)).empty())
+      variables.push_back({entry.substr(0, equals), entry.substr(equals + 1)});
+  }
+  return variables;
+}
+
+}  // namespace
+
+Environment parse_environment(const char* const* entries, Index usable_cpus) {
+  Environment environment;
+  environment.values.fill(unset);
+  for (int knob = 0; knob < knob_count; ++knob)
+    environment.defaults[knob] = knob_table[knob].initial;
+  environment.defaults[threads_setting] = clamp<Index>(usable_cpus, 1, most_threads);
+  environment.defaults[strict_setting] = 0;
+
+  const std::vector<Variable> variables = variables_with_values(entries);
+  for (const auto& [name, text] : variables) {
+    if (name != "OMP_NUM_THREADS") continue;
+    const auto outermost = parse_integer(split(text, ',')[0]);  // One count per level of nesting.
+    const Index threads = accept(environment, threads_setting, name, text, outermost);
+    if (threads != unset)
+      environment.values[threads_setting] = environment.defaults[threads_setting] = threads;
+  }
+
+  std::vector<std::string> known;
+  for (int setting = 0; setting < setting_count; ++setting)
+    known.push_back(std::string(prefix) + upper_case(range_of(setting).name));
+  for (const char* name : other_variables) known.push_back(name);
+
+  for (const auto& [name, text] : variables) {
+    if (upper_case(name.substr(0, prefix.size())) != prefix) continue;
+    const auto found = std::find(known.begin(), known.end(), name);
+    const int setting = static_cast<int>(found - known.begin());
+    if (found == known.end()) {
+      environment.warnings.push_back(unknown_name_warning(name, known));
+    } else if (setting < setting_count) {
+      const auto parsed = setting == strict_setting ? parse_flag(text) : parse_integer(text);
+      const Index value = accept(environment, setting, name, text, parsed);
+      if (value != unset) environment.values[setting] = value;
+    }
+  }
+  return environment;
+}
+
+}  // namespace gemmkit::runtime

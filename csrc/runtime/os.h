@@ -1,0 +1,36 @@
+// All that differs between operating systems: os_posix.cpp and os_windows.cpp.
+#pragma once
+
+#include <atomic>
+
+#include "core/machine.h"
+
+namespace gemmkit::runtime::os {
+
+// The null-terminated list of NAME=value.
+const char* const* environment();
+
+int allowed_cpus();  // Those that the calling thread may run on; at least 1.
+Caches caches();
+CpuFeatures arm_features();
+
+// A detached thread that receives no asynchronous signal. False if the system refuses.
+struct Runnable {
+  virtual void run() = 0;
+
+ protected:
+  ~Runnable() = default;
+};
+bool start_thread(Runnable& body);
+void call_in_forked_child(void (*handler)());
+
+// Sleeps while `word` is `expected`, until `wake`. It may also return early.
+void wait(std::atomic<uint32_t>& word, uint32_t expected);
+void wake(std::atomic<uint32_t>& word);
+
+// Whole pages, huge ones if possible, or null.
+inline constexpr size_t huge_page_bytes = 2 << 20;
+void* map_pages(size_t bytes);
+void unmap_pages(void* pages, size_t bytes);
+
+}  // namespace gemmkit::runtime::os

@@ -1,0 +1,142 @@
+#include <pthread.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#if defined(__linux__)
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/auxv.h>
+#include <sys/syscall.h>
+#elif defined(__APPLE__)
+#include <crt_externs.h>
+#include <sys/sysctl.h>
+#else
+extern char** environ;
+#endif
+
+#include "runtime/cpu.h"
+#include "runtime/linux_files.h"
+#include "runtime/os.h"
+
+namespace gemmkit::runtime::os {
+namespace {
+
+// Kernels need little, but glibc also takes every library's thread-local data from the stack.
+constexpr size_t worker_stack_bytes = 2 << 20;
+
+void* thread_main(void* body) {
+#if defined(__linux__)
+  pthread_setname_np(pthread_self(), "gemmkit");
+#elif defined(__APPLE__)
+  pthread_setname_np("gemmkit");
+#endif
+  static_cast<Runnable*>(body)->run();
+  return nullptr;
+}
+
+#if defined(__APPLE__)
+Index system_number(const char* name, const char* otherwise = nullptr) {
+  Index value = 0;  // Little-endian, so a 32-bit answer fits too.
+  size_t size = sizeof value;
+  if (sysctlbyname(name, &value, &size, nullptr, 0) == 0) return value;
+  return otherwise ? system_number(otherwise) : 0;
+}
+#endif
+
+size_t whole_pages(size_t bytes) { return round_up(bytes, sysconf(_SC_PAGESIZE)); }
+
+}  // namespace
+
+const char* const* environment() {
+#if defined(__APPLE__)
+  return *_NSGetEnviron();
+#else
+  return environ;
+#endif
+}
+
+int allowed_cpus() {
+#if defined(__linux__)
+  cpu_set_t mask[8];  // The kernel refuses a mask smaller than its own, and may have 8192 CPUs.
+  if (sched_getaffinity(0, sizeof mask, mask) == 0) return max(1, CPU_COUNT_S(sizeof mask, mask));
+#endif
+  return max(1, static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)));
+}
+
+Caches caches() {
+#if defined(__APPLE__)
+  // Level 0 is the performance cores, a cluster of which shares one L2.
+  const Index sharers = max<Index>(1, system_number("hw.perflevel0.cpusperl2"));
+  return {.l1d = system_number("hw.perflevel0.l1dcachesize", "hw.l1dcachesize"),
+          .l2 = system_number("hw.perflevel0.l2cachesize", "hw.l2cachesize") / sharers,
+          .l3 = system_number("hw.l3cachesize")};
+#else
+  return sysfs_caches("");
+#endif
+}
+
+CpuFeatures arm_features() {
+#if defined(__aarch64__) && defined(__linux__)
+  return features_from_hwcap(getauxval(AT_HWCAP));
+#elif defined(__aarch64__) && defined(__APPLE__)
+  const bool dot = system_number("hw.optional.arm.FEAT_DotProd");
+  return cpu_feature::neon | (dot ? cpu_feature::neon_dot : 0);
+#elif defined(__aarch64__)
+  return cpu_feature::neon;
+#else
+  return 0;
+#endif
+}
+
+bool start_thread(Runnable& body) {
+  pthread_attr_t attributes;
+  if (pthread_attr_init(&attributes) != 0) return false;
+  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  pthread_attr_setstacksize(&attributes, worker_stack_bytes);
+
+  // The thread inherits the mask. Faults stay unblocked, so that crash reporters see them.
+  sigset_t blocked, callers;
+  sigfillset(&blocked);
+  for (int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) sigdelset(&blocked, fault);
+  pthread_sigmask(SIG_SETMASK, &blocked, &callers);
+  pthread_t thread;
+  const bool started = pthread_create(&thread, &attributes, thread_main, &body) == 0;
+  pthread_sigmask(SIG_SETMASK, &callers, nullptr);
+  pthread_attr_destroy(&attributes);
+  return started;
+}
+
+void call_in_forked_child(void (*handler)()) { pthread_atfork(nullptr, nullptr, handler); }
+
+#if defined(__linux__)
+// std::atomic's own wait would spin and yield again after our spin has ended.
+void wait(std::atomic<uint32_t>& word, uint32_t expected) {
+  syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, expected, nullptr, nullptr, 0);
+}
+void wake(std::atomic<uint32_t>& word) {
+  syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1, nullptr, nullptr, 0);
+}
+#else
+void wait(std::atomic<uint32_t>& word, uint32_t expected) { word.wait(expected); }
+void wake(std::atomic<uint32_t>& word) { word.notify_one(); }
+#endif
+
+void* map_pages(size_t bytes) {
+  // Only an aligned range can become a huge page: map more, and trim both ends.
+  const size_t kept = whole_pages(bytes), mapped = kept + huge_page_bytes;
+  void* start = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+  if (start == MAP_FAILED) return nullptr;
+  const size_t lead = -reinterpret_cast<uintptr_t>(start) % huge_page_bytes;
+  Byte* pages = static_cast<Byte*>(start) + lead;
+  if (lead) munmap(start, lead);
+  munmap(pages + kept, mapped - lead - kept);
+#if defined(MADV_HUGEPAGE)
+  madvise(pages, kept, MADV_HUGEPAGE);
+#endif
+  return pages;
+}
+
+void unmap_pages(void* pages, size_t bytes) { munmap(pages, whole_pages(bytes)); }
+
+}  // namespace gemmkit::runtime::os

@@ -1,0 +1,330 @@
+// A job goes through these steps.
+//
+// 1. The caller deals the tasks into one range per worker, opens the gate and sends the invitation.
+// 2. Invited workers that are spinning come in at once. Each that comes in wakes its sleeping
+//    children in a binary tree, so that nobody makes more than two system calls.
+// 3. Everybody works through their own range from the front, then through the others' from the
+// back.
+// 4. Having found every range empty, the caller closes the gate and waits for those inside.
+//    So it never waits for a worker that has not started.
+#include "runtime/pool.h"
+
+#include <atomic>
+#include <mutex>
+#include <new>
+
+#include "core/knobs.h"
+#include "runtime/float_env.h"
+#include "runtime/os.h"
+#include "runtime/spin.h"
+
+namespace gemmkit::runtime {
+namespace {
+
+// Long enough to bridge the Python between two products; waking a sleeper takes 10 to 40 us.
+constexpr Nanoseconds worker_spin = 300 * microsecond, worker_polite_after = 30 * microsecond;
+constexpr Nanoseconds caller_spin = 1 * millisecond, caller_polite_after = 100 * microsecond;
+// Workers that are unlikely to get a CPU at once are invited only to a job that has run this long.
+constexpr Nanoseconds long_job = 2 * millisecond;
+constexpr Nanoseconds thread_retry_interval = 1000 * millisecond;
+constexpr Nanoseconds poll_interval = 100 * millisecond;
+
+// Two cache lines, since CPUs fetch them in pairs.
+constexpr size_t unshared = 2 * cache_line;
+
+class alignas(unshared) TaskRange {
+ public:
+  static constexpr Index most_tasks = UINT32_MAX, none = -1;
+
+  void assign(uint64_t begin, uint64_t end) {
+    bounds_.store(end << 32 | begin, std::memory_order_relaxed);
+  }
+
+  Index take(bool from_front) {
+    uint64_t bounds = bounds_.load(std::memory_order_relaxed);
+    for (;;) {
+      const uint32_t begin = static_cast<uint32_t>(bounds), end = bounds >> 32;
+      if (begin == end) return none;
+      const uint64_t rest = from_front ? bounds + 1 : bounds - (uint64_t{1} << 32);
+      if (bounds_.compare_exchange_weak(bounds, rest, std::memory_order_relaxed))
+        return from_front ? begin : end - 1;
+    }
+  }
+
+ private:
+  std::atomic<uint64_t> bounds_{0};
+};
+
+// Counts the workers inside the job. Entering is one addition, undone if the gate was closed: a
+// compare-and-swap would take quadratic time when 64 workers arrive together.
+class Gate {
+ public:
+  void open() { word_.fetch_add(is_open, std::memory_order_release); }
+
+  bool enter() {
+    if (word_.fetch_add(1, std::memory_order_acquire) & is_open) return true;
+    leave();
+    return false;
+  }
+  void leave() {
+    if (word_.fetch_sub(1, std::memory_order_release) == (caller_sleeps | 1)) os::wake(word_);
+  }
+
+  // True if nobody is inside.
+  bool close() { return word_.fetch_sub(is_open, std::memory_order_acquire) == is_open; }
+
+  void wait_until_empty(Nanoseconds since) {
+    const auto empty = [&] { return word_.load(std::memory_order_acquire) == 0; };
+    if (spin_until(empty, since + caller_polite_after, since + caller_spin)) return;
+    word_.fetch_add(caller_sleeps);
+    for (uint32_t word; (word = word_.load()) != caller_sleeps;) os::wait(word_, word);
+    word_.fetch_sub(caller_sleeps);
+  }
+
+ private:
+  static constexpr uint32_t is_open = 1u << 31, caller_sleeps = 1u << 30;
+  std::atomic<uint32_t> word_{0};
+};
+
+// On a busy machine a worker is often preempted in the middle of a task, and the caller then waits
+// a whole time slice for a product of microseconds. This keeps such stalls to a small share of the
+// time: once they exceed it, short jobs run on the caller alone until the excess is paid off.
+class StallBudget {
+ public:
+  bool is_spent(Nanoseconds time) const { return time < paid_off_at_; }
+
+  void charge(Nanoseconds start, Nanoseconds closed, Nanoseconds end) {
+    const Nanoseconds stall = (end - closed) - (closed - start);  // Beyond any uneven share.
+    if (stall < least_stall) return;
+    paid_off_at_ = max(paid_off_at_, end - free_stalls * one_part_in) +
+                   min(stall, largest_charge) * one_part_in;
+    paid_off_at_ = min(paid_off_at_, end + largest_charge * one_part_in);
+  }
+
+ private:
+  static constexpr Nanoseconds least_stall = 500 * microsecond;
+  static constexpr Nanoseconds free_stalls = 10 * millisecond, largest_charge = 8 * millisecond;
+  static constexpr int one_part_in = 12;
+  Nanoseconds paid_off_at_ = 0;
+};
+
+struct Job {
+  Executor::Task task = nullptr;
+  const void* context = nullptr;
+  int workers = 0, ranges = 0;
+  FloatMode mode = ieee_mode;
+};
+
+void run_alone(Index tasks, Executor::Task task, const void* context, Interrupt& interrupt) {
+  if (interrupt.raised()) return;
+  if (tasks == 1) return task(context, 0, 0);  // Spares the smallest products the clock.
+  for (Index index = 0; index < tasks && !interrupt.check(); ++index) task(context, index, 0);
+}
+
+constinit std::atomic<int> assumed_cpus{0};
+
+class Pool final : os::Runnable {
+ public:
+  // False, with nothing done, if the pool is taken or has no thread.
+  bool try_run(int workers, Index tasks, Executor::Task task, const void* context,
+               Interrupt& interrupt) {
+    if (taken_.exchange(true, std::memory_order_acquire)) return false;
+    const Nanoseconds start = now();
+    if (workers > threads() + 1) start_threads(workers - 1, start);
+    workers = min(workers, threads() + 1);
+    if (workers == 1) {
+      taken_.store(false, std::memory_order_release);
+      return false;
+    }
+    const int assumed = assumed_cpus.load(std::memory_order_relaxed);
+    const int ranges = min(workers, assumed ? assumed : cpus_.load(std::memory_order_relaxed));
+    lead({task, context, workers, ranges, float_mode()}, tasks, interrupt, start);
+    return true;
+  }
+
+  int threads() const { return threads_.load(std::memory_order_relaxed); }
+  void abandon() { abandoned_ = true; }
+
+ private:
+  static constexpr int invited_bits = 16;
+  static int invited_by(uint64_t invitation) { return invitation & ((1 << invited_bits) - 1); }
+
+  // Ends the job also when the caller's thread is ended inside a poll, as Python does to a daemon
+  // thread at exit: the workers are still reading its stack.
+  struct Closer {
+    Pool& pool;
+    Nanoseconds start;
+    bool finished = false;
+    ~Closer() { pool.close(start, finished); }
+  };
+
+  void lead(const Job job, Index tasks, Interrupt& interrupt, Nanoseconds start) {
+    for (int range = 0; range < job.ranges; ++range)
+      ranges_[range].assign(ceil_div(tasks * range, job.ranges),
+                            ceil_div(tasks * (range + 1), job.ranges));
+    job_ = job;
+    gate_.open();
+    Closer closer{*this, start};
+
+    int invited = stalls_.is_spent(start) ? 1 : job.ranges;
+    if (invited > 1) invite(invited, min(invited, 3));
+    closer.finished = work(job, 0, [&] {
+      if (invited < job.workers && now() - start > long_job) {
+        invited = job.workers;
+        invite(invited, invited);  // Those already at work would not pass it down the tree.
+      }
+      if (!interrupt.check() && abandoned_) interrupt.raise();
+      return !interrupt.raised();
+    });
+  }
+
+  void close(Nanoseconds start, bool finished) {
+    if (abandoned_) return;
+    if (!finished)
+      for (int range = 0; range < job_.ranges; ++range) ranges_[range].assign(0, 0);
+    if (!gate_.close()) {
+      const Nanoseconds closed = now();
+      gate_.wait_until_empty(closed);
+      stalls_.charge(start, closed, now());
+    }
+    if (flags_.load(std::memory_order_relaxed)) raise_float_flags(flags_.exchange(0));
+    taken_.store(false, std::memory_order_release);
+  }
+
+  // Runs tasks until none is left (true) or `proceed` says no after one (false).
+  template <class Proceed>
+  bool work(const Job& job, int worker, Proceed proceed) {
+    int range = worker % job.ranges;
+    for (int visited = 0; visited < job.ranges; ++visited) {
+      for (Index task; (task = ranges_[range].take(range == worker)) != TaskRange::none;) {
+        job.task(job.context, task, worker);
+        if (!proceed()) return false;
+      }
+      if (++range == job.ranges) range = 0;
+    }
+    return true;
+  }
+
+  void invite(int workers, int wake_below) {
+    // This store and the sleeper's are sequentially consistent, so that one sees the other.
+    invitation_.store(++invitations_ << invited_bits | workers);
+    wake(1, wake_below);
+  }
+
+  void wake(int first, int end) {
+    for (int worker = first; worker < end; ++worker)
+      if (asleep_[worker].load() && asleep_[worker].exchange(0)) os::wake(asleep_[worker]);
+  }
+
+  void start_threads(int wanted, Nanoseconds time) {
+    if (time < retry_threads_at_) return;
+    cpus_.store(os::allowed_cpus(), std::memory_order_relaxed);
+    while (threads() < wanted && os::start_thread(*this)) ++threads_;
+    if (threads() < wanted) retry_threads_at_ = time + thread_retry_interval;
+  }
+
+  // The life of a worker.
+  void run() override {
+    const int worker = ++named_;
+    uint64_t seen = 0;
+    for (Nanoseconds last_needed = now();;) {
+      seen = await_invitation(worker, seen, last_needed);
+      if (worker >= invited_by(seen)) continue;
+      help(worker);
+      // A worker beyond the CPUs would spin at the expense of one that has work.
+      if (worker < cpus_.load(std::memory_order_relaxed)) last_needed = now();
+    }
+  }
+
+  uint64_t await_invitation(int worker, uint64_t seen, Nanoseconds last_needed) {
+    const auto arrived = [&] { return invitation_.load() != seen; };
+    const bool recently_needed = now() < last_needed + worker_spin;
+    if (!recently_needed ||
+        !spin_until(arrived, last_needed + worker_polite_after, last_needed + worker_spin)) {
+      asleep_[worker].store(1);
+      if (arrived() && worker < invited_by(invitation_.load())) asleep_[worker].store(0);
+      while (asleep_[worker].load()) os::wait(asleep_[worker], 1);
+    }
+    return invitation_.load();
+  }
+
+  void help(int worker) {
+    if (!gate_.enter()) return;
+    const Job job = job_;  // Possibly a later job than the one that it was invited to.
+    if (worker < job.workers) {
+      wake(2 * worker + 1, min(2 * worker + 3, job.ranges));
+      exchange_float_mode(job.mode);
+      work(job, worker, [] { return true; });
+      if (const FloatFlags flags = take_float_flags()) flags_.fetch_or(flags);
+    }
+    gate_.leave();
+  }
+
+  // Only its holder touches the plain members of this group.
+  alignas(unshared) std::atomic<bool> taken_{false};
+  bool abandoned_ = false;  // This process is a child that was forked inside a poll.
+  uint64_t invitations_ = 0;
+  Nanoseconds retry_threads_at_ = 0;
+  StallBudget stalls_;
+  std::atomic<int> threads_{0};
+
+  // Idle workers spin on this line, so it is written once per job and is apart from the gate.
+  alignas(unshared) std::atomic<uint64_t> invitation_{0};  // A serial number and the head count.
+  std::atomic<int> cpus_{1}, named_{0};
+
+  // Passing the gate brings the job along in the same line.
+  alignas(unshared) Gate gate_;
+  std::atomic<FloatFlags> flags_{0};
+  Job job_;
+
+  alignas(unshared) std::atomic<uint32_t> asleep_[most_threads]{};
+  TaskRange ranges_[most_threads];
+};
+
+// Never destroyed, so that exit cannot pull it from under a thread that is inside a call.
+constinit std::atomic<Pool*> the_pool{nullptr};
+constinit std::once_flag fork_handler_is_set;
+
+// The child has none of the threads, and the pool may be in any state: it starts a new one.
+void forget_pool() {
+  if (Pool* old = the_pool.exchange(nullptr)) old->abandon();
+}
+
+Pool* pool() {
+  Pool* existing = the_pool.load(std::memory_order_acquire);
+  if (existing) return existing;
+  std::call_once(fork_handler_is_set, os::call_in_forked_child, forget_pool);
+  Pool* fresh = new (std::nothrow) Pool;
+  if (the_pool.compare_exchange_strong(existing, fresh)) return fresh;
+  delete fresh;
+  return existing;
+}
+
+}  // namespace
+
+bool Interrupt::check_clock() {
+  const Nanoseconds time = now();
+  if (time < next_poll_) return false;
+  if (next_poll_ != 0) raised_ = poll_(context_);
+  next_poll_ = time + poll_interval;
+  return raised_;
+}
+
+void run_on_pool(int workers, Index tasks, Executor::Task task, const void* context,
+                 Interrupt& interrupt) {
+  workers = static_cast<int>(min<Index>(min(workers, most_threads), tasks));
+  // So many tasks that a range cannot count them are not worth a second mechanism.
+  if (workers > 1 && tasks <= TaskRange::most_tasks && !interrupt.raised())
+    if (Pool* shared = pool(); shared && shared->try_run(workers, tasks, task, context, interrupt))
+      return;
+  run_alone(tasks, task, context, interrupt);
+}
+
+int pool_thread_count() {
+  const Pool* existing = the_pool.load(std::memory_order_acquire);
+  return existing ? existing->threads() : 0;
+}
+
+void assume_cpus(int cpus) { assumed_cpus.store(cpus); }
+
+}  // namespace gemmkit::runtime

@@ -1,0 +1,93 @@
+#include "runtime/settings.h"
+
+#include <cstdio>
+
+#include "runtime/environment.h"
+#include "runtime/linux_files.h"
+#include "runtime/once.h"
+#include "runtime/os.h"
+
+namespace gemmkit::runtime {
+namespace {
+
+// One level of the precedence. It holds each value's complement, so that all zeros is all `unset`.
+template <class Cell>
+class Level {
+ public:
+  Index get(int setting) const { return ~cells_[setting]; }
+  void set(int setting, Index value) { cells_[setting] = ~value; }
+
+ private:
+  static_assert(~unset == 0);
+  Cell cells_[setting_count]{};
+};
+
+constinit Once<Environment> environment;
+constinit Level<std::atomic<Index>> from_setters, from_profile;
+
+// Counts changes to the shared levels. Each thread keeps its own copy of the outcome, so that a
+// call costs one comparison and no lock is ever held, across a fork or otherwise.
+constinit std::atomic<uint64_t> generation{1};
+constexpr uint64_t stale = 0;
+
+struct ThreadSettings {
+  uint64_t generation = stale;
+  Settings resolved;
+  Level<Index> overrides;
+};
+constinit thread_local ThreadSettings this_thread;
+
+Environment read_environment() {
+  const Index cpus = min<Index>(os::allowed_cpus(), cgroup_cpu_limit(""));
+  Environment parsed = parse_environment(os::environment(), cpus);
+  for (const std::string& warning : parsed.warnings)
+    std::fprintf(stderr, "gemmkit: %s\n", warning.c_str());
+  return parsed;
+}
+
+[[gnu::noinline]] const Settings& resolve(ThreadSettings& mine) {
+  mine.generation = generation.load();  // First: a change after this is seen by the next call.
+  for (int knob = 0; knob < knob_count; ++knob)
+    mine.resolved.knobs.*knob_table[knob].value = get_setting(knob);
+  mine.resolved.threads = static_cast<int>(get_setting(threads_setting));
+  mine.resolved.strict = get_setting(strict_setting);
+  return mine.resolved;
+}
+
+}  // namespace
+
+void load_environment() { environment.get(read_environment); }
+
+Index get_setting(int setting) {
+  const Environment& variables = environment.get(read_environment);
+  for (Index value : {this_thread.overrides.get(setting), from_setters.get(setting),
+                      variables.values[setting], from_profile.get(setting)})
+    if (value != unset) return value;
+  return variables.defaults[setting];
+}
+
+void set_setting(int setting, Index value) {
+  from_setters.set(setting, value);
+  ++generation;
+}
+
+void set_default(int setting, Index value) {
+  from_profile.set(setting, value);
+  ++generation;
+}
+
+Index exchange_override(int setting, Index value) {
+  const Index old = this_thread.overrides.get(setting);
+  this_thread.overrides.set(setting, value);
+  this_thread.generation = stale;
+  return old;
+}
+
+const Settings& current_settings() {
+  ThreadSettings& mine = this_thread;
+  if (mine.generation == generation.load(std::memory_order_acquire)) [[likely]]
+    return mine.resolved;
+  return resolve(mine);
+}
+
+}  // namespace gemmkit::runtime

@@ -1,0 +1,184 @@
+#include "runtime/pool.h"
+
+#include <doctest/doctest.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cfenv>
+#include <ctime>
+#include <fstream>
+#include <thread>
+#include <vector>
+
+#include "runtime/float_env.h"
+
+namespace gemmkit::runtime {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Sanitizers allow neither threads in the child of a threaded process nor a small address space.
+#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
+constexpr bool sanitized = true;
+#else
+constexpr bool sanitized = false;
+#endif
+
+template <class Body>
+void run(int workers, Index tasks, const Body& body, Interrupt&& interrupt = {nullptr, nullptr}) {
+  const auto call = [](const void* context, Index task, int worker) {
+    (*static_cast<const Body*>(context))(task, worker);
+  };
+  run_on_pool(workers, tasks, call, &body, interrupt);
+}
+
+// The counters are plain, so that ThreadSanitizer checks the pool's ordering too.
+bool runs_each_task_once(int workers, Index tasks) {
+  std::vector<int> runs(tasks), occupied(workers);
+  std::atomic<bool> exclusive = true;
+  run(workers, tasks, [&](Index task, int worker) {
+    if (occupied.at(worker)++) exclusive = false;
+    if ((task + tasks) % 61 == 0) std::this_thread::yield();
+    ++runs.at(task);
+    --occupied[worker];
+  });
+  return exclusive && runs == std::vector<int>(tasks, 1);
+}
+
+// Calls `body` on each of the workers while all are in one job: this hangs unless all are woken.
+template <class Body>
+void on_every_worker(int workers, const Body& body) {
+  std::vector<std::atomic<bool>> present(workers);
+  std::atomic<int> arrived = 0;
+  run(workers, 1000, [&](Index task, int worker) {
+    if (worker == 0 && task < 2) return std::this_thread::sleep_for(3ms);  // Makes it a long job.
+    if (present[worker].exchange(true)) return;
+    body(worker);
+    for (++arrived; arrived < workers;) std::this_thread::sleep_for(100us);
+  });
+}
+
+template <class Check>
+bool holds_in_child(Check check) {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(300);
+    _exit(check() ? 0 : 1);
+  }
+  int status = -1;
+  return waitpid(child, &status, 0) == child && status == 0;
+}
+
+TEST_CASE("every task runs once, with and without more workers than CPUs") {
+  for (int cpus : {64, 0}) {
+    assume_cpus(cpus);
+    int failures = 0;
+    for (int round = 0; round < 3000; ++round) {
+      failures += !runs_each_task_once(1 + round % 19, round * 7 % 101);
+      if (round % 100 == 0) std::this_thread::sleep_for(1ms);  // Lets the workers fall asleep.
+    }
+    CHECK(failures == 0);
+  }
+}
+
+TEST_CASE("concurrent and nested callers") {
+  std::atomic<int> failures = 0;
+  std::vector<std::thread> callers;
+  for (int caller = 0; caller < 6; ++caller)
+    callers.emplace_back([&] {
+      for (int round = 0; round < 300; ++round)
+        run(3, 4, [&](Index, int) { failures += !runs_each_task_once(4, 9); });
+    });
+  for (std::thread& caller : callers) caller.join();
+  CHECK(failures == 0);
+}
+
+TEST_CASE("64 sleeping workers all wake, with signals blocked, and go back to sleep") {
+  for (int round = 0; round < 2; ++round) {
+    std::atomic<int> deaf = 0;
+    on_every_worker(64, [&](int) {
+      sigset_t blocked;
+      pthread_sigmask(SIG_SETMASK, nullptr, &blocked);
+      deaf += sigismember(&blocked, SIGINT);
+    });
+    CHECK(deaf == 63);
+    std::this_thread::sleep_for(300ms);
+  }
+  const std::clock_t before = std::clock();
+  std::this_thread::sleep_for(200ms);
+  CHECK(std::clock() - before < CLOCKS_PER_SEC / 200);
+  CHECK(pool_thread_count() == 63);
+}
+
+TEST_CASE("workers take the caller's mode for each job") {
+  std::fesetround(FE_UPWARD);
+  const FloatMode upward = exchange_float_mode(ieee_mode);
+  for (FloatMode mode : {upward, ieee_mode}) {
+    std::atomic<int> rounded_up = 0;
+    exchange_float_mode(mode);
+    on_every_worker(4, [&](int) {
+      volatile float one = 1, tiny = 1e-20f;
+      rounded_up += one + tiny > 1;
+    });
+    CHECK(exchange_float_mode(ieee_mode) == mode);
+    CHECK(rounded_up == (mode == upward ? 4 : 0));
+  }
+}
+
+TEST_CASE("a worker's exception flags reach the caller, once") {
+  for (float factor : {1e30f, 1.0f}) {
+    take_float_flags();
+    on_every_worker(3, [&](int worker) {
+      volatile float value = 1e30f;
+      if (worker == 2) value = value * factor;
+    });
+    CHECK(take_float_flags() == (factor > 1 ? float_flag::overflow : 0));
+  }
+}
+
+TEST_CASE("an interrupt skips the remaining tasks and leaves the pool usable") {
+  for (int workers : {1, 4}) {
+    std::atomic<Index> done = 0;
+    const auto slow = [&](Index, int) {
+      std::this_thread::sleep_for(1ms);
+      ++done;
+    };
+    run(workers, 100'000, slow, {[](void*) { return true; }, nullptr});
+    CHECK(done < 100'000);
+    CHECK(runs_each_task_once(4, 50));
+  }
+}
+
+TEST_CASE("a child forked during a job gets a pool of its own" * doctest::skip(sanitized)) {
+  std::atomic<bool> stop = false;
+  std::thread busy([&] {
+    while (!stop) runs_each_task_once(3, 50);
+  });
+  for (int round = 0; round < 10; ++round)
+    CHECK(holds_in_child([] {
+      on_every_worker(3, [](int) {});
+      return pool_thread_count() == 2 && runs_each_task_once(3, 50);
+    }));
+  stop = true;
+  busy.join();
+}
+
+#if defined(__linux__)
+TEST_CASE("threads that cannot start just mean fewer workers" * doctest::skip(sanitized)) {
+  CHECK(holds_in_child([] {
+    rlim_t pages = 0;
+    std::ifstream("/proc/self/statm") >> pages;
+    const rlim_t bytes = pages * getpagesize() + (1 << 20);
+    const rlimit limit{bytes, bytes};
+    // The child can reuse the stacks of the parent's threads, but has not this many.
+    return setrlimit(RLIMIT_AS, &limit) == 0 && runs_each_task_once(500, 1000) &&
+           pool_thread_count() < 499;
+  }));
+}
+#endif
+
+}  // namespace
+}  // namespace gemmkit::runtime
