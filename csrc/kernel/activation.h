@@ -1,6 +1,5 @@
 // The activations, on whole vectors. They use only correctly rounded operations, in a fixed order,
-// so every ISA gives the same bits. That order is part of strict mode's definition: never change
-// it.
+// so every ISA gives the same bits. That order is part of strict mode's definition and must stay.
 #pragma once
 
 #include "core/problem.h"
