@@ -5,15 +5,6 @@
 
 namespace gemmkit::bindings {
 
-inline DType accumulator_of(DType c) { return is_half(c) ? DType::f32 : c; }
-
-// Whether every value of a floating-point type is also one of an accumulator's.
-inline bool widens_to(DType type, DType accumulator) {
-  if (is_integral(type) || (is_complex(type) && !is_complex(accumulator))) return false;
-  const auto is_double = [](DType t) { return t == DType::f64 || t == DType::c128; };
-  return !is_double(type) || is_double(accumulator);
-}
-
 // These leave the target alone if the value is null.
 bool read_integer(PyObject* value, long lowest, long highest, int32_t& target);
 bool read_flag(PyObject* value, bool& target);

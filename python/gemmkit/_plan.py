@@ -60,7 +60,8 @@ class Plan(_native.KeptPlan):
 
     def _validate_and_run(self, a: object, b: object, /, c: object = None, **changes: Any) -> Any:
         """Take a call that the native fast path declined."""
-        replaceable = [name for name in _REPLACEABLE if name in self._options]
+        known = _options_of(self._request_type)
+        replaceable = [name for name in _REPLACEABLE if name in known]
         for name in changes:
             if name not in replaceable:
                 raise TypeError(f"A call of this plan can set {listed(replaceable)}, not {name}.")
@@ -99,6 +100,11 @@ def _layouts_of(request: Request) -> dict[str, str]:
     return {**layouts, "c": _layout(request.c)}
 
 
+def _options_of(request_type: Any) -> tuple[str, ...]:
+    code = request_type.__init__.__code__
+    return (*code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount], *_CALL_OPTIONS)
+
+
 def _choose_request_type(a: object, b: object, c: object, options: dict[str, Any]) -> Any:
     """Tell from its arguments which function a product belongs to."""
     if "scale" in options:
@@ -118,7 +124,7 @@ def plan(a: Any, b: Any, c: Any = None, **options: Any) -> Plan:
     with an 8-bit or 16-bit `c`, get the plan of `matmul`.
     """
     request_type = _choose_request_type(a, b, c, options)
-    known = {*(request_type.__init__.__kwdefaults__ or ()), *_CALL_OPTIONS, "scale"}
+    known = _options_of(request_type)
     for name in options:
         if name not in known:
             raise TypeError(f"plan() got an unexpected keyword argument {name!r}")

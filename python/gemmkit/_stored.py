@@ -1,5 +1,6 @@
 """The portable form of packed operands in pickles: little-endian, row by row."""
 
+import importlib
 import sys
 from typing import Any
 
@@ -39,7 +40,5 @@ def from_bytes(data: bytes, dtype_name: str, shape: tuple[int, int]) -> Array:
 
 def dtype_named(name: str) -> DType:
     if name == "bfloat16":
-        import ml_dtypes
-
-        return np.dtype(ml_dtypes.bfloat16)
+        importlib.import_module("ml_dtypes")  # Teaches NumPy the name.
     return np.dtype(name)
