@@ -1,1 +1,32 @@
-# The engine: gemmkit_engine.
+# The engine: everything that needs no operating system. Only the files under isa/<name>/ get
+# instruction-set flags; the rest runs on any CPU of the architecture.
+
+set(gemmkit_root ${CMAKE_CURRENT_LIST_DIR}/..)
+set(gemmkit_isas scalar)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  list(APPEND gemmkit_isas avx2 avxvnni avx512 avx512vnni avx512bf16)
+endif()
+
+set(gemmkit_flags_avx2 -mavx2 -mfma -mf16c)
+set(gemmkit_flags_avxvnni ${gemmkit_flags_avx2} -mavxvnni)
+set(gemmkit_flags_avx512 ${gemmkit_flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+set(gemmkit_flags_avx512vnni ${gemmkit_flags_avx512} -mavx512vnni)
+set(gemmkit_flags_avx512bf16 ${gemmkit_flags_avx512vnni} -mavx512bf16)
+
+# The kernels are vectorised and unrolled by hand: -O3 would only double the build time.
+set(gemmkit_kernel_flags $<$<CONFIG:Release>:-O2> -fno-tree-vectorize -falign-loops=32 -Wno-psabi)
+
+file(GLOB gemmkit_engine_sources CONFIGURE_DEPENDS
+  ${gemmkit_root}/csrc/plan/*.cpp ${gemmkit_root}/csrc/route/*.cpp
+  ${gemmkit_root}/csrc/engine/*.cpp ${gemmkit_root}/csrc/simd/*.cpp ${gemmkit_root}/csrc/isa/*.cpp)
+foreach(isa IN LISTS gemmkit_isas)
+  file(GLOB sources CONFIGURE_DEPENDS ${gemmkit_root}/csrc/isa/${isa}/*.cpp)
+  set_source_files_properties(${sources} PROPERTIES
+    COMPILE_OPTIONS "${gemmkit_kernel_flags};${gemmkit_flags_${isa}}")
+  list(APPEND gemmkit_engine_sources ${sources})
+endforeach()
+
+# One compilation serves the extension, the shared library and the freestanding one.
+set(gemmkit_freestanding_options -ffreestanding -fno-exceptions -fno-rtti -fno-stack-protector)
+add_library(gemmkit_engine OBJECT ${gemmkit_engine_sources})
+target_compile_options(gemmkit_engine PRIVATE ${gemmkit_freestanding_options})

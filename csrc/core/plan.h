@@ -40,8 +40,17 @@ struct Schedule {
   int tile_rows = 0, tile_cols = 0;
   Index mc = 0, nc = 0, depth_step = 0;  // The block of A is mc x depth_step, B's depth_step x nc.
   int workers = 1;
-  Index task_rows = 0, task_cols = 0, task_products = 1;  // What one task covers.
+  Index row_tasks = 1, col_tasks = 1;  // The grid that one product is cut into; mc is a task's.
+  Index task_cols = 0, task_products = 1;
   Index wave = 0;  // Chunks whose sums the deep-K route holds at once.
+};
+
+// Offsets into one worker's scratch, which begins with the packed block of B.
+struct ScratchLayout {
+  Index lhs = 0, staging = 0, carry = 0, row_terms = 0, col_terms = 0;
+  Index lhs_row = 0, rhs_panel = 0, staging_row = 0;  // Strides; 0 for a part that is not used.
+  Index worker_bytes = 0;
+  Index shared_bytes = 0;  // Before the workers' own: the shared block of A, or a wave's sums.
 };
 
 struct Plan {
@@ -50,7 +59,11 @@ struct Plan {
   Arithmetic arithmetic;
   Schedule schedule;
   Index tasks = 1;
-  Index scratch_bytes = 0;
+  ScratchLayout scratch;
+
+  GEMMKIT_INLINE Index scratch_bytes() const {
+    return scratch.shared_bytes + schedule.workers * scratch.worker_bytes;
+  }
 };
 
 // Calls visit(name, value) for every field. A value is a bool, an Index or a C string.
@@ -81,7 +94,7 @@ void describe(const Plan& plan, Visit&& visit) {
   visit("sweep_down", s.sweep_down);
   visit("workers", Index{s.workers});
   visit("tasks", plan.tasks);
-  visit("scratch_bytes", plan.scratch_bytes);
+  visit("scratch_bytes", plan.scratch_bytes());
 }
 
 // Decisions taken out of the planner's hands, for tuners and tests. The planner derives the rest

@@ -6,7 +6,15 @@
 namespace gemmkit {
 
 enum class Activation : uint8_t {
-  none, relu, leaky_relu, clamp, gelu, gelu_tanh, silu, sigmoid, tanh,
+  none,
+  relu,
+  leaky_relu,
+  clamp,
+  gelu,
+  gelu_tanh,
+  silu,
+  sigmoid,
+  tanh,
 };
 inline constexpr const char* activation_names[] = {
     "none", "relu", "leaky_relu", "clamp", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh"};
@@ -14,7 +22,7 @@ inline constexpr const char* activation_names[] = {
 // Every matrix here is m x n, and absent when its data is null. One value per column has a row
 // stride of 0, one per row a column stride of 0.
 struct Epilogue {
-  Matrix bias;      // Of any type that widens to the accumulator's; so is the residual.
+  Matrix bias;  // Of any type that widens to the accumulator's; so is the residual.
   Matrix residual;
   // float32, for 8-bit operands only. It turns the int32 sum, bias included, into C's type:
   // float32 as it is; int8 or uint8 rounded to even, moved by `zero_point` and clamped.
@@ -37,7 +45,7 @@ struct Packed {
   DType type = DType::f32;  // Of the values it stands for; float32 when quantised.
   int bits = 0;             // 8 or 4 when quantised, else 0.
   Index group = 0;          // Consecutive k that share one scale, when quantised.
-  Index panel_width = 0, panel_bytes = 0, bytes = 0;
+  Index lanes = 0, panel_width = 0, panel_bytes = 0, bytes = 0;
 };
 
 // One axis of a stack of products, with each operand's stride along it in bytes (0: broadcast).

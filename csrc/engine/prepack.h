@@ -12,7 +12,7 @@ namespace gemmkit {
 // A quantisation group is a positive multiple of this. The last group of a column may be short.
 inline constexpr Index quantization_group_step = 8;
 
-// Fills in panel_width, panel_bytes and bytes from depth, width, type, bits and group. The caller
+// Fills in the sizes of the panels from depth, width, type, bits and group. The caller
 // then provides `data`. False if the size overflows, or for a bad `bits` or `group`.
 bool lay_out(Packed& packed, const Machine& machine);
 

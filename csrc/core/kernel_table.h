@@ -1,0 +1,126 @@
+// What a backend offers the routes. A route knows element types only through these numbers.
+#pragma once
+
+#include "core/plan.h"
+#include "core/problem.h"
+
+namespace gemmkit {
+
+inline constexpr int most_tile_rows = 8;
+inline constexpr int most_tile_vectors = 4;
+inline constexpr int largest_fixed_size = 8;
+inline constexpr int widest_vector = 64;
+
+// Sums in the accumulator's type, for `rows` x `cols` elements of the output from (row, col) on.
+struct Sums {
+  const Byte* data;
+  Index row_stride;
+  Index row, col, rows, cols;
+};
+
+struct Output;
+using FinishKernel = void (*)(const Sums&, const Output&);
+
+// Where the sums of one chunk of k go: to = epilogue(alpha * sums + beta * from).
+struct Output {
+  Matrix from;  // If its data is null, `start` stands for beta * from.
+  Matrix to;
+  Scalar alpha, beta;
+  double start;
+  const Epilogue* epilogue;
+  // Null when a kernel can store its registers as they are: there is no epilogue, `to` has the
+  // accumulator's type and contiguous rows, and `from` is absent or the same.
+  FinishKernel finish;
+};
+
+// `count` tiles of one shape, evenly spaced: along a row of C, down a column or through a stack.
+// Strides are in bytes, and a step is one group of k.
+struct TileRun {
+  const Byte *a, *b;
+  Index a_row, a_step, b_step;
+  Index steps;
+  Index row, col;  // Of the first tile, in the output.
+  Index cols;      // Of each tile; its last vector may be partial.
+  Index count;
+  Index a_next, b_next, c_next, row_next, col_next;  // From one tile to the next.
+
+  // A chunk may be cut into several runs without a change in its bits: each but the last leaves
+  // its accumulators in `carry`, and each but the first takes them from there.
+  Byte* carry;
+  bool resume, suspend;
+
+  Index b_ahead;  // How far ahead of each load of B to prefetch.
+  // Memory that later runs need: each tile prefetches `warm_step` bytes of it for each step.
+  const Byte* warm;
+  Index warm_step, warm_next;
+
+  bool conj_a, conj_b;
+  // What the zero points of 8-bit operands add to each row and each column of the output, or null.
+  const int32_t *row_terms, *col_terms;
+  Index col_terms_from;  // The column of the first of those.
+  // For quantised B: from `b` to its scales, and the steps in a group and left in the first one.
+  Index scales_offset, group, first_group;
+};
+using TileKernel = void (*)(const TileRun&, const Output&);
+
+// The dot products of a few rows of A with `cols` columns of B, all contiguous along k.
+struct DotRun {
+  const Byte *a, *b;
+  Index a_row, b_col;
+  Index depth, cols;
+  Byte* sums;  // Each row has room for `cols` rounded up to a multiple of dot_cols.
+  Index sums_row;
+};
+using DotKernel = void (*)(const DotRun&);
+inline constexpr int dot_cols = 4;
+
+// A packed matrix: panels of `width` columns, `stride` bytes apart, in which each row (or group
+// of rows) is contiguous. A row-major copy is a single wide panel.
+struct Panels {
+  Byte* data;
+  Index row_stride, width, stride;
+};
+using PackKernel = void (*)(const Matrix& source, Index rows, Index cols, const Panels& target);
+
+// The kernels that read B in one storage format.
+struct TileSet {
+  int bits;     // Of one element of B.
+  int vectors;  // Width of the main tile, and so of a prepacked panel.
+  int most_vectors;
+  int rows[most_tile_vectors + 1];                              // The tallest tile of each width.
+  TileKernel tiles[most_tile_vectors + 1][most_tile_rows + 1];  // By vectors, then rows.
+  int dot_rows;                                                 // 0 if there is no dot form.
+  DotKernel dots[most_tile_rows + 1];
+  // For quantised B: writes one panel's `run.steps` rows as the family's own panel.
+  void (*expand)(const TileRun& run, Byte* panel);
+};
+
+// 8-bit operands are stored shifted to the signedness that the instructions take. These kernels
+// write `factor * sum + constant` for each row of packed A, or each column of a panel of B.
+using TermKernel = void (*)(const Byte* data, Index stride, Index lines, Index steps,
+                            int32_t factor, int32_t constant, int32_t* terms);
+
+struct FamilyKernels {
+  DType accumulator;
+  DType lhs, rhs;  // As packed.
+  int lanes;       // Columns of C in one vector: a power of two.
+  int parts;       // Accumulators for each vector of C.
+  int group;       // Consecutive k that one step takes: a power of two. Packing pads with zeros.
+  double cycles;   // Roughly, for one step of one vector of C.
+  TileSet tiles;
+  PackKernel pack_lhs;  // Row-major; the group runs along the row.
+  PackKernel pack_rhs;
+  FinishKernel finish;
+  TileKernel fixed[largest_fixed_size + 1];  // Whole n x n x n products, or null.
+  TermKernel row_terms, col_terms;
+  Index (*peak)(Index rounds);  // Multiply-adds in registers alone; returns the operations done.
+};
+
+struct KernelTable {
+  const FamilyKernels* families[family_count];  // In Family's order; bf16_dot may be null.
+  // These feed the float32 family.
+  const TileSet *f16, *bf16, *quantized8, *quantized4;
+  const KernelTable* strict;  // The same with fused sums, on a CPU that has to emulate them.
+};
+
+}  // namespace gemmkit

@@ -1,0 +1,125 @@
+#include "engine/engine.h"
+
+#include "route/routes.h"
+
+namespace gemmkit {
+namespace {
+
+constexpr Forced nothing_forced;
+
+class Alone final : public Executor {
+ public:
+  void run(int, Index tasks, Task task, const void* context) override {
+    for (Index index = 0; index < tasks; ++index) task(context, index, 0);
+  }
+};
+
+Status plan_for(Job& job, const Machine& machine, const Settings& settings, Plan& plan,
+                const Forced& forced = nothing_forced) {
+  if (!job.kernels) return Status::unsupported_types;
+  return plan_job(job, machine.caches, settings, forced, plan) ? Status::ok
+                                                               : Status::impossible_plan;
+}
+
+Status run(const Job& job, const Plan& plan, Scratch& scratch, Executor& executor) {
+  const Index bytes = plan.scratch_bytes();
+  Byte* memory = bytes > 0 ? scratch.reserve(bytes) : nullptr;
+  if (memory || bytes == 0) {
+    run_job(job, plan, memory, executor);
+    return Status::ok;
+  }
+  if (plan.schedule.workers == 1) return Status::out_of_memory;
+  Plan frugal = plan;
+  frugal.schedule.workers = 1;
+  return run(job, frugal, scratch, executor);
+}
+
+}  // namespace
+
+Status make_plan(const Problem& problem, const Machine& machine, const Settings& settings,
+                 Plan& plan, const Forced* forced) {
+  Job job(problem, machine, settings.strict);
+  return plan_for(job, machine, settings, plan, forced ? *forced : nothing_forced);
+}
+
+Status execute(const Problem& problem, const Plan& plan, const Machine& machine, Scratch& scratch,
+               Executor& executor) {
+  Job job(problem, machine, plan.arithmetic.strict);
+  if (!job.kernels) return Status::unsupported_types;
+  adopt(job, plan);
+  if (!plan.schedule.symmetric || job.a.data == job.b.data)
+    return run(job, plan, scratch, executor);
+  Plan whole = plan;
+  whole.schedule.symmetric = false;
+  return run(job, whole, scratch, executor);
+}
+
+Status multiply(const Problem& problem, const Machine& machine, const Settings& settings,
+                Scratch& scratch, Executor& executor) {
+  Job job(problem, machine, settings.strict);
+  Plan plan;
+  const Status status = plan_for(job, machine, settings, plan);
+  return status == Status::ok ? run(job, plan, scratch, executor) : status;
+}
+
+// A product too large for one worker's share is threaded inside; the others are a task each.
+Status multiply_each(const Problem* problems, Index count, const Machine& machine,
+                     const Settings& settings, Scratch& scratch, Executor& executor) {
+  const auto work_of = [](const Problem& p) {
+    double work = double(p.m) * double(p.n) * double(p.k + 8) + 2000;
+    for (int axis = 0; axis < p.stack_rank; ++axis) work *= double(p.stack[axis].size);
+    return work;
+  };
+  double total = 0;
+  for (Index i = 0; i < count; ++i) total += work_of(problems[i]);
+  const Knobs& knobs = settings.knobs;
+  const int workers = total < double(knobs.parallel_threshold)
+                          ? 1
+                          : static_cast<int>(clamp(total / double(knobs.par_mnk_per_worker), 1.0,
+                                                   double(settings.threads)));
+  const auto is_large = [&](Index i) {
+    return workers > 1 &&
+           work_of(problems[i]) > max(total / (4 * workers), double(knobs.parallel_threshold));
+  };
+  Settings alone = settings;
+  alone.threads = 1;
+  const auto with_plan = [&](Index i, auto use) {
+    Job job(problems[i], machine, settings.strict);
+    Plan plan;
+    const Status status = plan_for(job, machine, is_large(i) ? settings : alone, plan);
+    if (status == Status::ok) use(job, plan);
+    return status;
+  };
+
+  // Everything that can fail comes before the first write.
+  Index each = 0, largest = 0;
+  for (Index i = 0; i < count; ++i) {
+    Index& most = is_large(i) ? largest : each;
+    const Status status =
+        with_plan(i, [&](const Job&, const Plan& plan) { most = max(most, plan.scratch_bytes()); });
+    if (status != Status::ok) return status;
+  }
+  const Index bytes = max(largest, workers * each);
+  Byte* memory = bytes > 0 ? scratch.reserve(bytes) : nullptr;
+  if (bytes > 0 && !memory)
+    return workers > 1 ? multiply_each(problems, count, machine, alone, scratch, executor)
+                       : Status::out_of_memory;
+
+  for (Index i = 0; i < count; ++i)
+    if (is_large(i))
+      with_plan(i, [&](const Job& job, const Plan& plan) { run_job(job, plan, memory, executor); });
+  const Index tasks = min<Index>(count, 64 * workers);
+  if (tasks == 0) return Status::ok;
+  for_each_task(executor, workers, tasks, [&](Index task, int worker) {
+    Alone serial;
+    const Span some = part_of(count, 1, tasks, task);
+    for (Index i = some.begin; i < some.end; ++i)
+      if (!is_large(i))
+        with_plan(i, [&](const Job& job, const Plan& plan) {
+          run_job(job, plan, memory + worker * each, serial);
+        });
+  });
+  return Status::ok;
+}
+
+}  // namespace gemmkit

@@ -1,0 +1,15 @@
+// The floating-point kernels again, on the emulated fused multiply-add that strict mode needs.
+#include "kernel/complex_family.h"
+#include "kernel/quantized_family.h"
+#include "simd/scalar.h"
+
+namespace gemmkit::scalar::strict {
+extern constinit const FamilyKernels float32 = float32_kernels<StrictIsa>();
+extern constinit const FamilyKernels float64 = float64_kernels<StrictIsa>();
+extern constinit const TileSet float16 = half_tiles<StrictIsa, Float16>();
+extern constinit const TileSet bfloat16 = half_tiles<StrictIsa, BFloat16>();
+extern constinit const TileSet quantized8 = quantized_tiles<StrictIsa, 8>();
+extern constinit const TileSet quantized4 = quantized_tiles<StrictIsa, 4>();
+extern constinit const FamilyKernels complex64 = complex_kernels<StrictIsa, float>();
+extern constinit const FamilyKernels complex128 = complex_kernels<StrictIsa, double>();
+}  // namespace gemmkit::scalar::strict

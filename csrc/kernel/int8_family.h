@@ -1,0 +1,93 @@
+// 8-bit operands and exact, wrapping int32 sums, on the ISA's integer dot product.
+#pragma once
+
+#include "kernel/pack_grouped.h"
+#include "kernel/real_family.h"
+
+namespace gemmkit {
+
+template <class Isa>
+struct Int8Family : RealFamily<Simd<Isa, uint32_t>> {
+  using S = Simd<Isa, uint32_t>;
+  using Vector = typename S::Vector;
+  using Lhs = typename Isa::DotLhs;
+  using Rhs = typename Isa::DotRhs;
+  static constexpr bool widens = sizeof(Lhs) == 2, padded = true;
+  static constexpr int group = 4 / sizeof(Lhs), rhs_bits = 8, spare_registers = widens;
+  static constexpr uint32_t ones = widens ? 0x00010001 : 0x01010101;
+
+  GEMMKIT_INLINE static Vector load_rhs(const Byte* b, int v) {
+    constexpr int count = group * S::lanes;
+    if constexpr (widens)
+      return Vector(
+          Isa::template widen<VectorOf<int16_t, count>>(read<VectorOf<Rhs, count>>(b + v * count)));
+    else
+      return S::load(b + v * count);
+  }
+
+  GEMMKIT_INLINE static Vector multiply_add(Vector a, Vector b, Vector sum) {
+    return Isa::dot(a, b, sum);
+  }
+
+  GEMMKIT_INLINE static Vector collapse(const Vector (&sum)[1], const TileRun& run, Index row,
+                                        Index col) {
+    Vector total = sum[0];
+    if (run.row_terms) total += static_cast<uint32_t>(run.row_terms[row]);
+    if (run.col_terms)
+      total += S::load(reinterpret_cast<const Byte*>(run.col_terms + (col - run.col_terms_from)));
+    return total;
+  }
+
+  static void row_terms(const Byte* a, Index stride, Index rows, Index steps, int32_t factor,
+                        int32_t constant, int32_t* terms) {
+    const int tail = steps % S::lanes;
+    const Index whole = 4 * (steps - tail);
+    for (Index first = 0; first < rows; first += 4) {
+      Vector sum[4] = {};
+      const Byte* row[4];
+      GEMMKIT_UNROLL
+      for (int i = 0; i < 4; ++i) row[i] = a + min(first + i, rows - 1) * stride;
+      for (Index k = 0; k < whole; k += sizeof(Vector)) {
+        GEMMKIT_UNROLL
+        for (int i = 0; i < 4; ++i) sum[i] = Isa::dot(S::load(row[i] + k), S::splat(ones), sum[i]);
+      }
+      GEMMKIT_UNROLL
+      for (int i = 0; i < 4 && tail; ++i)
+        sum[i] = Isa::dot(S::template load<uint32_t, true>(row[i] + whole, tail), S::splat(ones),
+                          sum[i]);
+      Byte sums[16];
+      store_lane_sums<S>(sums, sum);
+      write(reinterpret_cast<Byte*>(terms + first),
+            read<VectorOf<uint32_t, 4>>(sums) * uint32_t(factor) + uint32_t(constant));
+    }
+  }
+
+  static void col_terms(const Byte* b, Index stride, Index cols, Index steps, int32_t factor,
+                        int32_t constant, int32_t* terms) {
+    for (int v = 0; v * S::lanes < cols; ++v) {
+      Vector sum{};
+      // Added apart from the product, whose latency would set the pace.
+      for (Index k = 0; k < steps; ++k)
+        sum += Isa::dot(S::splat(ones), load_rhs(b + k * stride, v), Vector{});
+      S::store(reinterpret_cast<Byte*>(terms + v * S::lanes),
+               sum * uint32_t(factor) + uint32_t(constant));
+    }
+  }
+};
+
+template <class Isa>
+constexpr FamilyKernels int8_kernels() {
+  using F = Int8Family<Isa>;
+  FamilyKernels kernels = make_family<F>(F::widens ? 1 : 0.5);
+  kernels.accumulator = DType::i32;
+  kernels.lhs = dtype_of<typename F::Lhs>;
+  kernels.rhs = dtype_of<typename F::Rhs>;
+  kernels.pack_lhs = pack_grouped_lhs<Isa, typename F::Lhs, F::group>;
+  kernels.pack_rhs = GroupedPacker<Isa, typename F::Rhs, F::group>::pack;
+  kernels.finish = finish<typename F::S>;
+  kernels.row_terms = F::row_terms;
+  kernels.col_terms = F::col_terms;
+  return kernels;
+}
+
+}  // namespace gemmkit

@@ -1,0 +1,161 @@
+// Packing: a copy into panels that converts the elements and reads the source in its own order.
+#pragma once
+
+#include "core/kernel_table.h"
+#include "kernel/element.h"
+#include "simd/shuffles.h"
+
+namespace gemmkit {
+
+// Rows that are copied side by side: enough streams to keep the memory busy, and few enough for
+// the hardware to prefetch them all.
+inline constexpr Index rows_in_flight = 8;
+
+// Calls copy(row, col, rows, cols, target) for pieces that lie within one panel and `band` rows.
+template <class Copy>
+GEMMKIT_INLINE void for_each_band(Index rows, Index cols, Index band, const Panels& target,
+                                  Copy copy) {
+  for (Index row = 0; row < rows; row += band) {
+    Byte* panel = target.data + row * target.row_stride;
+    for (Index col = 0; col < cols; col += target.width, panel += target.stride)
+      copy(row, col, min(band, rows - row), min(target.width, cols - col), panel);
+  }
+}
+
+// From rows whose elements are `Spacing` apart: 1 or 2.
+template <class S, class Source, int Spacing>
+void pack_rows(Matrix source, Index rows, Index cols, Panels target) {
+  constexpr Index size = sizeof(typename S::Scalar), spacing = Spacing * sizeof(Source);
+  const Index ahead = rows_in_flight * source.row_stride;
+  for_each_band(
+      rows, cols, rows_in_flight, target,
+      [&](Index row, Index col, Index height, Index width, Byte* to) {
+        const Byte* from = source.at(row, col);
+        const int tail = width % S::lanes;
+        const Index whole = width - tail;
+        for (Index i = 0; i < height; ++i, from += source.row_stride, to += target.row_stride) {
+          for (Index j = 0; j < whole; j += S::lanes) {
+            const Byte* p = from + j * spacing;
+            __builtin_prefetch(p + ahead, 0, 2);
+            auto v = S::template load<Source>(p);
+            if constexpr (Spacing == 2) {
+              __builtin_prefetch(p + ahead + S::lanes * sizeof(Source), 0, 2);
+              v = S::template shuffle<pick::every_second>(v, S::load(p + (S::lanes - 1) * size));
+            }
+            S::store(to + j * size, v);
+          }
+          if constexpr (Spacing == 1) {
+            if (tail)
+              S::store(to + whole * size, S::template load<Source>(from + whole * spacing, tail),
+                       tail);
+          } else {
+            for (Index j = whole; j < width; ++j)
+              write(to + j * size, read<Source>(from + j * spacing));
+          }
+        }
+      });
+}
+
+// Calls store(row, vector) for each row of a block of `rows` x `cols`, at most a vector wide,
+// whose columns are contiguous.
+template <class S, class Source, class Store>
+GEMMKIT_INLINE void transpose_strip(const Byte* from, Index col_stride, Index rows, int cols,
+                                    Store store) {
+  const Index ahead = S::lanes * col_stride;
+  for (Index row = 0; row < rows; row += S::lanes, from += S::lanes * sizeof(Source)) {
+    const int height = static_cast<int>(min<Index>(S::lanes, rows - row));
+    typename S::Vector block[S::lanes];
+    const Byte* p = from;
+    if (height == S::lanes && cols == S::lanes) {
+      GEMMKIT_UNROLL
+      for (int j = 0; j < S::lanes; ++j, p += col_stride) {
+        block[j] = S::template load<Source>(p);
+        __builtin_prefetch(p + ahead, 0, 2);
+      }
+    } else {
+      GEMMKIT_UNROLL
+      for (int j = 0; j < S::lanes; ++j) {
+        block[j] = S::template load<Source>(p, height);
+        if (j + 1 < cols) p += col_stride;  // Spare columns repeat the last.
+      }
+    }
+    transpose<S>(block);
+    GEMMKIT_UNROLL
+    for (int i = 0; i < S::lanes; ++i)
+      if (i < height) store(row + i, block[i]);
+  }
+}
+
+template <class S, class Source>
+void pack_columns(Matrix source, Index rows, Index cols, Panels target) {
+  constexpr Index size = sizeof(typename S::Scalar);
+  // Bands keep the lines of the target in the cache until every strip has added to them.
+  for_each_band(
+      rows, cols, 1024, target, [&](Index row, Index col, Index height, Index width, Byte* to) {
+        for (Index j = 0; j < width; j += S::lanes) {
+          const int count = static_cast<int>(min<Index>(S::lanes, width - j));
+          transpose_strip<S, Source>(source.at(row, col + j), source.col_stride, height, count,
+                                     [&](Index i, typename S::Vector v) {
+                                       S::store(to + i * target.row_stride + j * size, v, count);
+                                     });
+        }
+      });
+}
+
+// One element at a time, for any type and strides.
+template <class S, int Parts>
+void pack_elements(const Matrix& source, Index rows, Index cols, const Panels& target) {
+  constexpr Index size = Parts * sizeof(typename S::Scalar);
+  // Where columns are the nearer together, few of them at a time, so that their lines stay cached.
+  const bool downwards = magnitude(source.row_stride) < magnitude(source.col_stride);
+  const Index band = downwards ? 256 : rows_in_flight, strip = downwards ? 8 : cols;
+  for_each_band(
+      rows, cols, band, target, [&](Index row, Index col, Index height, Index width, Byte* to) {
+        for (Index j = 0; j < width; j += strip)
+          convert_elements<S, Parts>(source.from(row, col + j), height, min(strip, width - j),
+                                     to + j * size, target.row_stride);
+      });
+}
+
+// False if the source has another type, or strides that vectors cannot follow.
+template <class S, class Source>
+bool pack_vectors(const Matrix& source, Index rows, Index cols, const Panels& target) {
+  if (source.type != dtype_of<Source>) return false;
+  if (source.has_contiguous_rows())
+    return pack_rows<S, Source, 1>(source, rows, cols, target), true;
+  if (source.has_contiguous_cols())
+    return pack_columns<S, Source>(source, rows, cols, target), true;
+  if constexpr (same<Source, typename S::Scalar>)
+    if (source.col_stride == 2 * sizeof(Source))
+      return pack_rows<S, Source, 2>(source, rows, cols, target), true;
+  return false;
+}
+
+// `Sources` are the types that are worth a vectorised conversion.
+template <class S, class... Sources>
+void pack_real(const Matrix& source, Index rows, Index cols, const Panels& target) {
+  Matrix same_bits = source;
+  if (!S::is_float && size_of(source.type) == sizeof(typename S::Scalar))
+    same_bits.type = dtype_of<typename S::Scalar>;
+  if (!(pack_vectors<S, Sources>(same_bits, rows, cols, target) || ...))
+    pack_elements<S, 1>(source, rows, cols, target);
+}
+
+// A copy moves bits only, so complex numbers can travel as doubles.
+template <class S>
+void pack_complex(const Matrix& source, Index rows, Index cols, const Panels& target) {
+  using Doubles = Simd<typename S::Isa, double>;
+  Matrix doubles = source;
+  doubles.type = DType::f64;
+  if constexpr (same<typename S::Scalar, float>) {
+    if (source.type == DType::c64 && pack_vectors<Doubles, double>(doubles, rows, cols, target))
+      return;
+  } else if (source.type == DType::c128 && source.has_contiguous_rows()) {
+    doubles.col_stride = sizeof(double);
+    return pack_rows<Doubles, double, 1>(
+        doubles, rows, 2 * cols, {target.data, target.row_stride, 2 * target.width, target.stride});
+  }
+  pack_elements<S, 2>(source, rows, cols, target);
+}
+
+}  // namespace gemmkit

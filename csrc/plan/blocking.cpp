@@ -1,0 +1,211 @@
+#include "plan/cost.h"
+#include "plan/packed_layout.h"
+#include "plan/planner.h"
+
+namespace gemmkit {
+namespace {
+
+// However they are forced or tuned, a block holds no more elements than this.
+constexpr Index largest_block = 1 << 22;
+
+class Blocking {
+ public:
+  Blocking(const PlanInputs& inputs, Plan& plan)
+      : in_(inputs),
+        job_(inputs.job),
+        kernels_(*job_.kernels),
+        plan_(plan),
+        s_(plan.schedule),
+        kc_(plan.arithmetic.kc),
+        stored_(job_.tiles_for(job_.b, job_.packed_b)) {}
+
+  bool choose() {
+    const bool dots = plan_.arithmetic.form == Form::dot;
+    if (!choose_packing(dots) || !(dots ? choose_dot_tile() : choose_tile())) return false;
+    s_.mc = job_.m, s_.nc = s_.task_cols = job_.n, s_.depth_step = kc_;
+    if (dots)
+      block_for_dots();
+    else if (plan_.route == Route::direct)
+      s_.sweep_down = true;
+    else if (plan_.route == Route::deep_k)
+      block_for_deep_k();
+    else if (has_few_rows())
+      block_for_streaming();
+    else
+      block_for_caches();
+    apply_forced(dots);
+    bound_tasks();
+    s_.fixed_size = job_.products > 1 && job_.m == job_.n && job_.m == job_.k && job_.k <= kc_ &&
+                    job_.m <= largest_fixed_size && kernels_.fixed[job_.m] &&
+                    runs_direct(job_, plan_) && stored_ == &kernels_.tiles &&
+                    job_.has_plain_output();
+    return true;
+  }
+
+ private:
+  // B is large, and too few rows of A meet it to pay for a packed block.
+  bool has_few_rows() const {
+    return (plan_.route == Route::gemv || plan_.route == Route::skinny) && job_.m <= job_.n;
+  }
+
+  Index rhs_size() const { return size_of(kernels_.rhs); }
+  Index rhs_budget() const { return in_.caches.l2 * 9 / 16; }
+  Index whole_tiles(Index cols) const {
+    return max<Index>(round_down(cols, s_.tile_cols), s_.tile_cols);
+  }
+
+  bool choose_packing(bool dots) {
+    const bool reads_lhs =
+        job_.reads_lhs(job_.a, job_.packed_a) && (!dots || job_.a.has_contiguous_rows());
+    const bool reads_rhs =
+        stored_ &&
+        (job_.packed_b || (dots ? job_.b.has_contiguous_cols() : job_.b.has_contiguous_rows()));
+    bool wants_lhs = false, wants_rhs = false;
+    if (!dots && plan_.route != Route::direct) {
+      // Far apart along k, each element of a row costs a line of the cache, and often a page.
+      wants_lhs = magnitude(job_.a.col_stride) > cache_line && job_.k > 16 &&
+                  job_.n > in_.knobs.lhs_pack_threshold;
+      const bool is_reused = job_.m > in_.knobs.rhs_pack_threshold || plan_.route == Route::blocked;
+      wants_rhs = job_.packed_b
+                      ? stored_ != &kernels_.tiles && job_.m > in_.knobs.rhs_pack_threshold / 2
+                      : is_reused && !has_few_rows() && plan_.route != Route::deep_k;
+    }
+    s_.pack_lhs = forced_or(in_.forced.pack_lhs, wants_lhs || !reads_lhs);
+    s_.pack_rhs = forced_or(in_.forced.pack_rhs, wants_rhs || !reads_rhs);
+    if (s_.pack_rhs && job_.packed_b && is_byte(job_.b.type)) return false;
+    return (s_.pack_lhs || reads_lhs) && (s_.pack_rhs || reads_rhs);
+  }
+
+  bool choose_dot_tile() {
+    s_.tile_rows = static_cast<int>(min<Index>(job_.m, job_.tiles(s_).dot_rows));
+    s_.tile_cols = dot_cols;
+    return forced_or(in_.forced.tile_cols, dot_cols) == dot_cols;
+  }
+
+  bool choose_tile() {
+    const TileSet& set = job_.tiles(s_);
+    const Index needed = count_of(job_.n, kernels_.lanes);
+    Index vectors = set.vectors;
+    if (job_.packed_b) {
+      // The panels decide.
+    } else if (needed <= set.vectors) {
+      vectors = needed;
+    } else if (job_.m <= set.rows[2]) {  // The widest tile that takes all rows, to read B once.
+      for (vectors = min<Index>(set.most_vectors, needed); set.rows[vectors] < job_.m;) --vectors;
+    } else if (needed < 3 * set.vectors) {  // Equal tiles rather than a thin last one.
+      vectors = ceil_div(needed, ceil_div(needed, set.vectors));
+    }
+    if (in_.forced.tile_cols != Forced::unset) {
+      const Index asked = in_.forced.tile_cols / kernels_.lanes;
+      if (asked < 1 || asked > set.most_vectors || asked * kernels_.lanes != in_.forced.tile_cols ||
+          (job_.packed_b && asked != vectors))
+        return false;
+      vectors = asked;
+    }
+    s_.tile_cols = static_cast<int>(vectors * kernels_.lanes);
+    s_.tile_rows = static_cast<int>(min<Index>(job_.m, set.rows[min(vectors, needed)]));
+    return true;
+  }
+
+  // The block of B stays in L2 while strips of A pass over it.
+  void block_for_caches() {
+    s_.nc = in_.knobs.nc_reg_panels > 0
+                ? in_.knobs.nc_reg_panels * s_.tile_cols
+                : whole_tiles(rhs_budget() / (min(kc_, job_.k) * rhs_size()));
+    // A narrow B fits several chunks deep, and A is then read in longer runs.
+    if (s_.nc >= 2 * job_.n && !s_.pack_lhs)
+      s_.depth_step = kc_ * (s_.nc / round_up(job_.n, s_.tile_cols));
+    s_.depth_step = max(s_.depth_step, kc_);
+    s_.sweep_down = job_.n <= s_.tile_cols && job_.k <= kc_;
+  }
+
+  // B comes from memory once, in the order in which it is stored.
+  void block_for_streaming() {
+    s_.sweep_down = job_.m > s_.tile_rows;
+    const bool by_rows =
+        !job_.packed_b && magnitude(job_.b.col_stride) <= magnitude(job_.b.row_stride);
+    if (!by_rows) {
+      if (s_.pack_rhs)
+        s_.nc = s_.tile_cols;
+      else if (!s_.pack_lhs || job_.m * job_.k * size_of(kernels_.lhs) <= rhs_budget())
+        s_.depth_step = round_up(job_.k, kc_), s_.sweep_down = true;
+      return;
+    }
+    const Index streams =
+        in_.knobs.k_stream_max * (plan_.route == Route::gemv ? 1 : 2) * kernels_.group;
+    const bool is_cached =
+        double(job_.k) * double(job_.n) * double(size_of(job_.b.type)) <= double(in_.caches.l2);
+    if (s_.pack_rhs || !is_cached) s_.depth_step = min(kc_, streams);
+    if (s_.pack_rhs) s_.nc = whole_tiles(in_.caches.l1d / 2 / (s_.depth_step * rhs_size()));
+  }
+
+  // The slices of both operands stay in L1 while every tile passes over them.
+  void block_for_deep_k() {
+    s_.sweep_down = true;
+    s_.depth_step = min(
+        kc_,
+        max<Index>(64, round_down(in_.caches.l1d * 2 / 3 / ((job_.m + job_.n) * rhs_size()), 32)));
+    if (job_.a.has_contiguous_rows() && job_.m > 1) s_.depth_step = min<Index>(kc_, 1024);
+  }
+
+  // With more rows than a tile takes, the block of B is read again, from L2.
+  void block_for_dots() {
+    if (s_.pack_rhs || job_.m > s_.tile_rows)
+      s_.nc = whole_tiles((s_.pack_rhs ? in_.caches.l1d : in_.caches.l2 / 8) /
+                          (min(kc_, job_.k) * rhs_size()));
+  }
+
+  void apply_forced(bool dots) {
+    const Forced& forced = in_.forced;
+    s_.sweep_down = forced_or(forced.sweep_down, s_.sweep_down) && !s_.symmetric && !dots;
+    if (forced.nc != Forced::unset) s_.nc = whole_tiles(forced.nc);
+    if (forced.depth_step != Forced::unset && !dots) {
+      const Index step = clamp(forced.depth_step, Index{1}, Index{65536});
+      s_.depth_step = step < kc_ ? min(kc_, round_up(step, kernels_.group)) : round_down(step, kc_);
+    }
+    if (job_.k <= s_.depth_step) s_.depth_step = job_.k <= kc_ ? kc_ : round_up(job_.k, kc_);
+    // Integer sums can be cut anywhere, and zero points are applied once for each block.
+    if (kernels_.row_terms) plan_.arithmetic.kc = s_.depth_step;
+  }
+
+  // Whatever a task keeps in scratch has to fit a cache, however large the product.
+  void bound_tasks() {
+    const Index depth = min(s_.depth_step, job_.k), size = size_of(kernels_.accumulator);
+    if (s_.pack_rhs && (job_.n > 1024 || depth > 1024))
+      s_.nc = min(s_.nc, whole_tiles(largest_block / depth));
+    if (needs_col_terms(job_)) s_.nc = min(s_.nc, whole_tiles(rhs_budget() / depth));
+    s_.nc = min(s_.nc, job_.n);
+    Index rows = job_.m;
+    if (in_.knobs.mc_reg_panels > 0 && plan_.route != Route::direct)
+      rows = in_.knobs.mc_reg_panels * s_.tile_rows;
+    else if (s_.pack_lhs || needs_row_terms(job_))  // In L3 if it meets several blocks of B.
+      rows = (job_.n > s_.nc ? min(in_.caches.l3 / 4, 4 * in_.caches.l2) : in_.caches.l2 / 4) /
+             (depth * size_of(kernels_.lhs));
+    rows = forced_or(in_.forced.mc, rows);
+    if (s_.pack_lhs || needs_row_terms(job_))
+      rows = min(rows, largest_block / max<Index>(depth, 64));
+    if (carries(plan_) || stages(job_, plan_)) {
+      rows = min<Index>(rows, 1024);
+      const Index row_bytes = min(rows, job_.m) * size * kernels_.parts;
+      // Carried sums belong in L1, unless that cuts the rows of B into less than a page.
+      const Index cols = carries(plan_) ? max(in_.caches.l1d / 2 / row_bytes, 4096 / size)
+                                        : max(in_.caches.l2 / row_bytes, min<Index>(s_.nc, 1024));
+      s_.task_cols = min(job_.n, whole_tiles(cols));
+    }
+    if (rows < job_.m) s_.mc = max<Index>(round_down(rows, s_.tile_rows), s_.tile_rows);
+  }
+
+  const PlanInputs& in_;
+  const Job& job_;
+  const FamilyKernels& kernels_;
+  Plan& plan_;
+  Schedule& s_;
+  const Index kc_;
+  const TileSet* const stored_;
+};
+
+}  // namespace
+
+bool choose_blocks(const PlanInputs& inputs, Plan& plan) { return Blocking(inputs, plan).choose(); }
+
+}  // namespace gemmkit

@@ -1,0 +1,18 @@
+// Rough costs in cycles, from which the planner picks among ways to compute the same product.
+#pragma once
+
+#include "plan/job.h"
+
+namespace gemmkit {
+
+// For a power of two: planning a small product has no time for a division.
+inline Index count_of(Index x, int unit) { return (x + unit - 1) >> __builtin_ctz(unit); }
+
+// Of packing `rows` x `cols` elements so that the rows become contiguous.
+double packing_cycles(const Job& job, const Matrix& source, Index rows, Index cols);
+
+// Of one product in either form, as it stands or transposed. Dots must exist for the family.
+double chain_cycles(const Job& job, bool transposed);
+double dot_cycles(const Job& job, bool transposed);
+
+}  // namespace gemmkit

@@ -1,0 +1,156 @@
+#include "plan/job.h"
+
+#include "plan/packed_layout.h"
+
+namespace gemmkit {
+namespace {
+
+void make_lone_dimensions_contiguous(Matrix& matrix, Index rows, Index cols) {
+  if (rows == 1) matrix.row_stride = size_of(matrix.type);
+  if (cols == 1) matrix.col_stride = size_of(matrix.type);
+}
+
+// Wrapping arithmetic cannot tell signed from unsigned.
+void drop_sign(Matrix& matrix, DType accumulator) {
+  if (is_integral(matrix.type) && size_of(matrix.type) == size_of(accumulator))
+    matrix.type = accumulator;
+}
+
+bool follows(Index stride, Index count, Index next) {
+  Index end = 0;
+  return !__builtin_mul_overflow(stride, count, &end) && end == next;
+}
+
+}  // namespace
+
+Job::Job(const Problem& problem, const Machine& machine, bool strict)
+    : Problem(problem), table(machine.backend->kernels) {
+  if (strict && table->strict) table = table->strict;
+  if (epilogue && epilogue->is_empty()) epilogue = nullptr;
+  if (epilogue) {
+    own_epilogue_ = *epilogue;
+    epilogue = &own_epilogue_;
+  }
+  choose_family();
+  if (stack_rank > 0) fold_stack();
+  make_lone_dimensions_contiguous(a, m, k);
+  make_lone_dimensions_contiguous(b, k, n);
+  make_lone_dimensions_contiguous(c, m, n);
+}
+
+void Job::choose_family() {
+  const bool requantizes = epilogue && epilogue->scale.data;
+  const bool bytes = is_byte(a.type) && is_byte(b.type);
+  if (is_integral(c.type) || requantizes) {
+    if (!is_integral(a.type) || !is_integral(b.type) || (requantizes && !bytes)) return;
+    // A count of true products must not wrap to false.
+    const bool wide = size_of(c.type) == 8 || (c.type == DType::boolean && k > UINT32_MAX);
+    use(wide ? Family::int64 : bytes ? Family::int8 : Family::int32);
+    if (family != Family::int8)
+      drop_sign(a, kernels->accumulator), drop_sign(b, kernels->accumulator);
+    drop_sign(c, kernels->accumulator);
+  } else {
+    if (!is_complex(c.type) && (is_complex(a.type) || is_complex(b.type))) return;
+    use(packing_family(c.type));
+  }
+  const auto fits = [&](const Packed* packed) {
+    if (!packed) return true;
+    if (!has_plain_panels(*packed)) return family == packing_family(packed->type);
+    return packed->panel_width % (kernels->lanes * kernels->tiles.vectors) == 0;
+  };
+  const bool has_zero_points = a_zero_point != 0 || b_zero_point != 0;
+  if (!fits(packed_a) || !fits(packed_b) || (has_zero_points && family != Family::int8))
+    kernels = nullptr;
+}
+
+// If the products along `axis` share B and continue each other's rows, makes them more rows.
+bool Job::fold(const StackAxis& axis) {
+  const Index a_next = transposed ? axis.b : axis.a, b_next = transposed ? axis.a : axis.b;
+  if (b_next != 0 || packed_a) return false;
+  const auto continues = [&](const Matrix& matrix, Index next) {
+    return m == 1 || follows(matrix.row_stride, m, next);
+  };
+  if (!continues(a, a_next) || !continues(c, axis.c)) return false;
+  if (epilogue) {
+    Epilogue& e = own_epilogue_;
+    if ((e.bias.data && !continues(e.bias, 0)) || (e.scale.data && !continues(e.scale, 0)) ||
+        (e.residual.data && !continues(e.residual, axis.residual)))
+      return false;
+    if (m == 1) e.bias.row_stride = e.scale.row_stride = 0, e.residual.row_stride = axis.residual;
+  }
+  if (m == 1) a.row_stride = a_next, c.row_stride = axis.c;
+  m *= axis.size;
+  return true;
+}
+
+void Job::fold_stack() {
+  for (int axis = 0; axis < stack_rank; ++axis)
+    if (stack[axis].size == 0) products = 0;
+  if (products == 0 || m == 0 || n == 0) return;
+  for (; stack_rank > 0; --stack_rank) {
+    const StackAxis& axis = stack[stack_rank - 1];
+    if (axis.size == 1 || fold(axis)) continue;
+    if (axis.a != 0) break;
+    transpose();
+    const bool folded = fold(axis);
+    transpose();
+    if (!folded) break;
+  }
+  for (; stack_rank > 0; --stack_rank) {
+    const StackAxis& axis = stack[stack_rank - 1];
+    if (inner.size == 1)
+      inner = axis;
+    else if (axis.size == 1 ||
+             (follows(inner.a, inner.size, axis.a) && follows(inner.b, inner.size, axis.b) &&
+              follows(inner.c, inner.size, axis.c) &&
+              follows(inner.residual, inner.size, axis.residual)))
+      inner.size *= axis.size;
+    else
+      break;
+  }
+  products = inner.size;
+  for (int axis = 0; axis < stack_rank; ++axis) products *= stack[axis].size;
+}
+
+void Job::transpose() {
+  transposed = !transposed;
+  swap(m, n);
+  swap(a, b);
+  a = a.transposed(), b = b.transposed(), c = c.transposed();
+  swap(packed_a, packed_b);
+  swap(conj_a, conj_b);
+  swap(a_zero_point, b_zero_point);
+  swap(inner.a, inner.b);
+  if (!epilogue) return;
+  Epilogue& e = own_epilogue_;
+  e.bias = e.bias.transposed(), e.residual = e.residual.transposed(),
+  e.scale = e.scale.transposed();
+}
+
+StackAxis Job::locate(Index product) const {
+  const Index i = product < inner.size ? product : product % inner.size;
+  StackAxis at{inner.size - i, i * inner.a, i * inner.b, i * inner.c, i * inner.residual};
+  if (product < inner.size) return at;
+  product /= inner.size;
+  for (int level = stack_rank - 1; level >= 0; --level) {
+    const StackAxis& axis = stack[level];
+    const Index j = product % axis.size;
+    product /= axis.size;
+    at.a += j * (transposed ? axis.b : axis.a);
+    at.b += j * (transposed ? axis.a : axis.b);
+    at.c += j * axis.c;
+    at.residual += j * axis.residual;
+  }
+  return at;
+}
+
+const TileSet* Job::tiles_for(const Matrix& rhs, const Packed* packed) const {
+  if (packed && packed->bits) return packed->bits == 8 ? table->quantized8 : table->quantized4;
+  if (kernels->group > 1) return packed ? &kernels->tiles : nullptr;
+  if (rhs.type == kernels->rhs) return &kernels->tiles;
+  if (family == Family::f32 && is_half(rhs.type))
+    return rhs.type == DType::f16 ? table->f16 : table->bf16;
+  return nullptr;
+}
+
+}  // namespace gemmkit

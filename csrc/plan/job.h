@@ -1,0 +1,71 @@
+// A Problem in the one form that the planner and the routes work on.
+#pragma once
+
+#include "core/kernel_table.h"
+#include "core/machine.h"
+
+namespace gemmkit {
+
+// Stacks that are one product in disguise are folded into m or n, the innermost axes are merged
+// into `inner`, and a dimension of length 1 counts as contiguous. `stack` keeps the other axes.
+struct Job : Problem {
+  Job(const Problem& problem, const Machine& machine, bool strict);
+  Job(const Job&) = delete;
+
+  // Turns it into the product of the transposes, in the other order.
+  void transpose();
+
+  // The offsets of one product of the stack; its `size` is how many follow evenly, itself included.
+  StackAxis locate(Index product) const;
+
+  bool has_sum() const { return m > 0 && n > 0 && k > 0 && products > 0 && !alpha.is_zero(); }
+
+  // Whether the kernels can read `lhs` as it is, in A's place.
+  bool reads_lhs(const Matrix& lhs, const Packed* packed) const {
+    return !packed && lhs.type == kernels->lhs &&
+           (kernels->group == 1 || (lhs.has_contiguous_rows() && k % kernels->group == 0));
+  }
+
+  // The kernels that read `rhs` as it is stored, if its rows (or for dots, columns) are contiguous.
+  const TileSet* tiles_for(const Matrix& rhs, const Packed* packed) const;
+
+  // The kernels that a schedule runs.
+  const TileSet& tiles(const Schedule& schedule) const {
+    return schedule.pack_rhs ? kernels->tiles : *tiles_for(b, packed_b);
+  }
+
+  // Whether C can hold sums between chunks, and take them straight from registers.
+  bool has_plain_output() const {
+    return c.type == kernels->accumulator && c.has_contiguous_rows();
+  }
+
+  // What 8-bit values as packed lack, zero points included.
+  uint32_t lhs_shift() const { return (a.type == DType::u8 ? 128u : 0u) - a_zero_point; }
+  uint32_t rhs_shift() const {
+    const bool is_signed = b.type == DType::i8, is_unsigned = b.type == DType::u8;
+    return (kernels->rhs == DType::u8 ? is_signed * -128u : is_unsigned * 128u) - b_zero_point;
+  }
+
+  void use(Family chosen) {
+    family = chosen;
+    kernels = table->families[static_cast<int>(chosen)];
+  }
+
+  const KernelTable* table;
+  const FamilyKernels* kernels = nullptr;  // Null if no family takes these types.
+  Family family = Family::f32;
+  StackAxis inner;
+  Index products = 1;
+  bool transposed = false;
+
+ private:
+  void choose_family();
+  void fold_stack();
+  bool fold(const StackAxis& axis);
+
+  union {
+    Epilogue own_epilogue_;  // Left unwritten without one, since every call pays for this type.
+  };
+};
+
+}  // namespace gemmkit

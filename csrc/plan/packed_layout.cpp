@@ -1,0 +1,62 @@
+#include "plan/packed_layout.h"
+
+namespace gemmkit {
+namespace {
+
+void unpack_weights(const Packed& packed, Index k, Index col, Index depth, const Matrix& target) {
+  const QuantizedColumn column(packed, col);
+  for (Index i = 0; i < depth; ++i) {
+    float scale;
+    __builtin_memcpy(&scale, column.scale((k + i) / packed.group), sizeof scale);
+    const float weight = column.code(k + i) * scale;
+    __builtin_memcpy(target.at(i, 0), &weight, sizeof weight);
+  }
+}
+
+void unpack_bytes(const Packed& packed, const FamilyKernels& int8, Index k, Index col, Index depth,
+                  const Matrix& target) {
+  const Byte* column = panel_of(packed, col) + col % packed.panel_width * int8.group;
+  const Byte flip = packed.type == int8.rhs ? 0 : 0x80;
+  for (Index i = 0; i < depth; ++i) {
+    const Index within = (k + i) & (int8.group - 1);
+    *target.at(i, 0) = column[(k + i - within) * packed.panel_width + within] ^ flip;
+  }
+}
+
+template <int Size>
+void copy_column(const Matrix& source, Index depth, const Matrix& target) {
+  for (Index i = 0; i < depth; ++i) __builtin_memcpy(target.at(i, 0), source.at(i, 0), Size);
+}
+
+void unpack_plain(const Matrix& source, Index depth, const Matrix& target) {
+  switch (size_of(source.type)) {
+    case 2:
+      return copy_column<2>(source, depth, target);
+    case 4:
+      return copy_column<4>(source, depth, target);
+    case 8:
+      return copy_column<8>(source, depth, target);
+    default:
+      return copy_column<16>(source, depth, target);
+  }
+}
+
+}  // namespace
+
+void unpack_block(const Packed& packed, const FamilyKernels& int8, Index k, Index col, Index depth,
+                  Index cols, const Matrix& target) {
+  constexpr Index band = 64;  // So that both sides stay in the cache from column to column.
+  for (Index i = 0; i < depth; i += band) {
+    const Index height = min(band, depth - i);
+    for (Index j = 0; j < cols; ++j) {
+      if (packed.bits)
+        unpack_weights(packed, k + i, col + j, height, target.from(i, j));
+      else if (is_byte(packed.type))
+        unpack_bytes(packed, int8, k + i, col + j, height, target.from(i, j));
+      else
+        unpack_plain(panel_matrix(packed, k + i, col + j), height, target.from(i, j));
+    }
+  }
+}
+
+}  // namespace gemmkit

@@ -1,0 +1,211 @@
+#include "plan/cost.h"
+#include "plan/planner.h"
+
+namespace gemmkit {
+namespace {
+
+// Tasks stay under about a quarter of a second, so that an interrupt is noticed.
+constexpr double most_task_cycles = 6e8;
+constexpr double task_overhead_cycles = 400;
+constexpr double bytes_per_cycle = 8;  // From beyond L2.
+
+Index smallest_factor(Index x) {
+  for (Index factor = 2; factor * factor <= x; ++factor)
+    if (x % factor == 0) return factor;
+  return x;
+}
+
+Index greatest_common_divisor(Index a, Index b) {
+  return b ? greatest_common_divisor(b, a % b) : a;
+}
+
+// Rows that are a multiple of a large power of two apart would share a few sets of the cache.
+Index odd_lines(Index bytes) { return (count_of(bytes, cache_line) | 1) * cache_line; }
+
+class Partition {
+ public:
+  Partition(const PlanInputs& inputs, Plan& plan)
+      : in_(inputs),
+        job_(inputs.job),
+        kernels_(*job_.kernels),
+        plan_(plan),
+        s_(plan.schedule),
+        m_(double(job_.m)),
+        n_(double(job_.n)),
+        k_(double(job_.k)),
+        // In float32 multiply-adds: a narrow C still costs whole vectors.
+        work_(m_ * k_ *
+              (plan.arithmetic.form == Form::dot
+                   ? n_
+                   : double(count_of(job_.n, kernels_.lanes) * kernels_.lanes)) *
+              kernels_.cycles * double(size_of(kernels_.accumulator)) / (2 * kernels_.group)) {}
+
+  void choose(int threads) {
+    s_.workers = static_cast<int>(
+        clamp<Index>(forced_or(in_.forced.workers, useful_workers(threads)), 1, most_threads));
+    const bool is_whole = s_.mc >= job_.m && s_.task_cols >= job_.n;
+    s_.task_products = job_.products;
+    if (s_.workers > 1 || !is_whole || cycles() * double(job_.products) > most_task_cycles) cut();
+    lay_out_scratch();
+  }
+
+ private:
+  double cycles() const {
+    return work_ * 8 / double(kernels_.lanes * size_of(kernels_.accumulator)) / 4;
+  }
+  Index oversample() const {
+    return job_.packed_a || job_.packed_b ? in_.knobs.packed_oversample
+                                          : in_.knobs.parallel_oversample;
+  }
+
+  Index useful_workers(int threads) const {
+    if (threads == 1) return 1;
+    const double products = double(job_.products), work = work_ * products;
+    const double bytes = products * (m_ * k_ * double(size_of(job_.a.type)) +
+                                     k_ * n_ * double(size_of(job_.b.type)) +
+                                     m_ * n_ * double(size_of(job_.c.type)));
+    double workers = 1;
+    if (work >= double(in_.knobs.parallel_threshold))
+      workers = work / double(in_.knobs.par_mnk_per_worker);
+    if (bytes >= double(in_.knobs.gemv_parallel_bytes))
+      workers = max(workers, 2 * bytes / double(max<Index>(in_.knobs.gemv_parallel_bytes, 1)));
+    return static_cast<Index>(clamp(workers, 1.0, double(threads)));
+  }
+
+  void cut() {
+    row_tiles_ = ceil_div(job_.m, s_.tile_rows), col_tiles_ = ceil_div(job_.n, s_.tile_cols);
+    s_.row_tasks = ceil_div(row_tiles_, ceil_div(s_.mc, s_.tile_rows));
+    s_.col_tasks = ceil_div(col_tiles_, ceil_div(s_.task_cols, s_.tile_cols));
+    s_.task_products = 1;
+    const Index wanted = s_.workers > 1 ? s_.workers * oversample() : 1;
+    const bool has_stack_to_share =
+        job_.products >= 4 * s_.workers || job_.products % s_.workers == 0;
+    if (plan_.route == Route::deep_k && !has_stack_to_share && job_.k > plan_.arithmetic.kc) {
+      split_depth();
+    } else if (shares_lhs()) {
+      s_.shared_lhs = true;
+      // Every block of B is a task, and the rows are cut further only if those are too few.
+      s_.col_tasks = min(col_tiles_, round_up(ceil_div(job_.n, s_.nc), s_.workers));
+      plan_.tasks = s_.col_tasks * ceil_div(s_.workers, s_.col_tasks);
+    } else {
+      if (s_.workers > 1 && !has_stack_to_share) refine_grid(s_.symmetric ? 2 * wanted : wanted);
+      while (task_cycles(s_.row_tasks, s_.col_tasks) > most_task_cycles && split_grid(2, true))
+        continue;
+      const Index grid = s_.row_tasks * s_.col_tasks;
+      if (grid == 1) {
+        const double most = max(1.0, most_task_cycles / (cycles() + 100));
+        s_.task_products = static_cast<Index>(min(most, double(ceil_div(job_.products, wanted))));
+      }
+      plan_.tasks = grid * ceil_div(job_.products, s_.task_products);
+    }
+    s_.mc = min(job_.m, ceil_div(row_tiles_, s_.row_tasks) * s_.tile_rows);
+    s_.task_cols = min(job_.n, ceil_div(col_tiles_, s_.col_tasks) * s_.tile_cols);
+    // Equal blocks, so that no thin last one costs a whole pass over A.
+    const Index task_tiles = ceil_div(s_.task_cols, s_.tile_cols);
+    s_.nc = min(s_.task_cols, ceil_div(task_tiles, ceil_div(s_.task_cols, s_.nc)) * s_.tile_cols);
+    s_.workers = static_cast<int>(min<Index>(s_.workers, plan_.tasks));
+  }
+
+  bool shares_lhs() const {
+    return s_.workers > 1 && s_.pack_lhs && job_.products == 1 && plan_.route == Route::blocked &&
+           job_.n >= 2 * s_.nc && !carries(plan_) && !stages(job_, plan_) &&
+           work_ >= double(in_.knobs.shared_lhs_mnk);
+  }
+
+  void split_depth() {
+    const Index chunks = ceil_div(job_.k, plan_.arithmetic.kc);
+    const Index held = s_.workers * in_.caches.l2 / 4 / (job_.m * chunk_row_bytes(job_));
+    s_.wave = min(chunks, round_up(max<Index>(held, 1), s_.workers));
+    plan_.tasks = s_.wave;
+  }
+
+  // The time of the largest task of a grid. Each task packs, or at least reads, its own A and B.
+  double task_cycles(Index row_tasks, Index col_tasks) const {
+    const Index rows = min(job_.m, ceil_div(row_tiles_, row_tasks) * s_.tile_rows);
+    const Index cols = min(job_.n, ceil_div(col_tiles_, col_tasks) * s_.tile_cols);
+    const double lhs = double(rows) * k_ * double(size_of(job_.a.type));
+    const double rhs = double(cols) * k_ * double(size_of(job_.b.type));
+    const double speed = plan_.route == Route::direct ? 8 * bytes_per_cycle : bytes_per_cycle;
+    // An A that is read in place is read again for each block of B in any case.
+    const double passes = s_.pack_lhs ? 1 : max(1.0, double(cols) / double(s_.nc)) / 2;
+    // Where two tasks meet within a row of C, they share a line of the cache.
+    const double seams = col_tasks > 1 ? 40 * double(rows) : 0;
+    return cycles() * (double(rows) / m_) * (double(cols) / n_) + (lhs * passes + rhs) / speed +
+           seams + (s_.pack_lhs ? packing_cycles(job_, job_.a, rows, job_.k) : 0) +
+           (s_.pack_rhs ? packing_cycles(job_, job_.b, job_.k, cols) : 0) + task_overhead_cycles;
+  }
+
+  // Workers never run quite alike, so part of one task is spent waiting for the last.
+  double total_cycles(Index row_tasks, Index col_tasks) const {
+    const double rounds = double(ceil_div(row_tasks * col_tasks * job_.products, s_.workers));
+    return (rounds + (s_.symmetric ? 1 : 0.15)) * task_cycles(row_tasks, col_tasks);
+  }
+
+  // Cuts the rows or the columns `factor` times finer, whichever is better, if that helps.
+  bool split_grid(Index factor, bool regardless) {
+    const Index rows = min(row_tiles_, s_.row_tasks * factor),
+                cols = min(col_tiles_, s_.col_tasks * factor);
+    const double now = regardless ? 1e300 : total_cycles(s_.row_tasks, s_.col_tasks);
+    const double by_rows = rows > s_.row_tasks ? total_cycles(rows, s_.col_tasks) : now;
+    const double by_cols = cols > s_.col_tasks ? total_cycles(s_.row_tasks, cols) : now;
+    if (min(by_rows, by_cols) >= now) return false;
+    (by_rows <= by_cols ? s_.row_tasks : s_.col_tasks) = by_rows <= by_cols ? rows : cols;
+    return true;
+  }
+
+  void refine_grid(Index wanted) {
+    for (Index tasks; (tasks = s_.row_tasks * s_.col_tasks * job_.products) < wanted;) {
+      const Index lacking = s_.workers / greatest_common_divisor(s_.workers, tasks);
+      if (!split_grid(lacking > 1 ? smallest_factor(lacking) : 2, tasks < s_.workers)) return;
+    }
+  }
+
+  void lay_out_scratch() {
+    if (runs_direct(job_, plan_)) return;
+    ScratchLayout& layout = plan_.scratch;
+    const Index depth = count_of(min(s_.depth_step, job_.k), kernels_.group) * kernels_.group;
+    const Index size = size_of(kernels_.accumulator);
+    Index end = 0;
+    const auto take = [&](Index bytes) {
+      return (end += round_up(bytes, cache_line)) - round_up(bytes, cache_line);
+    };
+    if (s_.pack_rhs) {
+      const bool dots = plan_.arithmetic.form == Form::dot;
+      layout.rhs_panel = odd_lines(depth * (dots ? 1 : s_.tile_cols) * size_of(kernels_.rhs));
+      take(layout.rhs_panel * (dots ? s_.nc : ceil_div(s_.nc, s_.tile_cols)));
+    }
+    if (s_.pack_lhs) {
+      layout.lhs_row = odd_lines(depth * size_of(kernels_.lhs));
+      if (s_.shared_lhs)
+        layout.shared_bytes = layout.lhs_row * s_.mc;
+      else
+        layout.lhs = take(layout.lhs_row * s_.mc);
+    }
+    if (stages(job_, plan_)) {
+      layout.staging_row = odd_lines(s_.task_cols * size);
+      layout.staging = take(layout.staging_row * s_.mc);
+    }
+    if (carries(plan_))
+      layout.carry = take(s_.mc * round_up(s_.task_cols, s_.tile_cols) * size * kernels_.parts);
+    if (needs_row_terms(job_)) layout.row_terms = take(4 * s_.mc + widest_vector);
+    if (needs_col_terms(job_)) layout.col_terms = take(4 * s_.nc + widest_vector);
+    if (s_.wave) layout.shared_bytes = (s_.wave + 1) * job_.m * chunk_row_bytes(job_);
+    layout.worker_bytes = end;
+  }
+
+  const PlanInputs& in_;
+  const Job& job_;
+  const FamilyKernels& kernels_;
+  Plan& plan_;
+  Schedule& s_;
+  const double m_, n_, k_, work_;
+  Index row_tiles_ = 1, col_tiles_ = 1;
+};
+
+}  // namespace
+
+void partition(const PlanInputs& inputs, int threads, Plan& plan) {
+  Partition(inputs, plan).choose(threads);
+}
+
+}  // namespace gemmkit

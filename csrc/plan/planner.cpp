@@ -1,0 +1,160 @@
+#include "plan/planner.h"
+
+#include "plan/cost.h"
+
+namespace gemmkit {
+namespace {
+
+constexpr Index kib = 1024;
+// Every depth of a chunk or block is a multiple of this, and so of any family's group.
+constexpr Index depth_unit = 8;
+constexpr Index deepest_chunk = 1 << 20;
+// With more rows than this, packing B for the chain form always pays.
+constexpr Index most_dot_rows = 32;
+
+// A virtual machine may report nothing, or anything.
+Caches bounded(const Caches& caches) {
+  return {clamp(caches.l1d ? caches.l1d : 32 * kib, 16 * kib, 128 * kib),
+          clamp(caches.l2 ? caches.l2 : 512 * kib, 128 * kib, 4096 * kib),
+          clamp(caches.l3 ? caches.l3 : 8192 * kib, 2048 * kib, 32768 * kib)};
+}
+
+bool is_packed(const Job& job) { return job.packed_a || job.packed_b; }
+
+double operand_bytes(const Job& job) {
+  const double m = double(job.m), n = double(job.n), k = double(job.k);
+  return m * k * double(size_of(job.a.type)) + k * n * double(size_of(job.b.type)) +
+         m * n * double(size_of(job.c.type));
+}
+
+// Chooses the form and the orientation. Neither may depend on the number of workers.
+bool choose_form(const Job& job, const Forced& forced, Plan& plan) {
+  const bool only_chains =
+      forced.route == Index(Route::blocked) || forced.route == Index(Route::small_k);
+  const bool has_dots =
+      job.kernels->tiles.dot_rows > 0 && !plan.arithmetic.strict && !is_packed(job) && !only_chains;
+  const bool is_free = forced.form == Forced::unset && forced.transposed == Forced::unset;
+  if (is_free && job.n > 1 && job.b.has_contiguous_rows() && job.c.has_contiguous_rows() &&
+      !is_packed(job) && (job.m | job.n | job.k) < 64)
+    return true;  // Comparing the ways would take longer than any of them saves.
+
+  const double as_given = chain_cycles(job, false), other = chain_cycles(job, true);
+  const bool dot_transposed = forced_or(forced.transposed, job.m > job.n);
+  const bool dots_win = has_dots && min(job.m, job.n) <= most_dot_rows &&
+                        dot_cycles(job, job.m > job.n) < min(as_given, other);
+  const Index form = forced_or(forced.form, dots_win);
+  plan.arithmetic.form = Form(form);
+  plan.schedule.transposed =
+      form == Index(Form::dot) ? dot_transposed : forced_or(forced.transposed, other < as_given);
+  return form == Index(Form::chain) || (form == Index(Form::dot) && has_dots);
+}
+
+Index deep_chunk(const Job& job, const Knobs& knobs) {
+  const Index bytes = job.m * size_of(job.a.type) + job.n * size_of(job.b.type);
+  return clamp(round_down(knobs.deep_kc_bytes / bytes, 64), Index{64}, deepest_chunk);
+}
+
+Route choose_route(const Job& job, const Knobs& knobs, Form form) {
+  const Index thin = min(job.m, job.n), wide = max(job.m, job.n);
+  if (job.k >= 128 && job.k / 4 >= wide &&
+      job.m * job.n <= knobs.small_mn_dim * knobs.small_mn_dim && !is_packed(job) &&
+      job.k >= 2 * deep_chunk(job, knobs))
+    return Route::deep_k;
+  if (thin == 1 && wide >= 64 && knobs.gemv_threshold > 0) return Route::gemv;
+  if (operand_bytes(job) <= double(knobs.direct_bytes)) return Route::direct;
+  if (job.k <= knobs.small_k_threshold && form == Form::chain) return Route::small_k;
+  if (thin <= knobs.gemv_threshold) return Route::gemv;
+  if (thin <= knobs.rhs_pack_threshold || form == Form::dot) return Route::skinny;
+  return Route::blocked;
+}
+
+// The limits keep scratch bounded on a route that the planner would not have taken.
+bool can_take(const Job& job, Index route) {
+  switch (route) {
+    case Index(Route::direct):
+      return operand_bytes(job) <= 16384 * kib;
+    case Index(Route::small_k):
+      return job.k <= 256;
+    case Index(Route::skinny):
+      return min(job.m, job.n) <= 1024;
+    case Index(Route::gemv):
+      return min(job.m, job.n) <= 64;
+    case Index(Route::deep_k):
+      return job.m * job.n <= kib * kib && !is_packed(job);
+    default:
+      return route == Index(Route::blocked);
+  }
+}
+
+// Equal chunks, so that no thin last one costs a whole pass over C.
+Index balanced(Index k, Index most) {
+  return k <= most ? k : min(most, round_up(ceil_div(k, ceil_div(k, most)), 32));
+}
+
+// In the chain form it is the same on every route but deep-K, and so are the bits.
+Index choose_kc(const PlanInputs& in, const Plan& plan) {
+  const Job& job = in.job;
+  if (plan.arithmetic.strict) return strict_kc;
+  if (in.forced.kc != Forced::unset) return clamp(in.forced.kc, Index{1}, deepest_chunk);
+  if (plan.route == Route::deep_k) return deep_chunk(job, in.knobs);
+  if (in.knobs.kc > 0) return in.knobs.kc;
+  const Index size = size_of(job.kernels->lhs);
+  if (plan.arithmetic.form == Form::dot) {  // The rows of A stay in L1.
+    const Index rows = min<Index>(min(job.m, job.n), job.kernels->tiles.dot_rows);
+    return balanced(job.k, round_down(in.caches.l1d * 2 / 3 / (rows * size), 64));
+  }
+  // A deeper chunk passes over C less often, but narrows the block of B that L2 holds.
+  const Index most = clamp(in.caches.l2 / (2 * kib), Index{256}, Index{512});
+  return balanced(job.k, round_down(size < 4 ? most * 4 / size : size > 8 ? most / 2 : most, 64));
+}
+
+bool is_own_transpose(const Job& job) {
+  return job.a.data == job.b.data && job.m == job.n && job.a.type == job.b.type &&
+         job.a.row_stride == job.b.col_stride && job.a.col_stride == job.b.row_stride &&
+         job.inner.a == job.inner.b && job.stack_rank == 0 && !is_packed(job) &&
+         job.conj_a == job.conj_b && job.a_zero_point == job.b_zero_point;
+}
+
+// Any route gives a symmetric result here; this is whether it pays to compute only half.
+bool halves_work(const Job& job, const Plan& plan) {
+  return is_own_transpose(job) && job.m >= 4 * job.kernels->lanes && job.k >= 64 &&
+         job.beta.is_zero() && !job.epilogue && job.has_plain_output() &&
+         job.kernels->lhs == job.kernels->accumulator && plan.arithmetic.form == Form::chain;
+}
+
+}  // namespace
+
+bool plan_job(Job& job, const Caches& caches, const Settings& settings, const Forced& forced,
+              Plan& plan) {
+  plan = Plan{};
+  plan.m = job.m, plan.n = job.n, plan.k = job.k, plan.stack = job.products;
+  plan.arithmetic.family = job.family;
+  plan.arithmetic.strict = settings.strict;
+  if (!job.has_sum()) {
+    plan.schedule.transposed =
+        job.c.has_contiguous_cols() && (job.n == 1 || !job.c.has_contiguous_rows());
+    adopt(job, plan);
+    return true;
+  }
+
+  if (!choose_form(job, forced, plan)) return false;
+  if (forced.route != Forced::unset && !can_take(job, forced.route)) return false;
+  plan.route = forced.route != Forced::unset
+                   ? Route(forced.route)
+                   : choose_route(job, settings.knobs, plan.arithmetic.form);
+  if (job.a.type == DType::bf16 && job.b.type == DType::bf16 && job.family == Family::f32 &&
+      job.table->families[static_cast<int>(Family::bf16_dot)] && plan.route == Route::blocked &&
+      !settings.strict && !is_packed(job))
+    plan.arithmetic.family = Family::bf16_dot;
+  adopt(job, plan);
+
+  const PlanInputs inputs{job, bounded(caches), settings.knobs, forced};
+  const Index kc = choose_kc(inputs, plan);
+  plan.arithmetic.kc = job.kernels->group > 1 ? round_up(kc, depth_unit) : kc;
+  plan.schedule.symmetric = halves_work(job, plan);
+  if (!choose_blocks(inputs, plan)) return false;
+  partition(inputs, settings.threads, plan);
+  return true;
+}
+
+}  // namespace gemmkit

@@ -1,0 +1,63 @@
+// From a Job to a Plan, in three steps that each have a file: the route and the arithmetic
+// (planner.cpp), the blocks (blocking.cpp), and the workers' tasks and scratch (partition.cpp).
+#pragma once
+
+#include "core/knobs.h"
+#include "plan/job.h"
+
+namespace gemmkit {
+
+struct PlanInputs {
+  const Job& job;  // Transposed as the schedule says.
+  Caches caches;   // Within sane bounds.
+  const Knobs& knobs;
+  const Forced& forced;
+};
+
+inline Index forced_or(Index forced, Index chosen) {
+  return forced == Forced::unset ? chosen : forced;
+}
+
+// Leaves the job as `adopt` would. False if what is forced cannot be done.
+bool plan_job(Job& job, const Caches& caches, const Settings& settings, const Forced& forced,
+              Plan& plan);
+
+// Gives a fresh Job the family and the orientation of its Plan.
+inline void adopt(Job& job, const Plan& plan) {
+  job.use(plan.arithmetic.family);
+  if (plan.schedule.transposed) job.transpose();
+}
+
+// Sets the tile, the packing, the order and the blocks, with `mc` and `task_cols` as upper bounds.
+bool choose_blocks(const PlanInputs& inputs, Plan& plan);
+
+void partition(const PlanInputs& inputs, int threads, Plan& plan);
+
+inline bool carries(const Plan& plan) { return plan.schedule.depth_step < plan.arithmetic.kc; }
+
+// Whether sums wait in scratch from one chunk to the next, because C cannot hold them.
+inline bool stages(const Job& job, const Plan& plan) {
+  return job.k > plan.arithmetic.kc && !job.has_plain_output();
+}
+
+// Whether the tiles can run on the operands as they are, with nothing to prepare or keep.
+inline bool runs_direct(const Job& job, const Plan& plan) {
+  const Schedule& s = plan.schedule;
+  return plan.route == Route::direct && plan.arithmetic.form == Form::chain && s.sweep_down &&
+         !s.pack_lhs && !s.pack_rhs && !job.packed_b && !job.epilogue &&
+         job.k <= min(plan.arithmetic.kc, s.depth_step);
+}
+
+inline bool needs_row_terms(const Job& job) {
+  return job.kernels->row_terms && job.rhs_shift() != 0;
+}
+inline bool needs_col_terms(const Job& job) {
+  return job.kernels->col_terms && job.lhs_shift() != 0;
+}
+
+// Of the sums of one chunk on the deep-K route.
+inline Index chunk_row_bytes(const Job& job) {
+  return round_up(job.n * size_of(job.kernels->accumulator), cache_line);
+}
+
+}  // namespace gemmkit

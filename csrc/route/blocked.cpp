@@ -1,0 +1,209 @@
+// The GotoBLAS loops, mirrored for a row-major C: a block of B stays in L2 while strips of A pass
+// over it. The small-K, skinny and gemv routes are the same loops with other blocks and less
+// packing.
+#include "plan/packed_layout.h"
+#include "route/packing.h"
+#include "route/routes.h"
+#include "route/sweep.h"
+
+namespace gemmkit {
+namespace {
+
+// Rows and columns of the output count from the corner of the region.
+class Driver {
+ public:
+  Driver(const Job& job, const Plan& plan, const Product& product, const Region& region,
+         Byte* scratch)
+      : job_(job),
+        kernels_(*job.kernels),
+        plan_(plan),
+        s_(plan.schedule),
+        layout_(plan.scratch),
+        tiles_(job.tiles(s_)),
+        product_(product),
+        region_(region),
+        scratch_(scratch),
+        output_(product.output_from(region.rows.begin, region.cols.begin, epilogue_)),
+        partial_(layout_.staging_row ? Matrix{scratch + layout_.staging, layout_.staging_row,
+                                              size_of(kernels_.accumulator), kernels_.accumulator}
+                                     : output_.to),
+        sweep_(job, tiles_, s_.tile_cols) {}
+
+  void run(Span depth, const Byte* shared_lhs) {
+    const Index kc = plan_.arithmetic.kc;
+    for (block_.begin = depth.begin; block_.begin < depth.end; block_.begin = block_.end) {
+      block_.end = min(depth.end, block_.begin + s_.depth_step);
+      if (carries(plan_)) {
+        const Index chunk = round_down(block_.begin, kc);
+        block_.end = min(block_.end, chunk + kc);
+        sweep_.run.carry = scratch_ + layout_.carry;
+        sweep_.run.resume = block_.begin > chunk;
+        sweep_.run.suspend = block_.end < min(chunk + kc, depth.end);
+      }
+      prepare_lhs(shared_lhs);
+      for (Index col = region_.cols.begin; col < region_.cols.end; col += s_.nc) {
+        const Span cols{col, min(col + s_.nc, region_.cols.end)};
+        if (rows_for(cols) <= 0) continue;
+        if (plan_.arithmetic.form == Form::dot) {
+          multiply_dots(cols);
+        } else {
+          prepare_rhs(cols);
+          s_.sweep_down ? sweep_down(cols) : sweep_along(cols);
+        }
+      }
+    }
+  }
+
+ private:
+  Index steps(Index depth) const { return count_of(depth, kernels_.group); }
+
+  // Of a symmetric product, only the rows that reach the diagonal within these columns.
+  Index rows_for(Span cols) const {
+    return (s_.symmetric ? min(region_.rows.end, cols.end) : region_.rows.end) - region_.rows.begin;
+  }
+
+  void prepare_lhs(const Byte* shared_lhs) {
+    TileRun& run = sweep_.run;
+    const Index rows = rows_for(region_.cols);
+    if (s_.pack_lhs) {
+      Byte* own = scratch_ + layout_.lhs;
+      if (!shared_lhs)
+        pack_lhs_block(job_, product_.a, {region_.rows.begin, region_.rows.begin + rows}, block_,
+                       own, layout_.lhs_row);
+      a_ = shared_lhs ? shared_lhs : own;
+      run.a_row = layout_.lhs_row, run.a_step = kernels_.group * size_of(kernels_.lhs);
+    } else {
+      a_ = product_.a.at(region_.rows.begin, block_.begin);
+      run.a_row = product_.a.row_stride, run.a_step = kernels_.group * product_.a.col_stride;
+    }
+    if (!needs_row_terms(job_)) return;
+    auto* terms = reinterpret_cast<int32_t*>(scratch_ + layout_.row_terms);
+    const uint32_t both =
+        job_.lhs_shift() * job_.rhs_shift() * static_cast<uint32_t>(block_.size());
+    kernels_.row_terms(a_, run.a_row, rows, steps(block_.size()), job_.rhs_shift(), both, terms);
+    run.row_terms = terms;
+  }
+
+  void prepare_rhs(Span cols) {
+    TileRun& run = sweep_.run;
+    if (s_.pack_rhs) {
+      b_ = scratch_, b_panel_ = layout_.rhs_panel;
+      run.b_step = kernels_.group * s_.tile_cols * size_of(kernels_.rhs);
+      run.b_ahead = 8 * run.b_step;
+      pack_rhs_block(job_, product_.b, block_, cols,
+                     {scratch_, run.b_step, s_.tile_cols, b_panel_});
+    } else if (const Packed* packed = job_.packed_b) {
+      b_ = panel_of(*packed, cols.begin) + block_.begin * bytes_per_depth(*packed);
+      b_panel_ = packed->panel_bytes;
+      run.b_step = kernels_.group * bytes_per_depth(*packed);
+      run.b_ahead = panel_lookahead;
+    } else {
+      b_ = product_.b.at(block_.begin, cols.begin), b_panel_ = s_.tile_cols * product_.b.col_stride;
+      run.b_step = product_.b.row_stride;
+      run.b_ahead = carries(plan_) && job_.n > 2 * s_.tile_cols ? 2 * b_panel_ : 8 * run.b_step;
+    }
+    if (!needs_col_terms(job_)) return;
+    auto* terms = reinterpret_cast<int32_t*>(scratch_ + layout_.col_terms);
+    for (Index j = 0; j < cols.size(); j += s_.tile_cols)
+      kernels_.col_terms(b_ + j / s_.tile_cols * b_panel_, run.b_step,
+                         min<Index>(s_.tile_cols, cols.size() - j), steps(block_.size()),
+                         job_.lhs_shift(), 0, terms + j);
+    run.col_terms = terms, run.col_terms_from = cols.begin - region_.cols.begin;
+  }
+
+  // Calls body(step, output) for each chunk of the block, or for the part of one that it is.
+  template <class Body>
+  void for_each_chunk(Body body) {
+    const Index kc = plan_.arithmetic.kc;
+    for (Index k = block_.begin; k < block_.end; k += kc) {
+      const Index end = min(k + kc, block_.end);
+      const bool is_first = k < product_.depth.begin + kc, is_last = end == product_.depth.end;
+      sweep_.run.steps = steps(end - k);
+      if (job_.packed_b && job_.packed_b->bits) locate_scales(*job_.packed_b, k, sweep_.run);
+      if (is_first && is_last)
+        body(steps(k - block_.begin), output_);
+      else
+        body(steps(k - block_.begin), chunk_output(job_, output_, partial_, is_first, is_last));
+    }
+  }
+
+  void sweep_down(Span cols) {
+    const TileRun& run = sweep_.run;
+    const Byte* b = b_;
+    for (Index col = cols.begin; col < cols.end; col += s_.tile_cols, b += b_panel_)
+      for_each_chunk([&](Index step, const Output& output) {
+        sweep_.down(a_ + step * run.a_step, b + step * run.b_step, 0, col - region_.cols.begin,
+                    region_.rows.size(), min<Index>(s_.tile_cols, cols.end - col), output);
+      });
+  }
+
+  void sweep_along(Span cols) {
+    TileRun& run = sweep_.run;
+    const Index rows = rows_for(cols);
+    for (Index row = 0; row < rows; row += s_.tile_rows) {
+      const Index below =
+          s_.symmetric ? max<Index>(0, region_.rows.begin + row - cols.begin) / s_.tile_cols : 0;
+      const Index col = cols.begin + below * s_.tile_cols;
+      for_each_chunk([&](Index step, const Output& output) {
+        const Byte* a = a_ + row * run.a_row + step * run.a_step;
+        run.warm = a + s_.tile_rows * run.a_row, run.warm_step = run.a_step,
+        run.warm_next = run.a_row;
+        sweep_.along(a, b_ + below * b_panel_ + step * run.b_step, b_panel_, row,
+                     col - region_.cols.begin, min<Index>(s_.tile_rows, rows - row), cols.end - col,
+                     output);
+      });
+    }
+  }
+
+  void multiply_dots(Span cols) {
+    constexpr Index sums_row = 1024;
+    alignas(widest_vector) Byte sums[most_tile_rows * sums_row];
+    const Index width = sums_row / size_of(kernels_.accumulator), rows = region_.rows.size();
+    Matrix b = product_.b.from(block_.begin, cols.begin);
+    if (s_.pack_rhs) {
+      kernels_.pack_lhs(b.transposed(), cols.size(), block_.size(),
+                        {scratch_, layout_.rhs_panel, block_.size(), 0});
+      b.data = scratch_, b.col_stride = layout_.rhs_panel;
+    }
+    const Index a_row = sweep_.run.a_row;
+    for_each_chunk([&](Index, const Output& output) {
+      for (Index row = 0; row < rows; row += s_.tile_rows) {
+        for (Index j = 0; j < cols.size(); j += width) {
+          const Index height = min<Index>(s_.tile_rows, rows - row),
+                      count = min(width, cols.size() - j);
+          tiles_.dots[height]({a_ + row * a_row, b.at(0, j), a_row, b.col_stride, block_.size(),
+                               count, sums, sums_row});
+          kernels_.finish({sums, sums_row, row, cols.begin - region_.cols.begin + j, height, count},
+                          output);
+        }
+      }
+    });
+  }
+
+  const Job& job_;
+  const FamilyKernels& kernels_;
+  const Plan& plan_;
+  const Schedule& s_;
+  const ScratchLayout& layout_;
+  const TileSet& tiles_;
+  const Product& product_;
+  const Region region_;
+  Byte* const scratch_;
+  Epilogue epilogue_;
+  const Output output_;
+  const Matrix partial_;
+  Sweep sweep_;
+  Span block_;  // The k of the current blocks.
+  const Byte *a_ = nullptr, *b_ = nullptr;
+  Index b_panel_ = 0;
+};
+
+}  // namespace
+
+void run_blocked(const Job& job, const Plan& plan, const Product& product, const Region& region,
+                 Span depth, Byte* scratch, const Byte* shared_lhs) {
+  if (plan.schedule.symmetric && region.rows.begin >= region.cols.end) return;
+  Driver(job, plan, product, region, scratch).run(depth, shared_lhs);
+}
+
+}  // namespace gemmkit

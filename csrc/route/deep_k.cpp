@@ -1,0 +1,48 @@
+// A small C and a deep k. Workers sum a wave of chunks side by side, and the sums are then added
+// to C in the order of k: the very operations of one worker, so the bits are the same.
+#include "route/routes.h"
+
+namespace gemmkit {
+
+void run_deep_k(const Job& job, const Plan& plan, const Product& product, Byte* scratch,
+                Executor& executor) {
+  const Schedule& s = plan.schedule;
+  const DType type = job.kernels->accumulator;
+  const Index kc = plan.arithmetic.kc, chunks = ceil_div(job.k, kc),
+              row_bytes = chunk_row_bytes(job);
+  const auto sums_of = [&](Index slot) {
+    return Matrix{scratch + slot * job.m * row_bytes, row_bytes, size_of(type), type};
+  };
+  Epilogue epilogue;
+  const Output whole = product.output_from(0, 0, epilogue);
+  const Matrix partial = job.has_plain_output() ? whole.to : sums_of(s.wave);
+
+  for (Index first = 0; first < chunks; first += s.wave) {
+    const Index count = min(s.wave, chunks - first);
+    for_each_task(executor, s.workers, count, [&](Index slot, int worker) {
+      Product chunk = product;
+      chunk.depth = {(first + slot) * kc, min(job.k, (first + slot + 1) * kc)};
+      // Starting from -0 stores each sum exactly, a -0 too.
+      chunk.output = {Matrix{}, sums_of(slot), {1}, {0}, -0.0, nullptr, nullptr};
+      for (Index task = 0; task < s.row_tasks * s.col_tasks; ++task)
+        run_blocked(job, plan, chunk, region_of(job, s, task), chunk.depth,
+                    worker_scratch(plan, scratch, worker));
+    });
+
+    const Index bands =
+        clamp<Index>(count * job.m * row_bytes / 32768, 1, min<Index>(job.m, s.workers));
+    for_each_task(executor, s.workers, bands, [&](Index band, int) {
+      const Span rows = part_of(job.m, 1, bands, band);
+      for (Index slot = 0; slot < count; ++slot) {
+        const Output output =
+            chunk_output(job, whole, partial, first + slot == 0, first + slot == chunks - 1);
+        for (Index row = rows.begin; row < rows.end; ++row) {
+          const Index col = s.symmetric ? row : 0;
+          job.kernels->finish({sums_of(slot).at(row, col), 0, row, col, 1, job.n - col}, output);
+        }
+      }
+    });
+  }
+}
+
+}  // namespace gemmkit

@@ -1,0 +1,38 @@
+// Small products, straight on the operands: no packing, no blocking and no scratch.
+#include "route/routes.h"
+#include "route/sweep.h"
+
+namespace gemmkit {
+
+void run_direct(const Job& job, const Plan& plan, const StackAxis& at, Index count,
+                const Region& region) {
+  const Schedule& s = plan.schedule;
+  const TileSet& tiles = job.tiles(s);
+  Product product(job, at);
+  Output& output = product.output;
+  Sweep sweep(job, tiles, s.tile_cols);
+  TileRun& run = sweep.run;
+  run.a_row = job.a.row_stride, run.a_step = job.a.col_stride, run.b_step = job.b.row_stride;
+  run.steps = job.k;
+
+  const bool is_one_tile = job.m <= s.tile_rows && job.n <= s.tile_cols && !output.finish;
+  if ((is_one_tile || s.fixed_size) && s.row_tasks * s.col_tasks == 1) {
+    run.a = product.a.data, run.b = product.b.data, run.cols = job.n, run.count = count;
+    run.a_next = job.inner.a, run.b_next = job.inner.b, run.c_next = job.inner.c;
+    run.row = run.col = run.row_next = run.col_next = 0;
+    const Index vectors = count_of(job.n, job.kernels->lanes);
+    return (s.fixed_size ? job.kernels->fixed[job.m] : tiles.tiles[vectors][job.m])(run, output);
+  }
+
+  for (Index i = 0; i < count; ++i) {
+    const Byte* a = product.a.at(region.rows.begin, 0) + i * job.inner.a;
+    const Byte* b = product.b.data + i * job.inner.b;
+    output.to.data = job.c.data + at.c + i * job.inner.c;
+    if (output.from.data) output.from.data = output.to.data;
+    for (Index col = region.cols.begin; col < region.cols.end; col += s.tile_cols)
+      sweep.down(a, b + col * job.b.col_stride, region.rows.begin, col, region.rows.size(),
+                 min<Index>(s.tile_cols, region.cols.end - col), output);
+  }
+}
+
+}  // namespace gemmkit

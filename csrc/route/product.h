@@ -1,0 +1,86 @@
+// One product of a Job's stack, and the parts into which tasks cut it.
+#pragma once
+
+#include "plan/planner.h"
+
+namespace gemmkit {
+
+struct Span {
+  Index begin, end;
+  Index size() const { return end - begin; }
+};
+
+// The `index`-th of `count` nearly equal parts of [0, size), cut at multiples of `unit`.
+inline Span part_of(Index size, Index unit, Index count, Index index) {
+  if (count == 1) return {0, size};
+  const Index units = ceil_div(size, unit), each = units / count, spare = units % count;
+  const Index first = index * each + min(index, spare);
+  return {min(size, first * unit), min(size, (first + each + (index < spare)) * unit)};
+}
+
+struct Region {
+  Span rows, cols;
+};
+
+// Columns vary slowest, so that a worker's run of tasks keeps to its part of B. A triangle's
+// tallest columns come first.
+inline Region region_of(const Job& job, const Schedule& s, Index task) {
+  if (s.row_tasks * s.col_tasks == 1) return {{0, job.m}, {0, job.n}};
+  const Index col = task / s.row_tasks;
+  return {part_of(job.m, s.tile_rows, s.row_tasks, task % s.row_tasks),
+          part_of(job.n, s.tile_cols, s.col_tasks, s.symmetric ? s.col_tasks - 1 - col : col)};
+}
+
+inline Matrix moved(Matrix matrix, Index bytes) {
+  if (matrix.data) matrix.data += bytes;
+  return matrix;
+}
+
+// The sum over `depth` of A times B, and where it goes.
+struct Product {
+  Product(const Job& job, const StackAxis& at)
+      : a(moved(job.a, at.a)),
+        b(moved(job.b, at.b)),
+        depth{0, job.k},
+        residual_offset(at.residual) {
+    const Matrix c = moved(job.c, at.c);
+    const bool is_plain = job.has_plain_output() && !job.epilogue;
+    output = {job.beta.is_zero() ? Matrix{} : c,       c, job.alpha, job.beta, 0, job.epilogue,
+              is_plain ? nullptr : job.kernels->finish};
+  }
+
+  // The output as seen from (row, col). Its epilogue, if any, is kept in `epilogue`.
+  Output output_from(Index row, Index col, Epilogue& epilogue) const {
+    const auto shift = [&](Matrix& matrix) {
+      if (matrix.data) matrix = matrix.from(row, col);
+    };
+    Output shifted = output;
+    shift(shifted.from), shift(shifted.to);
+    if (output.epilogue) {
+      epilogue = *output.epilogue;
+      epilogue.residual = moved(epilogue.residual, residual_offset);
+      shift(epilogue.bias), shift(epilogue.residual), shift(epilogue.scale);
+      shifted.epilogue = &epilogue;
+    }
+    return shifted;
+  }
+
+  Matrix a, b;
+  Span depth;
+  Index residual_offset;
+  Output output;
+};
+
+// The output of one chunk of a sum whose partial results wait in `partial`.
+inline Output chunk_output(const Job& job, Output whole, const Matrix& partial, bool is_first,
+                           bool is_last) {
+  if (!is_first) whole.from = partial, whole.beta = {1};
+  if (is_last) return whole;
+  whole.to = partial;
+  whole.epilogue = nullptr;
+  whole.finish =
+      !whole.from.data || whole.from.data == partial.data ? nullptr : job.kernels->finish;
+  return whole;
+}
+
+}  // namespace gemmkit

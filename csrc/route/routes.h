@@ -1,0 +1,44 @@
+// The drivers. Each is compiled once, for the baseline, and reaches kernels through the table.
+#pragma once
+
+#include "core/host.h"
+#include "route/product.h"
+
+namespace gemmkit {
+
+// Runs a planned Job on `scratch`, which has plan.scratch_bytes(). See tasks.cpp.
+void run_job(const Job& job, const Plan& plan, Byte* scratch, Executor& executor);
+
+// C = epilogue(beta * C), for a Job without a sum.
+void run_scale(const Job& job);
+
+// `count` products from `at` on, for a Plan that `runs_direct`.
+void run_direct(const Job& job, const Plan& plan, const StackAxis& at, Index count,
+                const Region& region);
+
+// The five loops, over `depth` of one region. `shared_lhs` is its block of A, if that is packed
+// already.
+void run_blocked(const Job& job, const Plan& plan, const Product& product, const Region& region,
+                 Span depth, Byte* scratch, const Byte* shared_lhs = nullptr);
+
+// One product whose chunks are shared out among the workers.
+void run_deep_k(const Job& job, const Plan& plan, const Product& product, Byte* scratch,
+                Executor& executor);
+
+// Runs body(task, worker) for every task.
+template <class Body>
+void for_each_task(Executor& executor, int workers, Index tasks, const Body& body) {
+  if (tasks == 1) return body(0, 0);
+  executor.run(
+      static_cast<int>(min<Index>(workers, tasks)), tasks,
+      [](const void* context, Index task, int worker) {
+        (*static_cast<const Body*>(context))(task, worker);
+      },
+      &body);
+}
+
+inline Byte* worker_scratch(const Plan& plan, Byte* scratch, int worker) {
+  return scratch + plan.scratch.shared_bytes + worker * plan.scratch.worker_bytes;
+}
+
+}  // namespace gemmkit

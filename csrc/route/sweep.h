@@ -1,0 +1,67 @@
+// The two loops around the microkernel: the tiles of one row or one column of a block.
+#pragma once
+
+#include "plan/cost.h"
+#include "route/product.h"
+
+namespace gemmkit {
+
+// The caller sets the operands, strides and depth of `run` once; each sweep then sets the rest.
+class Sweep {
+ public:
+  Sweep(const Job& job, const TileSet& tiles, Index tile_cols)
+      : tiles_(tiles),
+        lanes_(job.kernels->lanes),
+        tile_cols_(tile_cols),
+        carry_vector_(lanes_ * size_of(job.kernels->accumulator) * job.kernels->parts) {
+    run.carry = nullptr;
+    run.resume = run.suspend = false;
+    run.b_ahead = run.warm_step = run.warm_next = 0;
+    run.warm = nullptr;
+    run.conj_a = job.conj_a, run.conj_b = job.conj_b;
+    run.row_terms = run.col_terms = nullptr;
+  }
+
+  // `rows` x `cols` elements from (row, col), at most one tile wide; `a` and `b` are theirs.
+  void down(const Byte* a, const Byte* b, Index row, Index col, Index rows, Index cols,
+            const Output& output) {
+    const int vectors = static_cast<int>(count_of(cols, lanes_)), height = tiles_.rows[vectors];
+    const Index whole = rows < height ? 0 : rows / height;
+    run.a_next = height * run.a_row, run.c_next = height * output.to.row_stride,
+    run.row_next = height;
+    run.b_next = run.col_next = 0;
+    if (whole > 0) launch(a, b, row, col, height, cols, whole, output);
+    const Index done = whole * height;
+    if (done < rows) launch(a + done * run.a_row, b, row + done, col, rows - done, cols, 1, output);
+  }
+
+  // The same, at most one tile high; B's tiles are `b_panel` bytes apart.
+  void along(const Byte* a, const Byte* b, Index b_panel, Index row, Index col, Index rows,
+             Index cols, const Output& output) {
+    const Index whole = cols / tile_cols_;
+    run.b_next = b_panel, run.c_next = tile_cols_ * output.to.col_stride, run.col_next = tile_cols_;
+    run.a_next = run.row_next = 0;
+    if (whole > 0) launch(a, b, row, col, rows, tile_cols_, whole, output);
+    const Index done = whole * tile_cols_;
+    if (done < cols) launch(a, b + whole * b_panel, row, col + done, rows, cols - done, 1, output);
+  }
+
+  TileRun run;
+
+ private:
+  void launch(const Byte* a, const Byte* b, Index row, Index col, Index rows, Index cols,
+              Index count, const Output& output) {
+    const Index vectors = count_of(cols, lanes_);
+    run.a = a, run.b = b, run.row = row, run.col = col, run.cols = cols, run.count = count;
+    tiles_.tiles[vectors][rows](run, output);
+    // Every step of a chunk visits the tiles in the same order, so each finds its own sums here.
+    if (run.carry) run.carry += count * rows * vectors * carry_vector_;
+    if (run.warm) run.warm += count * run.warm_next;
+  }
+
+  const TileSet& tiles_;
+  const int lanes_;
+  const Index tile_cols_, carry_vector_;
+};
+
+}  // namespace gemmkit

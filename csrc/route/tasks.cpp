@@ -1,0 +1,91 @@
+// Hands the tasks of a Plan to the workers.
+#include "route/packing.h"
+#include "route/routes.h"
+
+namespace gemmkit {
+namespace {
+
+void run_task(const Job& job, const Plan& plan, Index task, Byte* scratch) {
+  const Schedule& s = plan.schedule;
+  const Index grid = s.row_tasks * s.col_tasks,
+              first = (grid == 1 ? task : task / grid) * s.task_products;
+  const Index end = min(job.products, first + s.task_products);
+  const Region region = region_of(job, s, grid == 1 ? 0 : task % grid);
+  for (Index index = first, count = 1; index < end; index += count) {
+    const StackAxis at = job.locate(index);
+    if (runs_direct(job, plan))
+      run_direct(job, plan, at, count = min(at.size, end - index), region);
+    else
+      run_blocked(job, plan, Product(job, at), region, {0, job.k}, scratch);
+  }
+}
+
+// The workers pack each block of A together, and then each multiplies it by its own blocks of B.
+void run_with_shared_lhs(const Job& job, const Plan& plan, Byte* scratch, Executor& executor) {
+  constexpr Index band = 32;
+  const Schedule& s = plan.schedule;
+  const Index lhs_row = plan.scratch.lhs_row, row_parts = plan.tasks / s.col_tasks;
+  const Product product(job, job.locate(0));
+  for (Index block = 0; block < s.row_tasks; ++block) {
+    const Span rows = part_of(job.m, s.tile_rows, s.row_tasks, block);
+    const auto part = [&](Index unit, Index count, Index index) {
+      const Span within = part_of(rows.size(), unit, count, index);
+      return Span{rows.begin + within.begin, rows.begin + within.end};
+    };
+    const auto packed = [&](Span some) { return scratch + (some.begin - rows.begin) * lhs_row; };
+    for (Index k = 0; k < job.k; k += s.depth_step) {
+      const Span depth{k, min(job.k, k + s.depth_step)};
+      const Index bands = min<Index>(ceil_div(rows.size(), band), 2 * s.workers);
+      for_each_task(executor, s.workers, bands, [&](Index task, int) {
+        const Span some = part(band, bands, task);
+        pack_lhs_block(job, product.a, some, depth, packed(some), lhs_row);
+      });
+      for_each_task(executor, s.workers, plan.tasks, [&](Index task, int worker) {
+        const Region region{part(s.tile_rows, row_parts, task % row_parts),
+                            region_of(job, s, task / row_parts * s.row_tasks).cols};
+        if (region.rows.size() > 0)
+          run_blocked(job, plan, product, region, depth, worker_scratch(plan, scratch, worker),
+                      packed(region.rows));
+      });
+    }
+  }
+}
+
+// Copies the upper triangle of each C onto the lower.
+void mirror(const Job& job, int workers, Executor& executor) {
+  const Index band = job.kernels->lanes * 2, bands = ceil_div(job.m, band);
+  const auto copy = [&](const Matrix& c, Index row, Index col, Index rows, Index cols) {
+    job.kernels->pack_lhs(c.transposed().from(row, col), rows, cols,
+                          {c.at(row, col), c.row_stride, cols, 0});
+  };
+  for_each_task(executor, job.m >= 128 || job.products > 1 ? workers : 1, bands * job.products,
+                [&](Index task, int) {
+                  const Matrix c = moved(job.c, job.locate(task / bands).c);
+                  const Index first = task % bands * band, end = min(job.m, first + band);
+                  for (Index row = first; row < end; row += job.kernels->lanes) {
+                    const Index rows = min<Index>(job.kernels->lanes, end - row);
+                    if (row > 0) copy(c, row, 0, rows, row);
+                    for (Index i = 1; i < rows; ++i) copy(c, row + i, row, 1, i);
+                  }
+                });
+}
+
+}  // namespace
+
+void run_job(const Job& job, const Plan& plan, Byte* scratch, Executor& executor) {
+  const Schedule& s = plan.schedule;
+  if (plan.route == Route::scale) return run_scale(job);
+  if (s.wave > 0) {
+    for (Index index = 0; index < job.products; ++index)
+      run_deep_k(job, plan, Product(job, job.locate(index)), scratch, executor);
+  } else if (s.shared_lhs) {
+    run_with_shared_lhs(job, plan, scratch, executor);
+  } else {
+    for_each_task(executor, s.workers, plan.tasks, [&](Index task, int worker) {
+      run_task(job, plan, task, worker_scratch(plan, scratch, worker));
+    });
+  }
+  if (s.symmetric) mirror(job, s.workers, executor);
+}
+
+}  // namespace gemmkit

@@ -1,0 +1,92 @@
+// AVX2 with FMA and F16C.
+#pragma once
+
+#include <immintrin.h>
+
+#include "simd/portable.h"
+
+namespace gemmkit::avx2 {
+namespace {
+
+struct Isa : Portable<32> {
+  static constexpr int registers = 16, tile_vectors = 2, most_vectors = 4;
+  using Doubles = VectorOf<double, 4>;
+
+  GEMMKIT_INLINE static Floats fma(Floats a, Floats b, Floats c) {
+    return _mm256_fmadd_ps(a, b, c);
+  }
+  GEMMKIT_INLINE static Doubles fma(Doubles a, Doubles b, Doubles c) {
+    return _mm256_fmadd_pd(a, b, c);
+  }
+
+  template <class T, int Lanes>
+  GEMMKIT_INLINE static VectorOf<T, Lanes> load_first(const Byte* p, int count,
+                                                      VectorOf<T, Lanes> fill) {
+    if constexpr (sizeof fill == bytes && sizeof(T) >= 4) {
+      const auto mask = VectorOf<int32_t, 8>{0, 4, 8, 12, 16, 20, 24, 28} < count * int{sizeof(T)};
+      const auto loaded = _mm256_maskload_ps(reinterpret_cast<const float*>(p), __m256i(mask));
+      return VectorOf<T, Lanes>(Words(loaded) | (Words(fill) & ~Words(mask)));
+    } else {
+      return Portable::load_first<T, Lanes>(p, count, fill);
+    }
+  }
+
+  // In pieces, since a masked store takes some forty operations on AMD before Zen 4.
+  template <class T, int Lanes>
+  GEMMKIT_INLINE static void store_first(Byte* p, VectorOf<T, Lanes> v, int count) {
+    if constexpr (sizeof v == bytes && sizeof(T) >= 4) {
+      if (count == Lanes) return write(p, v);
+      const unsigned size = count * sizeof(T);
+      __m128i rest = _mm256_castsi256_si128(__m256i(v));
+      if (size & 16) write(p, rest), rest = _mm256_extracti128_si256(__m256i(v), 1);
+      if (size & 8) write(p + (size & 16), rest[0]), rest = _mm_srli_si128(rest, 8);
+      if (size & 4) write(p + (size & 24), _mm_cvtsi128_si32(rest));
+    } else {
+      Portable::store_first<T, Lanes>(p, v, count);
+    }
+  }
+
+  using Portable::widen;
+  template <class To>
+  GEMMKIT_INLINE static To widen(VectorOf<int8_t, 8> v) {
+    return To(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(int64_t(v))));
+  }
+  template <class To>
+  GEMMKIT_INLINE static To widen(VectorOf<uint8_t, 8> v) {
+    return To(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(int64_t(v))));
+  }
+  template <class To>
+  GEMMKIT_INLINE static To widen(VectorOf<uint8_t, 16> v) {
+    return To(_mm256_cvtepu8_epi16(__m128i(v)));
+  }
+  template <class To>
+  GEMMKIT_INLINE static To widen(Halves v) {
+    return To(_mm256_cvtepu16_epi32(__m128i(v)));
+  }
+  template <class To>
+  GEMMKIT_INLINE static To widen(VectorOf<float, 4> v) {
+    return _mm256_cvtps_pd(v);
+  }
+
+  GEMMKIT_INLINE static Floats widen_float16(Halves v) { return _mm256_cvtph_ps(__m128i(v)); }
+  GEMMKIT_INLINE static Halves narrow_float16(Floats v) {
+    return Halves(_mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+  }
+
+  // On 16-bit values, since the 8-bit form of this instruction saturates.
+  GEMMKIT_INLINE static Words dot(Words a, Words b, Words sum) {
+    return sum + Words(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+  }
+};
+
+#ifdef __AVXVNNI__
+struct VnniIsa : Isa {
+  using DotLhs = int8_t;
+  GEMMKIT_INLINE static Words dot(Words a, Words b, Words sum) {
+    return Words(_mm256_dpbusd_avx_epi32(__m256i(sum), __m256i(b), __m256i(a)));
+  }
+};
+#endif
+
+}  // namespace
+}  // namespace gemmkit::avx2

@@ -1,0 +1,115 @@
+// AVX-512 F, BW, DQ and VL, and the dot products of VNNI and BF16.
+#pragma once
+
+// GCC 12 takes the deliberately undefined operands in its own header for mistakes.
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#endif
+#include <immintrin.h>
+#pragma GCC diagnostic pop
+
+#include "simd/portable.h"
+
+namespace gemmkit::avx512 {
+namespace {
+
+struct Isa : Portable<64> {
+  static constexpr int registers = 32, tile_vectors = 4, most_vectors = 4;
+  using Doubles = VectorOf<double, 8>;
+
+  GEMMKIT_INLINE static Floats fma(Floats a, Floats b, Floats c) {
+    return _mm512_fmadd_ps(a, b, c);
+  }
+  GEMMKIT_INLINE static Doubles fma(Doubles a, Doubles b, Doubles c) {
+    return _mm512_fmadd_pd(a, b, c);
+  }
+
+  GEMMKIT_INLINE static uint64_t first_bits(int count) { return ~uint64_t{0} >> (64 - count); }
+
+  template <class T, int Lanes>
+  GEMMKIT_INLINE static VectorOf<T, Lanes> load_first(const Byte* p, int count,
+                                                      VectorOf<T, Lanes> fill) {
+    using V = VectorOf<T, Lanes>;
+    const int size = count * int{sizeof(T)};
+    if constexpr (sizeof(V) == 64 && sizeof(T) >= 4)
+      return V(_mm512_mask_loadu_epi32(__m512i(fill), first_bits(size >> 2), p));
+    else if constexpr (sizeof(V) == 64)
+      return V(_mm512_mask_loadu_epi8(__m512i(fill), first_bits(size), p));
+    else if constexpr (sizeof(V) == 32)
+      return V(_mm256_mask_loadu_epi8(__m256i(fill), first_bits(size), p));
+    else if constexpr (sizeof(V) == 16)
+      return V(_mm_mask_loadu_epi8(__m128i(fill), first_bits(size), p));
+    else
+      return Portable::load_first<T, Lanes>(p, count, fill);
+  }
+
+  template <class T, int Lanes>
+  GEMMKIT_INLINE static void store_first(Byte* p, VectorOf<T, Lanes> v, int count) {
+    const int size = count * int{sizeof(T)};
+    if constexpr (sizeof v == 64 && sizeof(T) >= 4)
+      _mm512_mask_storeu_epi32(p, first_bits(size >> 2), __m512i(v));
+    else if constexpr (sizeof v == 64)
+      _mm512_mask_storeu_epi8(p, first_bits(size), __m512i(v));
+    else if constexpr (sizeof v == 32)
+      _mm256_mask_storeu_epi8(p, first_bits(size), __m256i(v));
+    else if constexpr (sizeof v == 16)
+      _mm_mask_storeu_epi8(p, first_bits(size), __m128i(v));
+    else
+      Portable::store_first<T, Lanes>(p, v, count);
+  }
+
+  using Portable::widen;
+  template <class To>
+  GEMMKIT_INLINE static To widen(VectorOf<int8_t, 16> v) {
+    return To(_mm512_cvtepi8_epi32(__m128i(v)));
+  }
+  template <class To>
+  GEMMKIT_INLINE static To widen(VectorOf<uint8_t, 16> v) {
+    return To(_mm512_cvtepu8_epi32(__m128i(v)));
+  }
+  template <class To>
+  GEMMKIT_INLINE static To widen(VectorOf<uint8_t, 32> v) {
+    return To(_mm512_cvtepu8_epi16(__m256i(v)));
+  }
+  template <class To>
+  GEMMKIT_INLINE static To widen(Halves v) {
+    return To(_mm512_cvtepu16_epi32(__m256i(v)));
+  }
+  template <class To>
+  GEMMKIT_INLINE static To widen(VectorOf<float, 8> v) {
+    return _mm512_cvtps_pd(v);
+  }
+
+  GEMMKIT_INLINE static Floats widen_float16(Halves v) { return _mm512_cvtph_ps(__m256i(v)); }
+  GEMMKIT_INLINE static Halves narrow_float16(Floats v) {
+    return Halves(_mm512_maskz_cvtps_ph(0xffff, v, _MM_FROUND_TO_NEAREST_INT));
+  }
+
+  // On 16-bit values, since the 8-bit form of this instruction saturates.
+  GEMMKIT_INLINE static Words dot(Words a, Words b, Words sum) {
+    return sum + Words(_mm512_madd_epi16(__m512i(a), __m512i(b)));
+  }
+};
+
+#ifdef __AVX512VNNI__
+struct VnniIsa : Isa {
+  using DotLhs = int8_t;
+  GEMMKIT_INLINE static Words dot(Words a, Words b, Words sum) {
+    return Words(_mm512_dpbusd_epi32(__m512i(sum), __m512i(b), __m512i(a)));
+  }
+};
+#endif
+
+#ifdef __AVX512BF16__
+struct Bf16Isa : Isa {
+  // Each lane of `a` and `b` holds two bfloat16 values.
+  GEMMKIT_INLINE static Floats dot_bfloat16(Floats a, Floats b, Floats sum) {
+    return _mm512_dpbf16_ps(sum, __m512bh(a), __m512bh(b));
+  }
+};
+#endif
+
+}  // namespace
+}  // namespace gemmkit::avx512
