@@ -1,0 +1,1 @@
+"""What the tests share: operands in every layout, references, and the routes to reach."""
