@@ -10,5 +10,6 @@ add_library(gemmkit_runtime STATIC
   csrc/runtime/memory.cpp
   csrc/runtime/os_$<IF:$<PLATFORM_ID:Windows>,windows,posix>.cpp
   csrc/runtime/pool.cpp
-  csrc/runtime/settings.cpp)
+  csrc/runtime/settings.cpp
+  csrc/runtime/xerbla.cpp)
 target_link_libraries(gemmkit_runtime PUBLIC Threads::Threads)

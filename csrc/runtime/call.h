@@ -60,18 +60,6 @@ class Call final : Scratch, Executor {
   }
 
  private:
-  class StrictRounding {
-   public:
-    explicit StrictRounding(bool strict)
-        : callers_(strict ? exchange_float_mode(ieee_mode) : ieee_mode) {}
-    ~StrictRounding() {
-      if (callers_ != ieee_mode) exchange_float_mode(callers_);
-    }
-
-   private:
-    FloatMode callers_;
-  };
-
   Byte* reserve(Index bytes) override;
   void run(int workers, Index tasks, Task task, const void* context) override;
 

@@ -1,13 +1,14 @@
 #include "runtime/cpu.h"
 
-#include <initializer_list>
-
+#if __STDC_HOSTED__
 #include "runtime/os.h"
+#endif
 
 namespace gemmkit::runtime {
 namespace {
 
-constexpr bool has(uint64_t word, std::initializer_list<int> bits) {
+template <int Count>
+constexpr bool has(uint64_t word, const int (&bits)[Count]) {
   for (int bit : bits)
     if (!(word >> bit & 1)) return false;
   return true;
@@ -90,8 +91,14 @@ CpuFeatures features_from_hwcap(uint64_t hwcap) {
 CpuFeatures detect_features() {
 #if defined(__x86_64__)
   return features_of(ThisCpu{});
-#else
+#elif __STDC_HOSTED__
   return os::arm_features();
+#elif defined(__ARM_FEATURE_DOTPROD)
+  return cpu_feature::neon | cpu_feature::neon_dot;
+#elif defined(__aarch64__)
+  return cpu_feature::neon;
+#else
+  return 0;
 #endif
 }
 
@@ -99,7 +106,11 @@ Caches detect_caches() {
 #if defined(__x86_64__)
   if (const Caches caches = caches_of(ThisCpu{}); caches.l1d) return caches;
 #endif
+#if __STDC_HOSTED__
   return os::caches();
+#else
+  return {};
+#endif
 }
 
 }  // namespace gemmkit::runtime

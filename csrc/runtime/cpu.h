@@ -29,6 +29,11 @@ inline void record_cache(Caches& caches, Index level, Index bytes) {
   if (level == 3) caches.l3 = bytes;
 }
 
+constexpr bool supports(CpuFeatures features, const Backend& backend) {
+  return (backend.needs & ~features) == 0;
+}
+
+// In a freestanding build, these go by CPUID or else by what the compiler was told to assume.
 CpuFeatures detect_features();
 Caches detect_caches();
 

@@ -2,12 +2,12 @@
 // x86, where it also handles the x87 unit, and it knows nothing of flush-to-zero.
 #pragma once
 
-#include <cstdint>
+#include <stdint.h>
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
-#elif !defined(__aarch64__)
-#include <cfenv>
+#elif !defined(__aarch64__) && !defined(__wasm__)
+#include <fenv.h>
 #endif
 
 namespace gemmkit::runtime {
@@ -53,6 +53,19 @@ inline void write_float_status(uint32_t bits) {
   asm volatile("msr fpsr, %0" : : "r"(uint64_t{bits}) : "memory");
 }
 
+#elif defined(__wasm__)
+
+// WebAssembly has one mode and no flags.
+namespace float_flag {
+inline constexpr FloatFlags invalid = 0, overflow = 0, underflow = 0;
+}
+inline constexpr FloatMode float_mode_bits = 0;
+
+inline uint32_t read_float_control() { return 0; }
+inline void write_float_control(uint32_t) {}
+inline uint32_t read_float_status() { return 0; }
+inline void write_float_status(uint32_t) {}
+
 #else
 
 namespace float_flag {
@@ -60,12 +73,12 @@ inline constexpr FloatFlags invalid = FE_INVALID, overflow = FE_OVERFLOW, underf
 }
 inline constexpr FloatMode float_mode_bits = ~FloatMode{0};
 
-inline uint32_t read_float_control() { return std::fegetround() ^ FE_TONEAREST; }
-inline void write_float_control(uint32_t bits) { std::fesetround(bits ^ FE_TONEAREST); }
-inline uint32_t read_float_status() { return std::fetestexcept(FE_ALL_EXCEPT); }
+inline uint32_t read_float_control() { return fegetround() ^ FE_TONEAREST; }
+inline void write_float_control(uint32_t bits) { fesetround(bits ^ FE_TONEAREST); }
+inline uint32_t read_float_status() { return fetestexcept(FE_ALL_EXCEPT); }
 inline void write_float_status(uint32_t bits) {
-  std::feclearexcept(FE_ALL_EXCEPT);
-  std::feraiseexcept(bits);
+  feclearexcept(FE_ALL_EXCEPT);
+  feraiseexcept(bits);
 }
 
 #endif
@@ -81,6 +94,19 @@ inline FloatMode exchange_float_mode(FloatMode mode) {
   return old;
 }
 inline FloatMode float_mode() { return read_float_control() & float_mode_bits; }
+
+// Holds `ieee_mode` for its lifetime, if `strict`.
+class StrictRounding {
+ public:
+  explicit StrictRounding(bool strict)
+      : callers_(strict ? exchange_float_mode(ieee_mode) : ieee_mode) {}
+  ~StrictRounding() {
+    if (callers_ != ieee_mode) exchange_float_mode(callers_);
+  }
+
+ private:
+  FloatMode callers_;
+};
 
 // Clears the flags and returns those that were set. Use it before a call and again after it.
 inline FloatFlags take_float_flags() {

@@ -2,7 +2,6 @@
 
 #include <cstdlib>
 
-#include "runtime/cpu.h"
 #include "runtime/once.h"
 #include "runtime/text.h"
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "core/machine.h"
+#include "runtime/cpu.h"
 
 namespace gemmkit::runtime {
 
@@ -12,10 +12,6 @@ struct BackendChoice {
   const Backend* backend = nullptr;  // Null exactly when there is an error.
   std::string error;
 };
-
-constexpr bool supports(CpuFeatures features, const Backend& backend) {
-  return (backend.needs & ~features) == 0;
-}
 
 // The backend named `required`, in any letter case; if that is null or empty, the last supported.
 BackendChoice choose_backend(std::span<const Backend> candidates, CpuFeatures features,

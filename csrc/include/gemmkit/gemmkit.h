@@ -1,0 +1,120 @@
+/* gemmkit's C API, for C99 and later and for C++. Every function is safe on any thread. */
+#ifndef GEMMKIT_GEMMKIT_H
+#define GEMMKIT_GEMMKIT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifndef GEMMKIT_API
+#define GEMMKIT_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* After any status but GEMMKIT_OK, C is untouched. Later versions may add statuses. */
+typedef int32_t gemmkit_status;
+enum {
+  GEMMKIT_OK = 0,
+  GEMMKIT_NULL_POINTER = 1,
+  GEMMKIT_BAD_OPTION = 2,
+  GEMMKIT_BAD_SHAPE = 3,
+  GEMMKIT_UNSUPPORTED_TYPES = 4,
+  GEMMKIT_TOO_LARGE = 5,
+  GEMMKIT_C_ALIASES_ITSELF = 6,
+  GEMMKIT_OVERLAP = 7,
+  GEMMKIT_OUT_OF_MEMORY = 8,
+  GEMMKIT_UNSUPPORTED_ISA = 9
+};
+
+typedef int32_t gemmkit_type;
+enum {
+  GEMMKIT_FLOAT32 = 1,
+  GEMMKIT_FLOAT64 = 2,
+  GEMMKIT_FLOAT16 = 3,
+  GEMMKIT_BFLOAT16 = 4,
+  GEMMKIT_COMPLEX64 = 5,
+  GEMMKIT_COMPLEX128 = 6,
+  GEMMKIT_INT8 = 7,
+  GEMMKIT_UINT8 = 8,
+  GEMMKIT_INT32 = 9
+};
+
+typedef int32_t gemmkit_activation;
+enum {
+  GEMMKIT_IDENTITY = 0,
+  GEMMKIT_RELU = 1,
+  GEMMKIT_LEAKY_RELU = 2,
+  GEMMKIT_CLAMP = 3,
+  GEMMKIT_GELU = 4,
+  GEMMKIT_GELU_TANH = 5,
+  GEMMKIT_SILU = 6,
+  GEMMKIT_SIGMOID = 7,
+  GEMMKIT_TANH = 8
+};
+
+/* Element (i, j) is at data + i * row_stride + j * col_stride, counted in elements. Strides may be
+ * negative, or zero in an input, and `data` need not be aligned. Only C is ever written. */
+typedef struct gemmkit_matrix {
+  const void* data;
+  gemmkit_type type;
+  int64_t rows, cols;
+  int64_t row_stride, col_stride;
+} gemmkit_matrix;
+
+/* Start from GEMMKIT_OPTIONS_INIT. Later versions add fields at the end only. */
+typedef struct gemmkit_options {
+  uint64_t size; /* sizeof(gemmkit_options), as the caller was compiled. */
+  double alpha, alpha_imag;
+  double beta, beta_imag;
+  int32_t conj_a, conj_b;
+  int32_t threads; /* 0: the library's setting. */
+  int32_t strict;  /* 1 or 0; -1: the library's setting. */
+
+  /* Scratch memory of any alignment. Null: the library's own, which gemmkit::core lacks. */
+  void* workspace;
+  size_t workspace_bytes;
+
+  /* Null, or of C's shape, in which either size may be 1 to repeat a row or a column. */
+  const gemmkit_matrix* bias;
+  const gemmkit_matrix* residual;
+  gemmkit_activation activation;
+  double slope;     /* Of GEMMKIT_LEAKY_RELU. */
+  double low, high; /* Of GEMMKIT_CLAMP. */
+} gemmkit_options;
+
+#define GEMMKIT_OPTIONS_INIT                                                 \
+  {sizeof(gemmkit_options), 1,    0, 0, 0, 0, 0, 0, -1, NULL, 0, NULL, NULL, \
+   GEMMKIT_IDENTITY,        0.01, 0, 0}
+
+/* C = activation(alpha * A * B + beta * C + bias) + residual. Null options mean C = A * B. */
+GEMMKIT_API gemmkit_status gemmkit_gemm(const gemmkit_matrix* a, const gemmkit_matrix* b,
+                                        const gemmkit_matrix* c, const gemmkit_options* options);
+
+/* The same, without the checks of pointers, shapes, sizes and overlap. */
+GEMMKIT_API gemmkit_status gemmkit_gemm_unchecked(const gemmkit_matrix* a, const gemmkit_matrix* b,
+                                                  const gemmkit_matrix* c,
+                                                  const gemmkit_options* options);
+
+/* The workspace that gemmkit_gemm needs for these arguments, which it checks too. It may be 0. */
+GEMMKIT_API gemmkit_status gemmkit_workspace_bytes(const gemmkit_matrix* a, const gemmkit_matrix* b,
+                                                   const gemmkit_matrix* c,
+                                                   const gemmkit_options* options, size_t* bytes);
+
+/* These strings last as long as the library. */
+GEMMKIT_API const char* gemmkit_status_message(gemmkit_status status);
+GEMMKIT_API const char* gemmkit_version(void);
+GEMMKIT_API const char* gemmkit_isa(void); /* Null if GEMMKIT_REQUIRE_ISA cannot be met. */
+
+/* The library's settings, which CBLAS calls use too. gemmkit::core has none of these functions. */
+GEMMKIT_API gemmkit_status gemmkit_set_num_threads(int threads); /* 1 to 1024. */
+GEMMKIT_API int gemmkit_get_num_threads(void);
+GEMMKIT_API void gemmkit_set_strict(int strict);
+GEMMKIT_API int gemmkit_get_strict(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
