@@ -29,7 +29,7 @@ struct Operand {
   bool is_conjugated() const { return operation >= conjugate_transpose; }
   bool holds(int rows, int cols) const { return leading >= max(1, is_transposed() ? cols : rows); }
 
-  // Of the transpose, because a row-major Problem has the bits that Python's call would have.
+  // Of the transpose, so that C's rows are contiguous, as the kernels like them.
   Matrix transposed_matrix(DType type, int rows, int cols) const {
     return make_matrix(data, type, cols, rows, is_transposed() ? 1 : leading,
                        is_transposed() ? leading : 1);

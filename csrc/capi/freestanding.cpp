@@ -21,16 +21,20 @@ Machine examine_machine() {
   return machine;
 }
 
-// CPUID takes microseconds in a virtual machine. Whoever comes first keeps the answer for all.
+// Kept, since CPUID takes microseconds in a virtual machine. Threads that race store equal values.
 Machine machine() {
-  static constinit Machine kept;
-  static constinit int claimed = 0, ready = 0;
-  if (__atomic_load_n(&ready, __ATOMIC_ACQUIRE)) return kept;
+  static constinit const Backend* kept_backend = nullptr;
+  static constinit size_t kept_caches[3] = {};
+  const auto cache = [](int level) -> Index {
+    return __atomic_load_n(&kept_caches[level - 1], __ATOMIC_RELAXED);
+  };
+  if (const Backend* known = __atomic_load_n(&kept_backend, __ATOMIC_ACQUIRE))
+    return {known, {cache(1), cache(2), cache(3)}};
   const Machine examined = examine_machine();
-  if (!__atomic_exchange_n(&claimed, 1, __ATOMIC_RELAXED)) {
-    kept = examined;
-    __atomic_store_n(&ready, 1, __ATOMIC_RELEASE);
-  }
+  __atomic_store_n(&kept_caches[0], examined.caches.l1d, __ATOMIC_RELAXED);
+  __atomic_store_n(&kept_caches[1], examined.caches.l2, __ATOMIC_RELAXED);
+  __atomic_store_n(&kept_caches[2], examined.caches.l3, __ATOMIC_RELAXED);
+  __atomic_store_n(&kept_backend, examined.backend, __ATOMIC_RELEASE);
   return examined;
 }
 

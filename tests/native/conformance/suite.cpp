@@ -1,0 +1,238 @@
+#include "suite.h"
+
+#include "case.h"
+#include "core/kernel_table.h"
+#include "engine/engine.h"
+#include "reference.h"
+
+namespace gemmkit::conformance {
+namespace {
+
+using enum DType;
+
+// clang-format off
+constexpr Types all_types[] = {
+    {f32, f32, f32}, {f64, f64, f64}, {f32, f32, f32}, {f64, f64, f64},  // Twice as often.
+    {f16, f16, f16}, {bf16, bf16, bf16}, {bf16, bf16, f32}, {f32, f16, f32}, {f32, bf16, f32},
+    {f16, f32, f32}, {f32, f64, f64}, {f64, f16, f64}, {i16, f32, f32},
+    {c64, c64, c64}, {c128, c128, c128}, {f32, c64, c64}, {c128, c64, c128},
+    {f32, f32, f32, 8}, {f32, f32, f32, 4},
+    {i8, i8, i32}, {i8, u8, i32}, {u8, i8, i32}, {u8, u8, i32},
+    {u8, i8, i8, 0, true}, {i8, u8, u8, 0, true}, {i8, i8, f32, 0, true},
+    {boolean, boolean, boolean}, {i8, i8, i8}, {i16, i16, i16}, {i32, i32, i32}, {u16, i32, i32},
+    {i64, i64, i64}, {i32, u32, i64},
+};
+// clang-format on
+
+constexpr int route_count = sizeof route_names / sizeof *route_names;
+constexpr int activation_count = sizeof activation_names / sizeof *activation_names;
+constexpr int random_cases_per_type = 72, most_failures_shown = 10;
+
+Shape random_shape(Random& random) {
+  // Braces evaluate in order.
+  const auto up_to = [&](Index most) { return random.between(1, most); };
+  const Index size = random.between(2, largest_fixed_size), side = up_to(70);
+  switch (random.between(0, 9)) {
+    case 0:
+      return {size, size, size};
+    case 1:
+      return {up_to(4) - 1, up_to(4) - 1, up_to(3) - 1};
+    case 2:
+      return {up_to(2), up_to(100), up_to(400)};
+    case 3:
+      return {up_to(100), up_to(2), up_to(400)};
+    case 4:
+      return {up_to(7), up_to(7), up_to(1500)};
+    case 5:
+      return {up_to(70), up_to(100), up_to(12)};
+    case 6:
+      return {side, side, up_to(30)};
+    case 7:
+      return {up_to(14), up_to(80), 250 + up_to(20)};
+    default:
+      return {up_to(30), up_to(70), up_to(60)};
+  }
+}
+
+Forced random_choices(Random& random, bool strict) {
+  const auto sometimes = [&](Index value) { return random.one_in(3) ? value : Forced::unset; };
+  return {.route = random.between(1, route_count - 1),
+          .form = sometimes(random.between(0, 1)),
+          .kc = strict ? Forced::unset : sometimes(8 * random.between(1, 9)),
+          .transposed = sometimes(random.between(0, 1)),
+          .mc = sometimes(random.between(1, 24)),
+          .nc = sometimes(random.between(1, 64)),
+          .depth_step = sometimes(8 * random.between(1, 9)),
+          .pack_lhs = sometimes(random.between(0, 1)),
+          .pack_rhs = sometimes(random.between(0, 1)),
+          .sweep_down = sometimes(random.between(0, 1)),
+          .workers = sometimes(random.between(2, 5))};
+}
+
+// Runs the tasks backwards and under every worker's name, which no result may depend on.
+class AwkwardExecutor final : public Executor {
+  void run(int workers, Index tasks, Task task, const void* context) override {
+    while (tasks-- > 0) task(context, tasks, static_cast<int>(tasks % workers));
+  }
+};
+
+class Suite final : Scratch {
+ public:
+  Suite(const Backend& backend, const Platform& platform)
+      : backend_(backend), platform_(platform) {}
+
+  bool run() {
+    uint64_t seed = 0;
+    for (const Types& types : all_types)
+      for (int index = 0; index < random_cases_per_type; ++index) {
+        Random random(++seed);
+        const Shape shape = random_shape(random);
+        check(types, shape, index % 2, false, seed);
+      }
+    // Every tile: each height, in each width, for every vector length up to the widest.
+    for (const Types& types : all_types)
+      for (Index m = 1; m <= most_tile_rows; ++m)
+        for (Index n = 1; n <= most_tile_vectors * widest_vector / 4; n += n < 8    ? 1
+                                                                           : n < 16 ? 4
+                                                                                    : 8)
+          check(types, {m, n < 8 ? n : n - m % 2, 9}, false, true, ++seed);
+    check_coverage();
+    print(backend_.name, ": ", cases_, " cases, ", failures_, " failures, strict digest ");
+    for (int shift = 60; shift >= 0; shift -= 4) {
+      const char digit[] = {"0123456789abcdef"[digest_ >> shift & 15], 0};
+      print(digit);
+    }
+    print("\n");
+    return failures_ == 0;
+  }
+
+ private:
+  Byte* reserve(Index bytes) override {
+    if (bytes > region_bytes) return nullptr;
+    Byte* memory = platform_.regions[for_scratch] + region_bytes - round_up(bytes, cache_line);
+    __builtin_memset(memory, 0xff, bytes);
+    return memory;
+  }
+
+  void check(const Types& types, Shape shape, bool strict, bool plain, uint64_t seed) {
+    Random random(~seed);
+    Case one(types, shape, plain, random, platform_);
+    ++cases_;
+    Plan plan;
+    const char* fault = find_fault(one, strict, plain, random, plan);
+    if (!fault || ++failures_ > most_failures_shown) return;
+    print(backend_.name, ": case ", Index(seed), " ", fault, "; types ", Index(types.a), " ",
+          Index(types.b), " ", Index(types.c), ", packing ", Index(one.packing()));
+    describe(plan, [&](const char* name, auto value) { print(", ", name, " ", value); });
+    print("\n");
+  }
+
+  // From here on the draws may depend on the backend, as no strict result may depend on them.
+  const char* find_fault(Case& one, bool strict, bool plain, Random& random, Plan& plan) {
+    const Machine machine{&backend_, random.pick({Caches{}, Caches{4096, 32768, 65536},
+                                                  Caches{32768, 1 << 20, 32 << 20}})};
+    Problem problem;
+    if (!one.prepare(machine, problem)) return "cannot be packed";
+    Settings settings{.threads = static_cast<int>(random.between(1, 4)), .strict = strict};
+    if (random.one_in(2)) {
+      settings.knobs.parallel_threshold = settings.knobs.gemv_parallel_bytes = 0;
+      settings.knobs.par_mnk_per_worker = 1;
+    }
+    if (random.one_in(2)) settings.knobs.shared_lhs_mnk = 0;
+
+    Status status = Status::impossible_plan;
+    for (Index tries = random.one_in(4) ? 0 : 8; tries && status == Status::impossible_plan;
+         --tries) {
+      const Forced forced = plain ? Forced{.transposed = 0} : random_choices(random, strict);
+      status = make_plan(problem, machine, settings, plan, &forced);
+    }
+    if (status == Status::impossible_plan) status = make_plan(problem, machine, settings, plan);
+    if (status != Status::ok) return "has no plan";
+    note_coverage(problem, plan, one.packing());
+
+    const Block c = one.c_block();
+    __builtin_memcpy(platform_.regions[for_old_c], c.data, c.bytes);
+    AwkwardExecutor awkward;
+    Executor& executor = platform_.threads && random.one_in(2) ? *platform_.threads : awkward;
+    if (execute(problem, plan, machine, *this, executor) != Status::ok) return "did not run";
+    return find_fault_in_c(one, strict);
+  }
+
+  // Puts back each element that it has checked, so that all of C's block should end as it began.
+  const char* find_fault_in_c(const Case& one, bool strict) {
+    const Block c = one.c_block();
+    const Byte* old_c = platform_.regions[for_old_c];
+    for (Index position = 0; position < one.products(); ++position) {
+      Epilogue epilogue;
+      const Problem product = one.product(position, epilogue);
+      for (Index i = 0; i < product.m; ++i)
+        for (Index j = 0; j < product.n; ++j) {
+          Byte* element = product.c.at(i, j);
+          const Byte* old = old_c + (element - c.data);
+          if (!is_right(product, strict, i, j, old)) return "has a wrong element";
+          for (Index byte = 0; byte < size_of(product.c.type); ++byte) {
+            if (strict) digest_ = (digest_ ^ element[byte]) * 0x100000001b3;  // FNV-1a.
+            element[byte] = old[byte];
+          }
+        }
+    }
+    return __builtin_memcmp(c.data, old_c, c.bytes) ? "wrote between the elements of C" : nullptr;
+  }
+
+  void note_coverage(const Problem& problem, const Plan& plan, Packing packing) {
+    const int route = static_cast<int>(plan.route);
+    ran_route_[plan.arithmetic.strict][route] = true;
+    if (plan.route == Route::scale) return;
+    ran_family_[static_cast<int>(plan.arithmetic.family)] = true;
+    ran_packing_[static_cast<int>(packing)] = true;
+    if (problem.epilogue) ran_activation_[static_cast<int>(problem.epilogue->activation)] = true;
+    ran_dot_form_ |= plan.arithmetic.form == Form::dot;
+    ran_fixed_size_ |= plan.schedule.fixed_size;
+    ran_symmetric_ |= plan.schedule.symmetric;
+    ran_shared_lhs_ |= plan.schedule.shared_lhs;
+  }
+
+  // A change to the planner must not quietly take a kernel out of the suite's reach.
+  void check_coverage() {
+    const auto require = [&](bool ran, const char* what) {
+      if (!ran) ++failures_, print(backend_.name, ": no case reached ", what, "\n");
+    };
+    for (int route = 0; route < route_count; ++route)
+      require(ran_route_[0][route] && ran_route_[1][route], route_names[route]);
+    for (int family = 0; family < family_count; ++family)
+      require(ran_family_[family] || !backend_.kernels->families[family], family_names[family]);
+    for (int index = 0; index < activation_count; ++index)
+      require(ran_activation_[index], activation_names[index]);
+    for (bool ran : ran_packing_) require(ran, "a packed form");
+    require(ran_dot_form_, "the dot form");
+    require(ran_fixed_size_, "a fixed size");
+    require(ran_symmetric_, "a symmetric product");
+    require(ran_shared_lhs_, "a shared A");
+  }
+
+  void print(const char* text) { platform_.print(text); }
+  void print(Index number) {
+    if (number >= 10) print(number / 10);
+    const char digit[] = {static_cast<char>('0' + number % 10), 0};
+    print(digit);
+  }
+  void print(bool flag) { print(Index{flag}); }
+  void print(auto first, auto second, auto... rest) { print(first), print(second, rest...); }
+
+  const Backend& backend_;
+  const Platform& platform_;
+  Index cases_ = 0, failures_ = 0;
+  uint64_t digest_ = 0xcbf29ce484222325;
+  bool ran_route_[2][route_count] = {}, ran_family_[family_count] = {};
+  bool ran_activation_[activation_count] = {}, ran_packing_[packing_count] = {};
+  bool ran_dot_form_ = false, ran_fixed_size_ = false, ran_symmetric_ = false;
+  bool ran_shared_lhs_ = false;
+};
+
+}  // namespace
+
+bool run_suite(const Backend& backend, const Platform& platform) {
+  return Suite(backend, platform).run();
+}
+
+}  // namespace gemmkit::conformance

@@ -1,0 +1,34 @@
+// The kernel conformance suite. It is freestanding, so that it runs wherever the engine does.
+#pragma once
+
+#include "core/host.h"
+#include "core/machine.h"
+
+namespace gemmkit::conformance {
+
+// Each operand gets a region of its own and touches one end of it, where a guard page should be.
+enum Region {
+  for_a,
+  for_b,
+  for_c,
+  for_old_c,
+  for_bias,
+  for_residual,
+  for_scale,
+  for_codes,
+  for_packed,
+  for_scratch,
+  region_count
+};
+inline constexpr Index region_bytes = 8 << 20;
+
+struct Platform {
+  Byte* regions[region_count];  // Aligned to a cache line.
+  Executor* threads;            // May be null.
+  void (*print)(const char* text);
+};
+
+// Prints any failures, then one line that ends in the digest of the strict-mode results.
+bool run_suite(const Backend& backend, const Platform& platform);
+
+}  // namespace gemmkit::conformance

@@ -1,0 +1,168 @@
+/* The C API as a C99 program sees it, on the shared library (HOSTED) or the freestanding one. */
+#include <fenv.h>
+#include <gemmkit/gemmkit.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static int failures;
+
+#define CHECK(condition) \
+  ((condition) ? 0 : (++failures, printf("line %d: %s\n", __LINE__, #condition)))
+
+static char workspace[1 << 16];
+
+static gemmkit_options initial_options(void) {
+  gemmkit_options options = GEMMKIT_OPTIONS_INIT;
+  options.workspace = workspace;
+  options.workspace_bytes = sizeof workspace;
+  return options;
+}
+
+static gemmkit_matrix row_major(const void* data, gemmkit_type type, int64_t rows, int64_t cols) {
+  const gemmkit_matrix matrix = {data, type, rows, cols, cols, 1};
+  return matrix;
+}
+
+static void test_products(void) {
+  const float a[] = {1, 2, 3, 4, 5, 6}, bias[] = {-20, 1}, plain[] = {14, 32, 32, 77};
+  const float fused[] = {0, 12, 33, 78};
+  float c[4];
+  const gemmkit_matrix ma = row_major(a, GEMMKIT_FLOAT32, 2, 3);
+  const gemmkit_matrix transposed = {a, GEMMKIT_FLOAT32, 3, 2, 1, 3};
+  const gemmkit_matrix mc = row_major(c, GEMMKIT_FLOAT32, 2, 2);
+  const gemmkit_matrix per_row = row_major(bias, GEMMKIT_FLOAT32, 2, 1);
+  gemmkit_options options = initial_options();
+  CHECK(gemmkit_gemm(&ma, &transposed, &mc, &options) == GEMMKIT_OK && !memcmp(c, plain, sizeof c));
+  options.alpha = 2;
+  options.beta = -1;
+  options.bias = &per_row;
+  options.activation = GEMMKIT_RELU;
+  CHECK(gemmkit_gemm_unchecked(&ma, &transposed, &mc, &options) == GEMMKIT_OK);
+  CHECK(!memcmp(c, fused, sizeof c));
+}
+
+static void test_other_types(void) {
+  const double z[] = {1, 2}, w[] = {3, 4};
+  const uint8_t u[] = {255, 255};
+  const int8_t s[] = {-128, -128};
+  double product[2];
+  int32_t sum;
+  const gemmkit_matrix mz = row_major(z, GEMMKIT_COMPLEX128, 1, 1);
+  const gemmkit_matrix mw = row_major(w, GEMMKIT_COMPLEX128, 1, 1);
+  const gemmkit_matrix mproduct = row_major(product, GEMMKIT_COMPLEX128, 1, 1);
+  const gemmkit_matrix mu = row_major(u, GEMMKIT_UINT8, 1, 2),
+                       ms = row_major(s, GEMMKIT_INT8, 2, 1);
+  const gemmkit_matrix msum = row_major(&sum, GEMMKIT_INT32, 1, 1);
+  gemmkit_options options = initial_options();
+  CHECK(gemmkit_gemm(&mu, &ms, &msum, &options) == GEMMKIT_OK && sum == -65280);
+  options.alpha = 0.5;
+  CHECK(gemmkit_gemm(&mu, &ms, &msum, &options) == GEMMKIT_BAD_OPTION);
+  options.alpha = 0;
+  options.alpha_imag = 1;
+  options.conj_a = 1;
+  CHECK(gemmkit_gemm(&mz, &mw, &mproduct, &options) == GEMMKIT_OK);
+  CHECK(product[0] == 2 && product[1] == 11);
+}
+
+/* Applies one change to a valid call on three blocks of one array. */
+#define CHECK_STATUS(expected, change)                                         \
+  do {                                                                         \
+    gemmkit_matrix a = {parent, GEMMKIT_FLOAT32, 2, 2, 6, 1}, b = a, c = a;    \
+    gemmkit_options options = initial_options();                               \
+    b.data = parent + 2;                                                       \
+    c.data = parent + 4;                                                       \
+    memcpy(parent, original, sizeof parent);                                   \
+    change;                                                                    \
+    CHECK(gemmkit_gemm(&a, &b, &c, &options) == expected);                     \
+    CHECK(expected == GEMMKIT_OK || !memcmp(parent, original, sizeof parent)); \
+  } while (0)
+
+static void test_refusals(void) {
+  const float original[12] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12};
+  float parent[12];
+  const gemmkit_matrix three = row_major(original, GEMMKIT_FLOAT32, 1, 3);
+  CHECK_STATUS(GEMMKIT_OK, (void)0);
+  CHECK_STATUS(GEMMKIT_OK, (a.cols = b.rows = 0, a.data = b.data = NULL));
+  CHECK(parent[4] == 0 && parent[11] == 0);
+  CHECK(gemmkit_gemm(NULL, &three, &three, NULL) == GEMMKIT_NULL_POINTER);
+  CHECK_STATUS(GEMMKIT_NULL_POINTER, b.data = NULL);
+  CHECK_STATUS(GEMMKIT_BAD_OPTION, options.size = 0);
+  CHECK_STATUS(GEMMKIT_BAD_OPTION, options.threads = -1);
+  CHECK_STATUS(GEMMKIT_BAD_OPTION, options.activation = 9);
+  CHECK_STATUS(GEMMKIT_BAD_OPTION, options.alpha_imag = 1);
+  CHECK_STATUS(GEMMKIT_BAD_OPTION, (options.activation = GEMMKIT_CLAMP, options.low = 1));
+  CHECK_STATUS(GEMMKIT_BAD_SHAPE, a.cols = 1);
+  CHECK_STATUS(GEMMKIT_BAD_SHAPE, a.cols = b.rows = -1);
+  CHECK_STATUS(GEMMKIT_BAD_SHAPE, options.bias = &three);
+  CHECK_STATUS(GEMMKIT_UNSUPPORTED_TYPES, a.type = 0);
+  CHECK_STATUS(GEMMKIT_UNSUPPORTED_TYPES, c.type = GEMMKIT_INT32);
+  CHECK_STATUS(GEMMKIT_UNSUPPORTED_TYPES, a = row_major(original, GEMMKIT_FLOAT64, 2, 2));
+  CHECK_STATUS(GEMMKIT_TOO_LARGE, a.row_stride = INT64_MAX);
+  CHECK_STATUS(GEMMKIT_TOO_LARGE, a.row_stride = INT64_MIN / 4);
+  CHECK_STATUS(GEMMKIT_TOO_LARGE, (a.cols = b.rows = INT64_MAX, a.col_stride = b.row_stride = 0));
+  CHECK_STATUS(GEMMKIT_C_ALIASES_ITSELF, c.row_stride = 1);
+  CHECK_STATUS(GEMMKIT_OVERLAP, c.data = parent + 3);
+  CHECK_STATUS(GEMMKIT_OVERLAP, options.residual = &c);
+  CHECK_STATUS(GEMMKIT_OVERLAP, (options.workspace = parent, options.workspace_bytes = 4));
+  for (gemmkit_status status = GEMMKIT_OK; status <= GEMMKIT_UNSUPPORTED_ISA; ++status)
+    CHECK(strcmp(gemmkit_status_message(status), gemmkit_status_message(-1)));
+}
+
+static void test_workspace(void) {
+  enum { size = 300 };
+  static float c[size * size];
+  const float one = 1;
+  const gemmkit_matrix ones = {&one, GEMMKIT_FLOAT32, size, size, 0, 0};
+  const gemmkit_matrix mc = row_major(c, GEMMKIT_FLOAT32, size, size);
+  gemmkit_options options = GEMMKIT_OPTIONS_INIT;
+  size_t bytes = 0;
+  CHECK(gemmkit_workspace_bytes(&ones, &ones, &mc, &options, &bytes) == GEMMKIT_OK && bytes > 0);
+  char* memory = malloc(bytes + 1);
+  options.workspace = memory + 1;
+  options.workspace_bytes = 16;
+  CHECK(gemmkit_gemm(&ones, &ones, &mc, &options) == GEMMKIT_OUT_OF_MEMORY && c[0] == 0);
+  options.workspace_bytes = bytes;
+  CHECK(gemmkit_gemm(&ones, &ones, &mc, &options) == GEMMKIT_OK && c[size * size - 1] == size);
+  free(memory);
+#ifdef HOSTED
+  CHECK(gemmkit_gemm(&ones, &ones, &mc, NULL) == GEMMKIT_OK);
+#else
+  CHECK(gemmkit_gemm(&ones, &ones, &mc, NULL) == GEMMKIT_OUT_OF_MEMORY);
+#endif
+}
+
+static void test_strict_rounding(void) {
+  const float a[] = {1, 0x1p-20f};
+  float c;
+  const gemmkit_matrix row = row_major(a, GEMMKIT_FLOAT32, 1, 2);
+  const gemmkit_matrix column = row_major(a, GEMMKIT_FLOAT32, 2, 1);
+  const gemmkit_matrix mc = row_major(&c, GEMMKIT_FLOAT32, 1, 1);
+  gemmkit_options options = initial_options();
+  fesetround(FE_UPWARD);
+  options.strict = 1;
+  CHECK(gemmkit_gemm(&row, &column, &mc, &options) == GEMMKIT_OK && c == 1);
+  options.strict = 0;
+  CHECK(gemmkit_gemm(&row, &column, &mc, &options) == GEMMKIT_OK && c > 1);
+#ifdef HOSTED
+  options.strict = -1;
+  gemmkit_set_strict(1);
+  CHECK(gemmkit_get_strict() && gemmkit_gemm(&row, &column, &mc, &options) == GEMMKIT_OK && c == 1);
+  gemmkit_set_strict(0);
+#endif
+  fesetround(FE_TONEAREST);
+}
+
+int main(void) {
+#ifdef HOSTED
+  CHECK(gemmkit_set_num_threads(3) == GEMMKIT_OK);
+  CHECK(gemmkit_set_num_threads(0) == GEMMKIT_BAD_OPTION && gemmkit_get_num_threads() == 3);
+#endif
+  test_products();
+  test_other_types();
+  test_refusals();
+  test_workspace();
+  test_strict_rounding();
+  printf("gemmkit %s on %s: %d failures\n", gemmkit_version(), gemmkit_isa(), failures);
+  return failures != 0;
+}

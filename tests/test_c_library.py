@@ -1,0 +1,168 @@
+"""The shared library in the wheel: its symbols, and BLAS's rules for gemm."""
+
+import ctypes
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gemmkit
+
+COMPILER = shlex.split(os.environ.get("CC", "cc"))
+ROW_MAJOR, COL_MAJOR = 101, 102
+TYPES = {"s": np.float32, "d": np.float64, "c": np.complex64, "z": np.complex128}
+OPERATIONS = {111: lambda x: x, 112: lambda x: x.T, 113: lambda x: x.T.conj(), 114: np.conj}
+BLAS_SYMBOLS = {name for x in TYPES for name in (f"cblas_{x}gemm", f"{x}gemm_")}
+C_SYMBOLS = {
+    "gemmkit_gemm",
+    "gemmkit_gemm_unchecked",
+    "gemmkit_get_num_threads",
+    "gemmkit_get_strict",
+    "gemmkit_isa",
+    "gemmkit_set_num_threads",
+    "gemmkit_set_strict",
+    "gemmkit_status_message",
+    "gemmkit_version",
+    "gemmkit_workspace_bytes",
+}
+needs_elf = pytest.mark.skipif(
+    sys.platform != "linux" or not shutil.which("nm"), reason="needs Linux and nm"
+)
+
+
+@pytest.fixture(scope="module")
+def library():
+    return ctypes.CDLL(gemmkit.get_library())
+
+
+def pointer(array):
+    return None if array is None else ctypes.c_void_p(array.ctypes.data)
+
+
+def cblas_gemm(library, letter, flags, sizes, alpha, a, lda, b, ldb, beta, c, ldc):
+    scalars = [np.array(value, TYPES[letter]) for value in (alpha, beta)]
+    by_value = {"s": ctypes.c_float, "d": ctypes.c_double}.get(letter)
+    alpha, beta = (by_value(x.item()) if by_value else pointer(x) for x in scalars)
+    function = getattr(library, f"cblas_{letter}gemm")
+    function(*flags, *sizes, alpha, pointer(a), lda, pointer(b), ldb, beta, pointer(c), ldc)
+
+
+def padded(rng, shape, dtype, order):
+    """Return small whole numbers in a view with a leading dimension to spare, and that."""
+    parent = np.full((shape[0] + 3, shape[1] + 3), np.nan, dtype, order=order)
+    view = parent[: shape[0], : shape[1]]
+    view[...] = rng.integers(-4, 5, shape)
+    if view.dtype.kind == "c":
+        view.imag = rng.integers(-4, 5, shape)
+    return view, max(view.strides) // view.itemsize
+
+
+@pytest.mark.parametrize("letter", TYPES)
+@pytest.mark.parametrize("order", [ROW_MAJOR, COL_MAJOR])
+@pytest.mark.parametrize("sizes", [(1, 9, 5), (7, 1, 1), (70, 131, 300)])
+def test_cblas_gemm(library, letter, order, sizes):
+    rng = np.random.default_rng(0)
+    m, n, k = sizes
+    dtype, layout = TYPES[letter], "C" if order == ROW_MAJOR else "F"
+    alpha, beta = (2 - 1j, 3j) if letter in "cz" else (2, -3)
+    for flag_a, on_a in OPERATIONS.items():
+        for flag_b, on_b in OPERATIONS.items():
+            a, lda = padded(rng, on_a(np.empty((m, k))).shape, dtype, layout)
+            b, ldb = padded(rng, on_b(np.empty((k, n))).shape, dtype, layout)
+            c, ldc = padded(rng, (m, n), dtype, layout)
+            expected = alpha * (on_a(a) @ on_b(b)) + beta * c
+            flags = order, flag_a, flag_b
+            cblas_gemm(library, letter, flags, sizes, alpha, a, lda, b, ldb, beta, c, ldc)
+            np.testing.assert_array_equal(c, expected)
+            assert np.isnan(c.base).sum() == c.base.size - c.size
+
+
+def test_fortran_gemm_takes_lower_case_and_ignores_c_when_beta_is_zero(library):
+    a, c = np.arange(6.0).reshape(2, 3), np.full((2, 2), np.nan)
+    two, three, one, zero = np.array(2, "i4"), np.array(3, "i4"), np.array(1.0), np.array(0.0)
+    library.dgemm_(
+        b"t", b"n", *map(pointer, (two, two, three, one, a, three, a, three, zero, c, two))
+    )
+    np.testing.assert_array_equal(c, a @ a.T)
+
+
+def test_quick_returns_read_no_operand(library):
+    flags = ROW_MAJOR, 111, 111
+    for sizes, alpha in [((0, 2, 2), 1), ((2, 0, 2), 1), ((2, 2, 0), 1), ((2, 2, 2), 0)]:
+        cblas_gemm(library, "s", flags, sizes, alpha, None, 2, None, 2, 1, None, 2)
+    for sizes, alpha in [((2, 2, 0), np.nan), ((2, 2, 2), 0)]:
+        c = np.ones((2, 2), np.float32)
+        cblas_gemm(library, "s", flags, sizes, alpha, None, 2, None, 2, 3, c, 2)
+        assert (c == 3).all()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="relies on a mapping that takes no memory")
+def test_offsets_beyond_32_bits(library):
+    import mmap
+
+    lda, no_reserve = 2**30 + 16, 0x4000
+    pages = mmap.mmap(-1, 4 * (2 * lda + 5), flags=mmap.MAP_PRIVATE | no_reserve)
+    a = np.ndarray((3, 5), np.float32, pages, strides=(4 * lda, 4))
+    a[...] = np.arange(15).reshape(3, 5)
+    x, y = np.ones(5, np.float32), np.zeros(3, np.float32)
+    cblas_gemm(library, "s", (ROW_MAJOR, 111, 111), (3, 1, 5), 1, a, lda, x, 1, 0, y, 1)
+    assert y.tolist() == [10, 35, 60]
+
+
+def run_with_library(code, **variables):
+    prelude = f"import ctypes; library = ctypes.CDLL({gemmkit.get_library()!r})\n"
+    command = [sys.executable, "-S", "-c", prelude + code]
+    return subprocess.run(command, env={**os.environ, **variables}, capture_output=True, text=True)
+
+
+def test_a_bad_argument_is_named_when_the_program_has_no_xerbla():
+    result = run_with_library(
+        "library.cblas_zgemm(101, 111, 111, 2, 3, 4, None, None, 3, None, 3, None, None, 3)"
+    )
+    assert result.returncode == 0
+    assert result.stderr == "gemmkit: argument 9 of cblas_zgemm is invalid.\n"
+
+
+def test_an_unknown_isa_is_a_status():
+    result = run_with_library(
+        "status = library.gemmkit_gemm(None, None, None, None)\n"
+        "library.gemmkit_status_message.restype = ctypes.c_char_p\n"
+        "print(status, library.gemmkit_status_message(status).decode())",
+        GEMMKIT_REQUIRE_ISA="vax",
+    )
+    assert result.stdout.startswith("9 GEMMKIT_REQUIRE_ISA='vax' is not an ISA of this build")
+
+
+def exported(path):
+    listing = subprocess.check_output(["nm", "-D", "--defined-only", path], text=True)
+    return {line.split()[-1] for line in listing.splitlines()}
+
+
+@needs_elf
+def test_the_library_exports_its_interface_and_nothing_else():
+    assert exported(gemmkit.get_library()) == C_SYMBOLS | BLAS_SYMBOLS
+
+
+@needs_elf
+def test_importing_the_package_takes_over_no_blas_symbol():
+    assert not exported(gemmkit._native.__file__) & BLAS_SYMBOLS
+    code = "import gemmkit; print(open('/proc/self/maps').read())"
+    assert "libgemmkit" not in subprocess.check_output([sys.executable, "-c", code], text=True)
+
+
+@pytest.mark.skipif(
+    os.name != "posix" or not shutil.which(COMPILER[0]), reason="needs a Unix C compiler"
+)
+def test_a_c_program_builds_against_the_package(tmp_path):
+    source = Path(__file__).parent / "native/consumer/c_api_test.c"
+    library, program = Path(gemmkit.get_library()), tmp_path / "c_api_test"
+    flags = ["-DHOSTED", f"-I{gemmkit.get_include()}", f"-Wl,-rpath,{library.parent}"]
+    subprocess.run([*COMPILER, *flags, source, library, "-lm", "-o", program], check=True)
+    result = subprocess.run([program], capture_output=True, text=True)
+    isa = gemmkit.info()["isa"]
+    assert result.stdout == f"gemmkit {gemmkit.__version__} on {isa}: 0 failures\n"

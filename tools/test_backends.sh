@@ -1,0 +1,87 @@
+#!/bin/bash
+# Usage: test_backends.sh [STAGE...]     Stages: native emulated aarch64 wasm (default: all)
+# Builds the native tests for each backend, runs them, and compares the strict-mode digests.
+# For Debian or Ubuntu on x86-64. It installs its tools, with apt and into build/backends/venv.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+work=$PWD/build/backends
+mkdir -p "$work"
+
+tools/install_apt.sh ccache doctest-dev g++ g++-aarch64-linux-gnu libblas-test qemu-user
+[ -d "$work/venv" ] || python3 -m venv "$work/venv"
+"$work/venv/bin/pip" install -q --disable-pip-version-check cmake ninja wasmtime==51.* ziglang==0.17.*
+PATH=$work/venv/bin:$PATH
+
+# build FOLDER TARGETS [CMAKE_OPTION...]
+build() {
+  cmake -S . -B "$work/$1" -G Ninja -DGEMMKIT_TESTS=ON -DGEMMKIT_WERROR=ON "${@:3}" >/dev/null
+  # shellcheck disable=SC2086
+  ninja -C "$work/$1" -j "$(nproc)" --quiet $2
+}
+cached=-DCMAKE_CXX_COMPILER_LAUNCHER=ccache
+
+# conform HOW COMMAND...
+conform() { "${@:2}" | sed "s/^/$1: /" | tee -a "$work/digests"; }
+
+native() {
+  local folder=$work/native
+  build native "all race_tests" $cached
+  python tools/check_objects.py "$folder"
+  "$folder/tests/native/unit_tests"
+  # ThreadSanitizer cannot cope with the address randomisation of recent kernels.
+  setarch --addr-no-randomize "$folder/tests/native/race_tests"
+  conform native "$folder/tests/native/conformance"
+  conform "qemu Nehalem" qemu-x86_64 -cpu Nehalem "$folder/tests/native/conformance"
+  tools/test_blas.sh "$folder/libgemmkit.so"
+
+  rm -rf "$work/prefix" "$work/consumer"
+  cmake --install "$folder" --prefix "$work/prefix" >/dev/null
+  ctest --build-and-test tests/native/consumer "$work/consumer" --build-generator Ninja \
+    --build-options -DCMAKE_PREFIX_PATH="$work/prefix" \
+    --test-command ctest --output-on-failure --no-tests=error | tail -n 12
+}
+
+emulated() {
+  local host=()
+  grep -qw avx2 /proc/cpuinfo || host=(qemu-x86_64 -cpu Haswell)
+  build native conformance_emulated $cached
+  conform "emulated intrinsics" "${host[@]}" "$work/native/tests/native/conformance_emulated" \
+    avx512 avx512vnni avx512bf16
+  # This backend takes its other kernels from avx2, whose masked loads fault under qemu.
+  [ ${#host[@]} -gt 0 ] ||
+    conform "emulated intrinsics" "$work/native/tests/native/conformance_emulated" avxvnni
+}
+
+aarch64() {
+  local tests=$work/aarch64/tests/native qemu=(qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu)
+  build aarch64 all $cached -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
+    -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -Ddoctest_DIR=/usr/lib/cmake/doctest
+  python tools/check_objects.py "$work/aarch64" aarch64-linux-gnu-
+  # qemu has threads of its own, and ignores a limit on the address space.
+  "${qemu[@]}" neoverse-n1 "$tests/unit_tests" --test-case-exclude='*forked*,*cannot start*'
+  conform "qemu Cortex-A53" "${qemu[@]}" cortex-a53 "$tests/conformance"
+  conform "qemu Neoverse N1" "${qemu[@]}" neoverse-n1 "$tests/conformance" neondot
+}
+
+wasm() {
+  local zig
+  zig=$(python -c 'import ziglang; print(ziglang.__path__[0])')/zig
+  build wasm conformance --toolchain "$PWD/cmake/wasm32.cmake" -DZIG="$zig"
+  conform wasmtime python tools/run_wasm.py "$work/wasm/tests/native/conformance.wasm"
+}
+
+[ $# -gt 0 ] || set -- native emulated aarch64 wasm
+: >"$work/digests"
+for stage; do
+  case $stage in
+    native | emulated | aarch64 | wasm) "$stage" ;;
+    *) echo "There is no stage '$stage'." >&2 && exit 2 ;;
+  esac
+  echo "Stage $stage passed, $SECONDS s from the start."
+done
+
+if [ "$(awk '{ print $NF }' "$work/digests" | sort -u | wc -l)" != 1 ]; then
+  echo "The backends disagree in strict mode." >&2
+  exit 1
+fi
+echo "All $(wc -l <"$work/digests") runs have the same strict digest."
