@@ -43,6 +43,7 @@ write_basic_package_version_file(gemmkitConfigVersion.cmake COMPATIBILITY AnyNew
 install(FILES ${PROJECT_BINARY_DIR}/gemmkitConfigVersion.cmake DESTINATION ${package_folder})
 
 if(GEMMKIT_PYTHON)
+  add_dependencies(_native gemmkit)
   install(TARGETS gemmkit DESTINATION gemmkit/lib COMPONENT python EXCLUDE_FROM_ALL)
   install(DIRECTORY csrc/include/ DESTINATION gemmkit/include COMPONENT python EXCLUDE_FROM_ALL)
 endif()

@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 work=$PWD/build/backends
 mkdir -p "$work"
 
-tools/install_apt.sh ccache doctest-dev g++ g++-aarch64-linux-gnu libblas-test qemu-user
+tools/install_apt.sh ccache doctest-dev g++ g++-aarch64-linux-gnu libblas-test libblas3 qemu-user
 [ -d "$work/venv" ] || python3 -m venv "$work/venv"
 "$work/venv/bin/pip" install -q --disable-pip-version-check cmake ninja wasmtime==51.* ziglang==0.17.*
 PATH=$work/venv/bin:$PATH

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Usage: test_blas.sh LIBRARY
-# Preloads the library into netlib's level-3 testers (Debian: libblas-test) and runs their gemm part.
+# Runs the gemm part of netlib's level-3 testers (Debian: libblas-test, libblas3) on the library.
 set -euo pipefail
 library=$(realpath "${1:?give the path of libgemmkit.so}")
 testers=/usr/lib/$(uname -m)-linux-gnu/blas
@@ -14,7 +14,7 @@ run_tester() {
   awk '/VALUES OF N/ && !/NUMBER/ { $0 = "0 1 3 9 34 65" }
        /PUT F FOR NO TEST/ && tolower($1) !~ /gemm$/ { sub(/ T /, " F ") } 1' "$testers/$input" |
     LD_LIBRARY_PATH=$testers LD_PRELOAD=$library LD_DEBUG=bindings "$testers/$tester" \
-      >"$tester.log" 2>bindings
+      >"$tester.log" 2>bindings || echo "*** $tester failed" >>"$tester.log"
   find . -name '*.out' -exec mv {} "$tester.log" \;
   if ! grep -q "$tester .* to $library .*[^_]$symbol'" bindings; then
     echo "$tester did not take $symbol from $library"

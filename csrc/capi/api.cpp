@@ -70,7 +70,7 @@ gemmkit_status gemmkit_workspace_bytes(const gemmkit_matrix* a, const gemmkit_ma
     Plan plan;
     const Status status = make_plan(problem, given.threads, given.strict, plan);
     if (status == Status::ok)
-      *bytes = plan.scratch_bytes ? plan.scratch_bytes + alignment_slack : 0;
+      *bytes = plan.scratch_bytes() ? plan.scratch_bytes() + alignment_slack : 0;
     return status;
   };
   return with_problem({a, b, c, options}, Checks::all, measure);

@@ -61,6 +61,19 @@ namespace avx512bf16 {
 extern const FamilyKernels bf16_dot;
 constexpr KernelTable table = with(avx512vnni::table, Family::bf16_dot, bf16_dot);
 }  // namespace avx512bf16
+#elif defined(__aarch64__)
+namespace neon {
+GEMMKIT_DECLARE_KERNELS
+}
+namespace neondot {
+extern const FamilyKernels int8;
+constexpr KernelTable table = with(neon::table, Family::int8, int8);
+}  // namespace neondot
+#elif defined(__wasm_simd128__)
+namespace simd128 {
+extern const FamilyKernels int8;
+constexpr KernelTable table = with(scalar::complete, Family::int8, int8);
+}  // namespace simd128
 #endif
 
 namespace has = cpu_feature;
@@ -74,6 +87,11 @@ constinit const Backend backends[] = {
     {"avx512vnni", has::avx2 | has::avx512 | has::avx512_vnni, &avx512vnni::table},
     {"avx512bf16", has::avx2 | has::avx512 | has::avx512_vnni | has::avx512_bf16,
      &avx512bf16::table},
+#elif defined(__aarch64__)
+    {"neon", has::neon, &neon::table},
+    {"neondot", has::neon | has::neon_dot, &neondot::table},
+#elif defined(__wasm_simd128__)
+    {"simd128", 0, &simd128::table},
 #endif
 };
 constinit const int backend_count = sizeof backends / sizeof *backends;

@@ -3,6 +3,7 @@
 from gemmkit import _native, tuning, unchecked
 from gemmkit._batched import gemm_batched
 from gemmkit._gemm import gemm, gemm_fused, gemm_i8, gemm_i8_requant
+from gemmkit._library import get_include, get_library
 from gemmkit._matmul import matmul
 from gemmkit._memory import view
 from gemmkit._native import Workspace
@@ -23,6 +24,8 @@ __all__ = [
     "gemm_fused",
     "gemm_i8",
     "gemm_i8_requant",
+    "get_include",
+    "get_library",
     "get_num_threads",
     "get_strict",
     "info",

@@ -6,6 +6,7 @@ namespace gemmkit::conformance {
 namespace {
 
 bool is_8_bit(DType type) { return type == DType::i8 || type == DType::u8; }
+bool can_be_packed(DType type) { return !is_integral(type) || is_8_bit(type); }
 
 int32_t random_zero_point(DType type, Random& random) {
   return static_cast<int32_t>(type == DType::i8 ? random.between(-128, 127)
@@ -16,11 +17,11 @@ int32_t random_zero_point(DType type, Random& random) {
 
 Case::Case(Types types, Shape shape, bool plain, Random& random, const Platform& platform)
     : types_(types), plain_(plain), random_(random), platform_(platform) {
-  const auto [m, n, k] = shape;
+  const auto [m, n, k, symmetric] = shape;
   problem_.m = m, problem_.n = n, problem_.k = k;
   if (types.quantized_bits)
     packing_ = Packing::quantized;
-  else if (!plain && random.one_in(4))
+  else if (!plain && can_be_packed(types.a) && can_be_packed(types.b) && random.one_in(4))
     packing_ = random.one_in(3) ? Packing::lhs : Packing::rhs;
 
   const Index work = (m + 1) * (n + 1) * (k + 1);
@@ -30,10 +31,12 @@ Case::Case(Types types, Shape shape, bool plain, Random& random, const Platform&
     for (int axis = 0; axis < problem_.stack_rank; ++axis) stack_[axis].size = random.between(1, 5);
   }
   choose_scalars();
+  if (symmetric) problem_.alpha = {0.7}, problem_.beta = {0};
 
   problem_.a =
       make_matrix(for_a, types.a, m, k, packing_ == Packing::lhs ? nullptr : &StackAxis::a);
-  if (m == n && types.a == types.b && packing_ == Packing::none && random.one_in(2)) {
+  if (symmetric ||
+      (m == n && types.a == types.b && packing_ == Packing::none && !plain && random.one_in(2))) {
     problem_.b = problem_.a.transposed();
     for (StackAxis& axis : stack_) axis.b = axis.a;
   } else {

@@ -15,6 +15,7 @@ struct Types {
 
 struct Shape {
   Index m, n, k;
+  bool symmetric = false;  // B is the transpose of A, and beta is 0.
 };
 
 enum class Packing { none, lhs, rhs, quantized };

@@ -90,8 +90,8 @@ bool is_close(const Problem& p, Index row, Index col, const Byte* old) {
   c.real = activate(*p.epilogue, c.real);
   c = c + number_at(p.epilogue->residual, row, col);
 
-  // The signs are random, so the errors of a long sum stay far below their worst case of k.
-  constexpr double roundings = 32, other_terms = 8;
+  // One rounding for each term, and some for the epilogue, whose own terms are below 8 in all.
+  const double roundings = double(p.k) + 32, other_terms = 8;
   const double tolerance = roundings * epsilon_of(is_half(p.c.type) ? DType::f32 : p.c.type) *
                                (size(p.alpha) * scale + other_terms) +
                            epsilon_of(p.c.type) / 2 * size(c);

@@ -23,6 +23,7 @@ constexpr Types all_types[] = {
     {i64, i64, i64}, {i32, u32, i64},
 };
 // clang-format on
+constexpr DType symmetric_types[] = {f32, f64, c64, c128};
 
 constexpr int route_count = sizeof route_names / sizeof *route_names;
 constexpr int activation_count = sizeof activation_names / sizeof *activation_names;
@@ -96,6 +97,9 @@ class Suite final : Scratch {
                                                                            : n < 16 ? 4
                                                                                     : 8)
           check(types, {m, n < 8 ? n : n - m % 2, 9}, false, true, ++seed);
+    for (DType type : symmetric_types)
+      for (int strict = 0; strict < 2; ++strict)
+        check({type, type, type}, {67, 67, 65, true}, strict, true, ++seed);
     check_coverage();
     print(backend_.name, ": ", cases_, " cases, ", failures_, " failures, strict digest ");
     for (int shift = 60; shift >= 0; shift -= 4) {
