@@ -50,6 +50,13 @@ inline PyArrayObject* as_plain_array(PyObject* object) {
 // False unless it is a 2-D array of one of the engine's types.
 bool read_matrix(PyObject* object, Matrix& matrix, Index& rows, Index& cols);
 
+// NumPy leaves the stride of a lone row or column arbitrary, and it must not sway the plan.
+inline Matrix with_plain_strides(Matrix matrix, Index rows, Index cols) {
+  if (rows == 1) matrix.row_stride = 0;
+  if (cols == 1) matrix.col_stride = size_of(matrix.type);
+  return matrix;
+}
+
 inline Layout layout_of(PyArrayObject* array) {
   return {static_cast<const Byte*>(PyArray_DATA(array)), PyArray_NDIM(array), PyArray_DIMS(array),
           PyArray_STRIDES(array), PyArray_ITEMSIZE(array)};

@@ -88,6 +88,9 @@ bool is_in_bounds(py::handle object) {
 }  // namespace
 }  // namespace gemmkit::bindings
 
+// By this symbol threadpoolctl tells the extension from others of the same file name.
+extern "C" PYBIND11_EXPORT void gemmkit_python_extension() {}
+
 PYBIND11_MODULE(_native, module) {
   using namespace gemmkit;
   using namespace gemmkit::bindings;
@@ -97,8 +100,8 @@ PYBIND11_MODULE(_native, module) {
   py::object memmap = py::module_::import("numpy").attr("memmap");
   memmap_type = reinterpret_cast<PyTypeObject*>(memmap.release().ptr());
 
-  for (auto add : {add_arguments, add_batched, add_entries, add_forced, add_kept_plan, add_packed,
-                   add_workspace})
+  for (auto add : {add_arguments, add_batched, add_dlpack, add_entries, add_forced, add_kept_plan,
+                   add_packed, add_ufunc_loops, add_workspace})
     if (!add(module.ptr())) throw py::error_already_set();
   add_tables(module);
   add_settings(module);

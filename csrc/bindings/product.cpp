@@ -41,11 +41,10 @@ struct Operand {
   Index size(int axis) const { return axis <= rank ? shape[rank - axis] : 1; }
   Index stride(int axis) const { return size(axis) == 1 ? 0 : strides[rank - axis]; }
 
-  // An axis of 0 is one that a 1-D factor dropped. NumPy leaves the stride of a lone row or column
-  // arbitrary, and it must not sway the plan.
-  Matrix matrix(int row_axis, int col_axis, Index cols) const {
-    return {data, row_axis ? stride(row_axis) : 0, cols == 1 ? size_of(type) : stride(col_axis),
-            type};
+  // An axis of 0 is one that a 1-D factor dropped.
+  Matrix matrix(int row_axis, int col_axis, Index rows, Index cols) const {
+    return with_plain_strides(
+        {data, row_axis ? stride(row_axis) : 0, col_axis ? stride(col_axis) : 0, type}, rows, cols);
   }
 };
 
@@ -133,8 +132,8 @@ bool read_factors(const Operand& a, const Operand& b, Product& product) {
   problem.k = a.size(1);
   problem.n = b.rank == 1 ? 1 : b.size(1);
   if (b.size(depth_axis) != problem.k) return false;
-  problem.a = a.matrix(2, 1, problem.k);
-  problem.b = b.matrix(depth_axis, 1, problem.n);
+  problem.a = a.matrix(2, 1, problem.m, problem.k);
+  problem.b = b.matrix(depth_axis, 1, problem.k, problem.n);
 
   Index work;
   bool overflow = __builtin_mul_overflow(max<Index>(problem.m, 1), max<Index>(problem.n, 1), &work);
@@ -180,7 +179,7 @@ Matrix lay_over_result(const Operand& operand, ResultAxes axes, Index StackAxis:
   const int rank = product.problem.stack_rank;
   for (int axis = 0; axis < rank; ++axis)
     product.stack[axis].*stride = operand.stride(axes.count + rank - axis);
-  return operand.matrix(axes.rows, axes.cols, product.problem.n);
+  return operand.matrix(axes.rows, axes.cols, product.problem.m, product.problem.n);
 }
 
 bool read_residual(PyObject* object, const Operand& c, ResultAxes axes, Product& product) {

@@ -22,10 +22,12 @@ namespace gemmkit::bindings {
 // Each returns false with an exception set.
 bool add_arguments(PyObject* module);
 bool add_batched(PyObject* module);
+bool add_dlpack(PyObject* module);
 bool add_entries(PyObject* module);
 bool add_forced(PyObject* module);
 bool add_kept_plan(PyObject* module);
 bool add_packed(PyObject* module);
+bool add_ufunc_loops(PyObject* module);
 bool add_workspace(PyObject* module);
 
 // For the tables of the C API, which erase a function's type.

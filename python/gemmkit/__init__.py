@@ -1,8 +1,10 @@
 """Fast, reproducible and safe matrix multiplication for NumPy."""
 
-from gemmkit import _native, tuning, unchecked
+from gemmkit import _native, _threadpoolctl, tuning, unchecked
 from gemmkit._batched import gemm_batched
+from gemmkit._dot import dot, tensordot
 from gemmkit._gemm import gemm, gemm_fused, gemm_i8, gemm_i8_requant
+from gemmkit._install import install, uninstall
 from gemmkit._library import get_include, get_library
 from gemmkit._matmul import matmul
 from gemmkit._memory import view
@@ -19,6 +21,7 @@ __all__ = [
     "Plan",
     "Quantized",
     "Workspace",
+    "dot",
     "gemm",
     "gemm_batched",
     "gemm_fused",
@@ -29,6 +32,7 @@ __all__ = [
     "get_num_threads",
     "get_strict",
     "info",
+    "install",
     "matmul",
     "pack_lhs",
     "pack_rhs",
@@ -37,8 +41,10 @@ __all__ = [
     "set_num_threads",
     "set_strict",
     "strict",
+    "tensordot",
     "tuning",
     "unchecked",
+    "uninstall",
     "view",
 ]
 
@@ -46,3 +52,5 @@ __all__ = [
 for _name in set(__all__) - {"Workspace", "tuning", "unchecked"}:
     globals()[_name].__module__ = __name__
 del _name
+
+_threadpoolctl.register_when_loaded()

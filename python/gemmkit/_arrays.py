@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from gemmkit._dlpack import from_dlpack
 from gemmkit._values import type_name
 
 Array: TypeAlias = NDArray[Any]
@@ -23,8 +24,16 @@ def as_array(name: str, value: Any) -> Array:
         raise TypeError(f"{name} is a masked array, and its mask would be ignored.")
     if isinstance(value, np.ndarray):
         return np.asarray(value)
+    if hasattr(value, "__dlpack__"):
+        return from_dlpack(name, value)
     try:
         buffer = memoryview(value)
     except (TypeError, ValueError):
         raise TypeError(f"{name} must be an array, not {type_name(value)}.") from None
     return np.asarray(buffer)
+
+
+def to_array(name: str, value: Any) -> Array:
+    """Like np.asarray, but a tensor is never copied."""
+    is_tensor = not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__")
+    return from_dlpack(name, value) if is_tensor else np.asarray(value)

@@ -12,6 +12,8 @@ _SINGLE = ("float16", "bfloat16", "float32")
 FLOATS = (*_SINGLE, "float64", "complex64", "complex128")
 BYTES = ("int8", "uint8")
 INTEGERS = ("bool", *BYTES, "int16", "uint16", "int32", "uint32", "int64", "uint64")
+# The codes of the loops of np.matmul that gemmkit has a kernel for.
+LOOP_TYPES = "?bBhHiIlLqQefdFD"
 
 # For each type of c, the types whose every value its accumulator holds.
 _HELD_BY = {

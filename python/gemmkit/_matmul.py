@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from gemmkit import _native, _ufunc
-from gemmkit._arrays import Array, Shape
+from gemmkit._arrays import Array, Shape, as_array, to_array
 from gemmkit._broadcast import broadcast, check_result_size, product_shape
 from gemmkit._dtypes import DType, is_native
 from gemmkit._entry import fast_path
 from gemmkit._memory import aliases_itself, check_in_bounds, shares_memory
 from gemmkit._native import Workspace
-from gemmkit._packed import Packed
+from gemmkit._packed import Packed, unpacked
 from gemmkit._validate import Rules, check_side
-from gemmkit._values import check_call_options, type_name
+from gemmkit._values import check_call_options
 
 Factor = Array | Packed
 
@@ -48,8 +48,6 @@ def matmul(
     keeps_array = out is ...
     if keeps_array:
         target = None
-    elif target is not None and not isinstance(target, np.ndarray):
-        raise TypeError(f"out must be an array, not {type_name(target)}.")
 
     left, right = _as_factor("a", a), _as_factor("b", b)
     written = None if target is None else _as_output(target)
@@ -67,29 +65,25 @@ def matmul(
     return _ufunc.wrap(result, (a, b) if subok else (left, right), as_scalar=as_scalar)
 
 
-def _unpacked(operand: Any) -> Any:
-    return operand.unpack() if isinstance(operand, Packed) else operand
-
-
 def _leave_to_numpy(a: Any, b: Any, out: Any, keywords: dict[str, Any]) -> Any:
     if out is not None:
         keywords = {**keywords, "out": out}
-    return np.matmul(_unpacked(a), _unpacked(b), **keywords)
+    return np.matmul(unpacked(a), unpacked(b), **keywords)
 
 
 def _as_factor(name: str, value: Any) -> Factor:
     if isinstance(value, Packed):
         check_side(name, value)
         return value
-    array = np.asarray(value)
+    array = to_array(name, value)
     check_in_bounds(name, array)
     return array
 
 
-def _as_output(out: Array) -> Array:
-    if not out.flags.writeable:
+def _as_output(out: object) -> Array:
+    array = as_array("out", out)
+    if not array.flags.writeable:
         raise ValueError("out is read-only.")
-    array = np.asarray(out)
     check_in_bounds("out", array)
     return array
 
@@ -122,7 +116,7 @@ def _multiply(
         a_axes, b_axes, result_axes = _ufunc.core_axes(
             keywords["axes"], (a_rank, b_rank, a_rank + b_rank - 2)
         )
-        a, b = _ufunc.move_to_end(_unpacked(a), a_axes), _ufunc.move_to_end(_unpacked(b), b_axes)
+        a, b = _ufunc.move_to_end(unpacked(a), a_axes), _ufunc.move_to_end(unpacked(b), b_axes)
         out = None if out is None else _ufunc.move_to_end(out, result_axes)
 
     stack, core = product_shape(a.shape, b.shape, can_transpose_b=isinstance(b, np.ndarray))
@@ -169,7 +163,7 @@ def _converted(factor: Factor, dtype: DType) -> Factor:
     """Cast an operand, unless the engine gets the same values by converting as it reads."""
     if is_native(factor.dtype) and np.can_cast(factor.dtype, dtype):
         return factor
-    array: Array = _unpacked(factor)
+    array: Array = unpacked(factor)
     # A broadcast axis is converted once, not once for each repeat.
     distinct = array[tuple(slice(None if stride else 1) for stride in array.strides)]
     return np.broadcast_to(distinct.astype(dtype), array.shape)
@@ -179,5 +173,5 @@ def _run(a: Factor, b: Factor, c: Array, options: dict[str, Any]) -> None:
     if _native.run(Rules.MATMUL, a, b, c, **options) is not NotImplemented:
         return
     # A packed operand has no kernel for this partner.
-    if _native.run(Rules.MATMUL, _unpacked(a), _unpacked(b), c, **options) is NotImplemented:
+    if _native.run(Rules.MATMUL, unpacked(a), unpacked(b), c, **options) is NotImplemented:
         raise TypeError(f"No kernel multiplies {a.dtype} by {b.dtype} into {c.dtype}.")

@@ -57,6 +57,10 @@ class Packed(_native.PackedStorage):
         return pack_lhs(matrix) if state["side"] == "lhs" else pack_rhs(matrix)
 
 
+def unpacked(operand: Any) -> Any:
+    return operand.unpack() if isinstance(operand, Packed) else operand
+
+
 def as_matrix(name: str, value: object, dtypes: tuple[str, ...]) -> Array:
     matrix = as_array(name, value)
     if matrix.ndim != 2:

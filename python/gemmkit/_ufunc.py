@@ -64,14 +64,16 @@ def resolve_order(order: Any, arrays: list[Array]) -> str:
 
 
 def allocate(stack: Shape, core: Shape, dtype: DType, order: str, inputs: list[Array]) -> Array:
-    """Allocate a result. Each matrix is C-ordered, and `order` arranges the axes of the stack."""
+    """Allocate a result. In order "K" each matrix is C-ordered, and the stack follows the inputs."""
     shape = stack + core
+    if order == "F":
+        return np.empty(shape, dtype, "F")
     if len(stack) < 2 or order == "C" or 0 in shape:
         return np.empty(shape, dtype)
-    axes = list(range(len(stack)))[::-1] if order == "F" else _outermost_first(stack, inputs)
-    dense = np.empty([stack[axis] for axis in axes] + list(core), dtype)
-    strides = dense.transpose(*np.argsort(axes), *range(len(stack), len(shape))).strides
-    del dense
+    axes = _outermost_first(stack, inputs)
+    strides, step = [0] * len(shape), dtype.itemsize
+    for axis in reversed([*axes, *range(len(stack), len(shape))]):
+        strides[axis], step = step, step * shape[axis]
     return np.ndarray(shape, dtype, strides=strides)  # Unlike a transposed view, it owns its data.
 
 

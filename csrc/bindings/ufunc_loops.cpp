@@ -1,0 +1,170 @@
+// Inner loops for np.matmul, which gemmkit.install() puts in place of NumPy's.
+#include "bindings/array.h"
+#include "bindings/float_errors.h"
+#include "bindings/run.h"
+
+#include <atomic>
+#include <chrono>
+#include <utility>
+
+namespace gemmkit::bindings {
+namespace {
+
+// clang-format off
+constexpr int type_numbers[] = {
+    NPY_BOOL, NPY_BYTE, NPY_UBYTE, NPY_SHORT, NPY_USHORT, NPY_INT, NPY_UINT, NPY_LONG, NPY_ULONG,
+    NPY_LONGLONG, NPY_ULONGLONG, NPY_HALF, NPY_FLOAT, NPY_DOUBLE, NPY_CFLOAT, NPY_CDOUBLE};
+// clang-format on
+constexpr size_t loop_count = std::size(type_numbers);
+
+struct Loop {
+  DType type;
+  PyUFuncGenericFunction numpys;  // Kept after restoring, for calls that are under way.
+  bool is_replaced;
+};
+Loop loops[loop_count];
+PyUFuncObject* matmul = nullptr;  // NumPy keeps it alive.
+
+std::atomic<long long> product_count, nanoseconds;
+std::atomic<bool> is_timing;
+
+bool holds_gil() {
+#if PY_VERSION_HEX >= 0x030d0000
+  return PyThreadState_GetUnchecked();
+#else
+  // PyGILState_Check says yes to everybody once a subinterpreter has existed.
+  PyThreadState* current = _PyThreadState_UncheckedGet();
+  return current && current == PyGILState_GetThisThreadState();
+#endif
+}
+
+// NumPy's bool loop stops at the first true term, which wins on dense operands.
+bool ends_early(const Problem& problem) {
+  constexpr Index samples = 16, advantage = 32;
+  if (problem.k < advantage) return false;
+  Index budget = samples * problem.k / advantage;
+  for (Index sample = 0; sample < samples; ++sample) {
+    const Index row = sample * problem.m / samples,
+                col = sample * 7 % samples * problem.n / samples;
+    for (Index p = 0; p < problem.k; ++p) {
+      if (--budget < 0) return false;
+      if (*problem.a.at(row, p) && *problem.b.at(p, col)) break;
+    }
+  }
+  return true;
+}
+
+// Flags that earlier iterations of NumPy's outer loop raised must survive.
+Status multiply_and_flag(const Problem& problem) {
+  const runtime::FloatFlags earlier = runtime::take_float_flags();
+  const Status status = runtime::Call().multiply(problem);
+  const runtime::FloatFlags raised = runtime::take_float_flags();
+  runtime::raise_float_flags(earlier | (raised ? genuine_flags(problem, raised) : 0));
+  return status;
+}
+
+// `sizes` is the stack's, m, k and n. `steps` has the stack's three, then two for each matrix.
+// False leaves the product to NumPy.
+bool multiply(DType type, char** data, const npy_intp* sizes, const npy_intp* steps) {
+  const Index count = sizes[0], m = sizes[1], k = sizes[2], n = sizes[3];
+  if (count == 0 || m == 0 || n == 0) return true;
+  const auto matrix = [&](int i, Index rows, Index cols) {
+    return with_plain_strides(
+        {reinterpret_cast<Byte*>(data[i]), steps[3 + 2 * i], steps[4 + 2 * i], type}, rows, cols);
+  };
+  const StackAxis stack{count, steps[0], steps[1], steps[2]};
+  const Problem problem{.m = m,
+                        .n = n,
+                        .k = k,
+                        .a = matrix(0, m, k),
+                        .b = matrix(1, k, n),
+                        .c = matrix(2, m, n),
+                        .stack = &stack,
+                        .stack_rank = count > 1};
+  const npy_intp shape[] = {count, m, n}, strides[] = {steps[2], steps[7], steps[8]};
+  if (!has_distinct_elements({problem.c.data, 3, shape, strides, size_of(type)})) return false;
+  if (type == DType::boolean && ends_early(problem)) return false;
+
+  // NumPy keeps the GIL when the output is small, however deep the product is.
+  const bool releases = is_worth_releasing_gil({&problem}) && holds_gil();
+  PyThreadState* thread = releases ? PyEval_SaveThread() : nullptr;
+  const Status status = multiply_and_flag(problem);
+  if (thread) PyEval_RestoreThread(thread);
+  return status == Status::ok;
+}
+
+void run_loop(const Loop& loop, char** data, const npy_intp* sizes, const npy_intp* steps,
+              void* numpys_data) {
+  using Clock = std::chrono::steady_clock;
+  const bool is_timed = is_timing.load(std::memory_order_relaxed);
+  const Clock::time_point start = is_timed ? Clock::now() : Clock::time_point();
+  if (!multiply(loop.type, data, sizes, steps)) return loop.numpys(data, sizes, steps, numpys_data);
+  product_count.fetch_add(sizes[0], std::memory_order_relaxed);
+  if (is_timed) nanoseconds += std::chrono::nanoseconds(Clock::now() - start).count();
+}
+
+// NumPy passes a replaced loop the old one's data, so each type needs a function of its own.
+template <size_t... I>
+PyUFuncGenericFunction our_loop(size_t position, std::index_sequence<I...>) {
+  static constexpr PyUFuncGenericFunction functions[] = {
+      [](char** data, const npy_intp* sizes, const npy_intp* steps, void* numpys_data) {
+        run_loop(loops[I], data, sizes, steps, numpys_data);
+      }...};
+  return functions[position];
+}
+
+// Returns the loop that it replaces, or null if the ufunc has none for that type.
+PyUFuncGenericFunction exchange_loop(size_t position, PyUFuncGenericFunction function) {
+  const int number = type_numbers[position];
+  const int signature[] = {number, number, number};
+  PyUFuncGenericFunction old = nullptr;
+  PyUFunc_ReplaceLoopBySignature(matmul, function, signature, &old);
+  return old;
+}
+
+// replace_loops(np.matmul) returns for how many types gemmkit's loop is now in place.
+PyObject* replace_loops(PyObject*, PyObject* args) {
+  if (!PyArg_ParseTuple(args, "O!", &PyUFunc_Type, &matmul)) return nullptr;
+  long replaced = 0;
+  for (size_t i = 0; i < loop_count; ++i) {
+    Loop& loop = loops[i];
+    if (!loop.is_replaced) {
+      PyArray_Descr* descr = PyArray_DescrFromType(type_numbers[i]);
+      read_type(descr, loop.type);
+      Py_DECREF(descr);
+      loop.numpys = exchange_loop(i, our_loop(i, std::make_index_sequence<loop_count>()));
+      loop.is_replaced = loop.numpys;
+    }
+    replaced += loop.is_replaced;
+  }
+  return PyLong_FromLong(replaced);
+}
+
+PyObject* restore_loops(PyObject*, PyObject*) {
+  for (size_t i = 0; i < loop_count; ++i)
+    if (std::exchange(loops[i].is_replaced, false)) exchange_loop(i, loops[i].numpys);
+  Py_RETURN_NONE;
+}
+
+// loop_totals() returns the products that the loops have computed, and their seconds while timed.
+PyObject* loop_totals(PyObject*, PyObject*) {
+  return Py_BuildValue("Ld", product_count.load(), nanoseconds.load() * 1e-9);
+}
+
+PyObject* time_loops(PyObject*, PyObject*) {
+  is_timing = true;
+  Py_RETURN_NONE;
+}
+
+}  // namespace
+
+bool add_ufunc_loops(PyObject* module) {
+  static PyMethodDef functions[] = {{"replace_loops", replace_loops, METH_VARARGS, nullptr},
+                                    {"restore_loops", restore_loops, METH_NOARGS, nullptr},
+                                    {"loop_totals", loop_totals, METH_NOARGS, nullptr},
+                                    {"time_loops", time_loops, METH_NOARGS, nullptr},
+                                    {}};
+  return PyModule_AddFunctions(module, functions) == 0;
+}
+
+}  // namespace gemmkit::bindings
