@@ -1,0 +1,106 @@
+"""Operands that are not ndarrays: buffers, mapped files and DLPack tensors."""
+
+import array
+import weakref
+
+import numpy as np
+import pytest
+from api_helpers import ones, refuses, small_integers
+from numpy.testing import assert_array_equal
+
+import gemmkit as gk
+
+
+class Tensor:
+    """Shows an array through DLPack alone."""
+
+    def __init__(self, values, device=1):
+        self.__dlpack__ = values.__dlpack__
+        self.__dlpack_device__ = lambda: (device, 0)
+
+
+class OldTensor(Tensor):
+    def __init__(self, values):
+        super().__init__(values)
+        self.__dlpack__ = lambda: values.__dlpack__()
+
+
+@pytest.fixture(scope="module")
+def torch():
+    return pytest.importorskip("torch", reason="PyTorch is too large for the test extra")
+
+
+@pytest.mark.parametrize("wrap", [memoryview, Tensor, OldTensor])
+@pytest.mark.parametrize("dtype", "?bHlefdFD")
+def test_operands_and_results_in_place(wrap, dtype):
+    a, b = small_integers(4, 10, dtype=dtype)[:, 1::2], small_integers(3, 5, dtype=dtype).T
+    for function in (gk.matmul, gk.gemm) if dtype in "efdFD" else (gk.matmul,):
+        c = ones(4, 3, dtype=dtype)
+        out = wrap(c)
+        assert function(wrap(a), wrap(b), out) is out
+        assert_array_equal(c, a @ b)
+
+
+def test_every_kind_of_argument_may_be_foreign():
+    a, bias = small_integers(2, 3), array.array("f", [1, 2, 3])
+    weights = gk.pack_rhs(Tensor(np.eye(3, dtype="f")))
+    assert_array_equal(gk.gemm_fused(a, weights, bias=bias, residual=Tensor(a)), 2 * a + bias)
+    assert gk.gemm_i8(b"\x01\xff", bytearray([2, 2])) == 512
+    assert gk.matmul(Tensor(ones(0, 3)), Tensor(ones(3, 2))).shape == (0, 2)
+
+
+def test_the_checks_see_through_a_tensor():
+    a = ones(3, 3)
+    with refuses(ValueError, "c shares memory with a."):
+        gk.gemm(Tensor(a), ones(3, 3), memoryview(a))
+    with refuses(TypeError, "b is on device type 2, but gemmkit reads only CPU memory."):
+        gk.matmul(a, Tensor(a, device=2))
+    with refuses(ValueError, "c is read-only."):
+        gk.gemm(a, a, memoryview(ones(3, 3)).toreadonly())
+
+
+@pytest.mark.skipif(np.__version__ < "2.1", reason="NumPy 2.0 exports no read-only tensors")
+def test_a_read_only_tensor_is_an_input_only():
+    frozen = Tensor(np.frombuffer(bytes(16), "f").reshape(2, 2))
+    assert not gk.gemm(frozen, frozen).any()
+    with refuses(ValueError, "c is read-only."):
+        gk.gemm(ones(2, 2), ones(2, 2), frozen)
+
+
+def test_a_tensor_is_released_after_the_call():
+    values = ones(2, 2)
+    reference = weakref.ref(values)
+    gk.matmul(Tensor(values), Tensor(values))
+    del values
+    assert reference() is None
+
+
+def test_memory_mapped_files(tmp_path):
+    a = small_integers(40, 30)
+    np.save(tmp_path / "a.npy", a)
+    source = np.load(tmp_path / "a.npy", mmap_mode="r")
+    target = np.memmap(tmp_path / "c", "f", "w+", shape=(30, 30))
+    assert gk.gemm(source.T, source, target) is target
+    assert_array_equal(np.fromfile(tmp_path / "c", "f").reshape(30, 30), a.T @ a)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32", "complex128"])
+def test_pytorch_tensors(torch, dtype):
+    a, b = (torch.tensor(small_integers(5, 4, seed=s)).to(getattr(torch, dtype)) for s in (1, 2))
+    for function in (gk.matmul, gk.gemm):
+        c = torch.zeros(5, 5, dtype=a.dtype)
+        assert function(a, b.T, c) is c
+        assert torch.equal(c, a @ b.T)
+    assert type(gk.matmul(a, b.T)) is torch.Tensor
+
+
+def test_pytorch_tensors_that_cannot_be_read(torch):
+    a, z = torch.ones(2, 2), torch.ones(2, 2, dtype=torch.complex64)
+    message = "b requires gradients, which gemmkit does not compute. Pass b.detach()."
+    with refuses(TypeError, message):
+        gk.matmul(a, torch.nn.Parameter(a))
+    with refuses(TypeError, "a is a negated view. Pass a.resolve_neg()."):
+        gk.gemm(z.conj().imag, a)
+    for tensor in (z.conj(), a.to_sparse(), a.to("meta"), a.to(torch.float8_e5m2)):
+        with pytest.raises(TypeError, match=r"^Cannot read a through DLPack: "):
+            gk.gemm(tensor, a)

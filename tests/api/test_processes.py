@@ -1,0 +1,222 @@
+"""Threads, signals, fork and exit."""
+
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from api_helpers import normal, ones, refuses, repeated, run_script
+from numpy.testing import assert_array_equal
+
+import gemmkit as gk
+from gemmkit import _native
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+
+@linux_only
+def test_the_import_starts_no_thread_and_loads_no_optional_package():
+    printed = run_script(
+        """
+        print(len(os.listdir("/proc/self/task")))
+        gemmkit.gemm(np.ones((2, 2)), np.ones((2, 2)), alpha=np.int8(1)), gemmkit.info()
+        optional = {"cpuinfo", "ml_dtypes", "threadpoolctl", "dask", "torch", "numpy.ma"}
+        print(optional & set(sys.modules))
+        """
+    )
+    assert printed.split() == ["1", "set()"]
+
+
+def test_a_forked_child_gets_the_same_bits_on_threads_of_its_own():
+    printed = run_script(
+        """
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)  # About forking with threads.
+        a, b = np.random.default_rng(0).standard_normal((2, 512, 512), "f")
+        expected = gemmkit.matmul(a, b, threads=3)
+        if (child := os.fork()) == 0:
+            same = np.array_equal(gemmkit.matmul(a, b, threads=3), expected)
+            os._exit(0 if same and gemmkit._native.pool_thread_count() == 2 else 1)
+        print(os.waitpid(child, 0)[1], np.array_equal(gemmkit.matmul(a, b, threads=3), expected))
+        """
+    )
+    assert printed == "0 True"
+
+
+def test_concurrent_callers_get_their_own_results():
+    packed = gk.pack_rhs(ones(200, 200))
+
+    def multiply(value):
+        tall, wide = np.full((200_000, 3), value, "f"), np.full((200, 3000), value, "f")
+        return all(
+            (gk.matmul(tall, ones(3, 3).T, threads=4) == 3 * value).all()
+            and (gk.matmul(wide, ones(3000), threads=4) == 3000 * value).all()
+            and (gk.matmul(wide.T[:300], packed, threads=4) == 200 * value).all()
+            for _ in range(5)
+        )
+
+    with ThreadPoolExecutor(8) as executor:
+        assert all(executor.map(multiply, range(1, 9)))
+
+
+def test_exit_is_clean_while_daemon_threads_are_inside_calls():
+    # Each forked child shuts its interpreter down in full, at a fraction of the cost of a new one.
+    printed = run_script(
+        """
+        a = np.ones((96, 96), "f")
+        kept, workspace = gemmkit.plan(a, a), gemmkit.Workspace()
+        calls = [
+            lambda: gemmkit.matmul(a, a, threads=2),
+            lambda: gemmkit.gemm(a, a, alpha=np.int8(2), workspace=workspace),
+            lambda: gemmkit.gemm_batched([a, a], [a, a]),
+            lambda: gemmkit.pack_rhs(a).unpack(),
+            lambda: kept(a, a),
+        ]
+        def repeat(call):
+            while True:
+                call()
+        statuses = set()
+        for run in range(20):
+            if (child := os.fork()) == 0:
+                for call in calls:
+                    threading.Thread(target=repeat, args=(call,), daemon=True).start()
+                time.sleep(run / 4000)
+                break
+            statuses.add(os.waitpid(child, 0)[1])
+        else:
+            print(statuses)
+        """
+    )
+    assert printed == "{0}"
+
+
+@linux_only
+def test_a_product_finishes_when_no_worker_can_start():
+    printed = run_script(
+        """
+        import resource
+        a, b, c = np.ones((3, 300, 300), "f")
+        workspace = gemmkit.Workspace()
+        gemmkit.gemm(a, b, c, alpha=2, threads=1, workspace=workspace)
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        limits = resource.getrlimit(resource.RLIMIT_AS)
+        resource.setrlimit(resource.RLIMIT_AS, (used, limits[1]))
+        gemmkit.gemm(a, b, c, threads=8, workspace=workspace)
+        resource.setrlimit(resource.RLIMIT_AS, limits)
+        print(gemmkit._native.pool_thread_count(), c.min(), c.max())
+        """
+    )
+    assert printed == "0 300.0 300.0"
+
+
+def test_every_route_runs_on_a_64_kib_stack():
+    printed = run_script(
+        """
+        shapes = [(8, 8, 0), (8, 8, 8), (900, 900, 4), (16, 900, 900), (1, 900, 900)]
+        shapes += [(8, 8, 90_000), (300, 300, 300)]
+        routes = set()
+        def multiply_all():
+            for m, n, k in shapes:
+                for dtype in "fdeFDbil":
+                    for order in "CF":
+                        a, b = np.zeros((m, k), dtype, order), np.zeros((k, n), dtype, order)
+                        a[:, :1] = b[:1] = 1
+                        assert (gemmkit.matmul(a, b, threads=2) == (k > 0)).all()
+                        routes.add(gemmkit.plan(a, b).route)
+                weights = gemmkit.quantize(np.ones((k, n), "f"), bits=4)
+                gemmkit.gemm_fused(np.ones((m, k), "f"), weights, activation="gelu")
+        threading.stack_size(max(64 * 1024, os.sysconf("SC_THREAD_STACK_MIN")))
+        thread = threading.Thread(target=multiply_all)
+        thread.start()
+        thread.join()
+        print(set(gemmkit._native.ROUTES) - routes)
+        """
+    )
+    assert printed == "set()"
+
+
+def test_idle_workers_use_no_cpu():
+    printed = run_script(
+        """
+        a = np.ones((300, 300), "f")
+        def idle_time():
+            gemmkit.matmul(a, a, threads=2)
+            start = time.process_time()
+            time.sleep(0.1)
+            return time.process_time() - start
+        print(min(idle_time() for _ in range(3)) < 0.002, gemmkit._native.pool_thread_count())
+        """
+    )
+    assert printed == "True 1"
+
+
+def test_ctrl_c_interrupts_a_product_that_would_take_hours():
+    printed = run_script(
+        """
+        import signal
+        a = np.broadcast_to(np.float32(1), (20_000, 10**6))
+        b = np.broadcast_to(np.float32(2), (10**6, 20_000))
+        workspace = gemmkit.Workspace()
+        for threads in (1, 2):
+            threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+            try:
+                gemmkit.gemm(a, b, threads=threads, workspace=workspace)
+            except KeyboardInterrupt:
+                print(gemmkit.gemm(a[:, :9], b[:9], workspace=workspace).min())
+        """
+    )
+    assert printed.split() == ["18.0", "18.0"]
+
+
+def test_the_gil_is_released_and_a_workspace_serves_one_call_at_a_time():
+    # This thread can find the workspace taken only while the other is inside a call.
+    workspace, stop = gk.Workspace(), threading.Event()
+    large, c = repeated(400, 400), ones(2, 2)
+
+    def occupy():
+        while not stop.is_set():
+            gk.gemm(large, large, threads=1, workspace=workspace)
+
+    with ThreadPoolExecutor(1) as executor:
+        occupier = executor.submit(occupy)
+        try:
+            message = "This Workspace is in use by another call. Give each thread its own."
+            with refuses(RuntimeError, message):
+                for _ in range(10_000):
+                    c[:] = 1
+                    gk.gemm(ones(2, 2), ones(2, 2), c, workspace=workspace)
+                    stop.wait(0.001)
+        finally:
+            stop.set()
+        occupier.result()
+    assert (c == 1).all()
+
+
+def test_a_repeated_call_allocates_nothing():
+    a, b, c = normal(300, 400), normal(400, 500), ones(300, 500)
+    workspace = gk.Workspace()
+    assert workspace.nbytes == 0
+    expected = gk.gemm(a, b)
+    gk.gemm(a, b, c, workspace=workspace)
+    assert workspace.nbytes >= gk.plan(a, b).scratch_bytes > 0
+    before = _native.allocation_count()
+    gk.gemm(a, b, c)
+    gk.gemm(a, b, c, workspace=workspace)
+    assert _native.allocation_count() == before
+    assert_array_equal(c, expected)
+
+
+def test_calls_leak_no_references():
+    a, c, bias = ones(4, 4), ones(4, 4), ones(4)
+    packed, byte = gk.pack_rhs(a), ones(4, 4, dtype="b")
+    watched = (a, c, bias, packed, a.dtype, byte.dtype, np.dtype("d"))
+
+    def call_everything():
+        gk.matmul(a, a, c), gk.matmul(a[0], a[0]), gk.matmul(a, a.astype("d"))
+        gk.gemm_fused(a, packed, c, bias=bias, alpha=np.int8(1)), gk.pack_lhs(a).unpack()
+        gk.gemm_i8_requant(byte, byte, scale=bias, dtype="f"), gk.gemm_batched([a], [a], [c])
+        gk.plan(a, packed, bias=bias)(a, packed), gk.gemm_batched([a], [a], alpha=np.int8(1))
+        return [sys.getrefcount(value) for value in watched]
+
+    assert call_everything() == call_everything() == call_everything()

@@ -1,0 +1,141 @@
+"""Settings, their precedence, the environment and the choice of ISA."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from api_helpers import python, refuses, run_script
+
+import gemmkit as gk
+from gemmkit import tuning
+from gemmkit._settings import KNOBS
+
+
+def on_another_thread(function):
+    with ThreadPoolExecutor(1) as executor:
+        return executor.submit(function).result()
+
+
+@pytest.mark.parametrize("knob", KNOBS.values(), ids=KNOBS)
+def test_each_knob_has_a_getter_a_setter_and_a_variable(knob):
+    get, set_ = getattr(tuning, knob.name), getattr(tuning, f"set_{knob.name}")
+    before = get()
+    try:
+        for value in (knob.lowest, knob.highest):
+            set_(value)
+            assert get() == gk.info()["knobs"][knob.name] == on_another_thread(get) == value
+        for value in (knob.lowest - 1, knob.highest + 1):
+            message = f"{knob.name} must be between {knob.lowest} and {knob.highest}, not {value}."
+            with refuses(ValueError, message):
+                set_(value)
+    finally:
+        set_(None)
+    assert get() == before
+    assert f"GEMMKIT_{knob.name.upper()}" in tuning.knob_env_names()
+
+
+def test_blocks_nest_are_local_to_their_thread_and_end_with_an_exception():
+    def state():
+        return tuning.kc(), gk.get_strict()
+
+    before = state()
+    with tuning.override(kc=64), gk.strict(not before[1]):
+        with pytest.raises(KeyError), tuning.override(kc=32), gk.strict(before[1]):
+            assert state() == (32, before[1])
+            raise KeyError
+        assert state() == (64, not before[1])
+        assert on_another_thread(state) == before
+    assert state() == before
+
+
+def test_bad_settings_change_nothing():
+    before = gk.info()
+    with refuses(TypeError, "There is no knob named 'gemv_treshold'. Did you mean gemv_threshold?"):
+        tuning.override(kc=64, gemv_treshold=1)
+    with refuses(TypeError, "kc must be an integer, not float."):
+        tuning.override(kc=64.0)
+    with refuses(ValueError, "n must be between 1 and 1024, not 0."):
+        gk.set_num_threads(0)
+    with refuses(TypeError, "flag must be True or False, not 'off'."):
+        gk.set_strict("off")
+    assert gk.info() == before
+
+
+def test_argument_before_block_before_setter_before_environment():
+    printed = run_script(
+        """
+        a = np.ones((600, 600), "f")
+        def show(**options):
+            plan = gemmkit.plan(a, a.copy(), **options)
+            print(plan.workers, plan.strict, gemmkit.tuning.kc())
+        show()
+        gemmkit.set_num_threads(2), gemmkit.set_strict(False), gemmkit.tuning.set_kc(48)
+        show()
+        with gemmkit.strict(), gemmkit.tuning.override(kc=32):
+            show()
+            show(threads=1, strict=False)
+        gemmkit.set_num_threads(None), gemmkit.set_strict(None), gemmkit.tuning.set_kc(None)
+        os.environ["GEMMKIT_KC"] = "16"
+        show()
+        """,
+        GEMMKIT_NUM_THREADS="3",
+        OMP_NUM_THREADS="5",
+        GEMMKIT_STRICT="1",
+        GEMMKIT_KC="64",
+    )
+    assert printed.split("\n") == [
+        "3 True 64",
+        "2 False 48",
+        "2 True 32",
+        "1 False 32",
+        "3 True 64",
+    ]
+
+
+def test_a_faulty_environment_warns_once_and_falls_back():
+    done = python(
+        "-c",
+        "import gemmkit as g; g.info(); print(g.tuning.gemv_threshold(), g.get_num_threads())",
+        GEMMKIT_GEMV_THRESHOLD="many",
+        GEMMKIT_NUM_THREAD="2",
+        OMP_NUM_THREADS="5",
+    )
+    default = KNOBS["gemv_threshold"].default
+    assert done.stdout.split() == [str(default), "5"]
+    malformed, misspelt = sorted(done.stderr.splitlines())
+    assert "GEMMKIT_GEMV_THRESHOLD='many'" in malformed
+    assert malformed.endswith(f"Using {default}.")
+    assert misspelt.endswith("Did you mean GEMMKIT_NUM_THREADS?")
+
+
+def test_a_required_isa_is_used_in_any_letter_case():
+    assert run_script("print(gemmkit.info()['isa'])", GEMMKIT_REQUIRE_ISA="Scalar") == "scalar"
+
+
+def test_an_isa_that_cannot_be_had_stops_the_import():
+    available = gk.info()["available_isas"]
+    missing = next(isa for isa in ("avx512bf16", "neon") if isa not in available)
+    for isa in ("avx3", missing):
+        done = python("-c", "import gemmkit", GEMMKIT_REQUIRE_ISA=isa)
+        error = done.stderr.splitlines()[-1]
+        assert error.startswith(f"ImportError: GEMMKIT_REQUIRE_ISA='{isa}' is not ")
+        assert error.endswith(f"Available here: {', '.join(available)}.")
+
+
+def test_detection_agrees_with_py_cpuinfo():
+    import cpuinfo
+
+    flags = {flag.replace("_", "") for flag in cpuinfo.get_cpu_info()["flags"]}
+    avx2 = {"avx2", "fma", "f16c"}
+    avx512 = avx2 | {"avx512f", "avx512bw", "avx512dq", "avx512vl"}
+    needs = {
+        "avx2": avx2,
+        "avxvnni": avx2 | {"avxvnni"},
+        "avx512": avx512,
+        "avx512vnni": avx512 | {"avx512vnni"},
+        "avx512bf16": avx512 | {"avx512vnni", "avx512bf16"},
+        "neon": {"asimd"},
+    }
+    info = json.loads(run_script("import json; print(json.dumps(gemmkit.info()))"))
+    assert set(info["available_isas"]) & set(needs) == {n for n in needs if needs[n] <= flags}
+    assert info["isa"] == info["available_isas"][-1]
