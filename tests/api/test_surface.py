@@ -36,6 +36,8 @@ SIGNATURES = {
     "set_strict": "flag",
     "strict": "flag=True",
     "info": "",
+    "get_include": "",
+    "get_library": "",
     "install": "",
     "uninstall": "",
     "dot": "a, b, out=None",
