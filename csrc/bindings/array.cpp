@@ -61,7 +61,7 @@ bool find_buffer(PyArrayObject* array, Extent& buffer) {
     if (PyArray_Check(base)) {
       array = reinterpret_cast<PyArrayObject*>(base);
       if (PyArray_CHKFLAGS(array, NPY_ARRAY_OWNDATA)) {
-        buffer = extent_at(PyArray_DATA(array), PyArray_NBYTES(array));
+        buffer = extent_of_contiguous(array);  // Its axes may be in any order, but it has no gaps.
         return true;
       }
       base = PyArray_BASE(array);

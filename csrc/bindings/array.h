@@ -65,9 +65,21 @@ inline Layout layout_of(PyArrayObject* array) {
 // The memory that an array is a view of, found through its bases. False if it cannot be told.
 bool find_buffer(PyArrayObject* array, Extent& buffer);
 
+// NumPy has made sure that the size in bytes does not overflow.
+inline Extent extent_of_contiguous(PyArrayObject* array) {
+  const npy_intp* shape = PyArray_DIMS(array);
+  const auto begin = reinterpret_cast<uintptr_t>(PyArray_DATA(array));
+  const npy_intp size = PyArray_NDIM(array) == 2 ? shape[0] * shape[1] : PyArray_SIZE(array);
+  return {begin, begin + size * PyArray_ITEMSIZE(array)};
+}
+
 // Finds its extent. False if there is none, or it reaches outside its buffer.
 inline bool stays_in_buffer(PyArrayObject* array, Extent& extent) {
-  if (!find_extent(layout_of(array), extent)) return false;
+  if (PyArray_ISONESEGMENT(array)) {
+    extent = extent_of_contiguous(array);
+  } else if (!find_extent(layout_of(array), extent)) {
+    return false;
+  }
   Extent buffer;
   if (!PyArray_BASE(array) || extent.is_empty() || !find_buffer(array, buffer)) return true;
   return buffer.begin <= extent.begin && extent.end <= buffer.end;

@@ -1,5 +1,6 @@
 // The storage and the fast path behind gemmkit.Plan.
 #include "bindings/forced.h"
+#include "bindings/plan_cache.h"
 #include "bindings/run.h"
 
 #include <new>
@@ -15,41 +16,14 @@ struct KeptPlan {
   Rules rules;
   Arguments defaults;
   Plan plan;
-  Product model;  // What it was made for. Its addresses are stale and never followed.
-  Packed packed_a, packed_b;
+  Model model;
 };
 
 KeptPlan& kept(PyObject* self) { return *reinterpret_cast<KeptPlan*>(self); }
 
-bool are_alike(const Matrix& x, const Matrix& y) {
-  return x.row_stride == y.row_stride && x.col_stride == y.col_stride && x.type == y.type;
-}
-
-bool are_alike(const Packed* x, const Packed* y) {
-  return x && y ? x->bits == y->bits && x->group == y->group : x == y;
-}
-
-bool are_alike(const Epilogue* x, const Epilogue* y) {
-  if (!x || !y) return x == y;
-  for (Matrix Epilogue::* part : {&Epilogue::bias, &Epilogue::residual, &Epilogue::scale})
-    if (!(x->*part).data != !(y->*part).data || !are_alike(x->*part, y->*part)) return false;
-  return true;
-}
-
-// The condition of `execute`. The options that a call cannot replace need no comparing.
-bool suits(const KeptPlan& self, const Problem& x) {
-  const Problem& y = self.model.problem;
-  if (x.m != y.m || x.n != y.n || x.k != y.k || x.stack_rank != y.stack_rank) return false;
-  for (int axis = 0; axis < x.stack_rank; ++axis) {
-    const StackAxis &p = x.stack[axis], &q = y.stack[axis];
-    if (p.size != q.size || p.a != q.a || p.b != q.b || p.c != q.c || p.residual != q.residual)
-      return false;
-  }
-  return are_alike(x.a, y.a) && are_alike(x.b, y.b) && are_alike(x.c, y.c) &&
-         are_alike(x.packed_a, y.packed_a) && are_alike(x.packed_b, y.packed_b) &&
-         are_alike(x.epilogue, y.epilogue) && x.alpha.is_zero() == y.alpha.is_zero() &&
-         x.beta.is_zero() == y.beta.is_zero() &&
-         (!self.plan.schedule.symmetric || x.a.data == x.b.data);
+bool suits(const KeptPlan& self, const Problem& problem) {
+  return self.model.matches(problem) &&
+         (!self.plan.schedule.symmetric || problem.a.data == problem.b.data);
 }
 
 PyObject* attempt(const KeptPlan& self, Trust trust, arg::Set allowed, PyObject* const* args,
@@ -89,12 +63,11 @@ Status make(KeptPlan& self, PyObject* a, PyObject* b, PyObject* c) {
   arguments.put(arg::a, a);
   arguments.put(arg::b, b);
   arguments.put(arg::c, c);
-  if (!read_product(self.rules, arguments, Trust::validated, self.model))
+  Product product;
+  if (!read_product(self.rules, arguments, Trust::validated, product))
     return Status::unsupported_types;
-  Problem& problem = self.model.problem;
-  if (problem.packed_a) problem.packed_a = &(self.packed_a = *problem.packed_a);
-  if (problem.packed_b) problem.packed_b = &(self.packed_b = *problem.packed_b);
-  return runtime::Call(options).make_plan(problem, self.plan, forced_choices());
+  self.model.remember(product.problem);
+  return runtime::Call(options).make_plan(product.problem, self.plan, forced_choices());
 }
 
 // KeptPlan(rules, a, b, c, options), for validated arguments. It gives NotImplemented if
@@ -111,7 +84,7 @@ PyObject* create(PyTypeObject* type, PyObject* args, PyObject*) {
   if (!object) return nullptr;
   KeptPlan& self = kept(object);
   new (&self.plan) Plan;
-  new (&self.model) Product;
+  new (&self.model) Model;
   self.vectorcall = call;
   self.rules = static_cast<Rules>(rules);
   self.options = PyDict_Copy(options);

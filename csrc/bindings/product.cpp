@@ -231,16 +231,14 @@ bool memory_is_safe(const Arguments& arguments) {
          (is_safe(arg::bias) && is_safe(arg::residual) && is_safe(arg::scale));
 }
 
-}  // namespace
-
-bool read_product(Rules rules, const Arguments& arguments, Trust trust, Product& product) {
+// Knowing that both factors are matrices lets the compiler drop every loop over axes.
+template <bool AreMatrices>
+bool read_rest(Rules rules, const Arguments& arguments, Trust trust, Operand a, Operand b,
+               Product& product) {
+  if constexpr (AreMatrices) a.rank = b.rank = 2;
+  if (!read_factors(a, b, product)) return false;
   Problem& problem = product.problem;
-  Operand a, b, c;
-  if (arguments.has_any(~(arg::operands | arg::options_of(rules))) ||
-      !a.read_factor(arguments[arg::a], true, problem.packed_a) ||
-      !b.read_factor(arguments[arg::b], false, problem.packed_b) || !read_factors(a, b, product))
-    return false;
-
+  Operand c;
   npy_intp new_strides[NPY_MAXDIMS];
   if (arguments[arg::c]) {
     if (!c.read(arguments[arg::c]) || !has_result_shape(c, product)) return false;
@@ -260,6 +258,19 @@ bool read_product(Rules rules, const Arguments& arguments, Trust trust, Product&
       return false;
   }
   return trust == Trust::validated || memory_is_safe(arguments);
+}
+
+}  // namespace
+
+[[gnu::flatten]] bool read_product(Rules rules, const Arguments& arguments, Trust trust,
+                                   Product& product) {
+  Operand a, b;
+  if (arguments.has_any(~(arg::operands | arg::options_of(rules))) ||
+      !a.read_factor(arguments[arg::a], true, product.problem.packed_a) ||
+      !b.read_factor(arguments[arg::b], false, product.problem.packed_b))
+    return false;
+  return a.rank == 2 && b.rank == 2 ? read_rest<true>(rules, arguments, trust, a, b, product)
+                                    : read_rest<false>(rules, arguments, trust, a, b, product);
 }
 
 PyObject* provide_result(const Arguments& arguments, Product& product) {

@@ -1,8 +1,11 @@
 #include "bindings/run.h"
 
+#include <utility>
+
 #include "bindings/float_errors.h"
 #include "bindings/forced.h"
 #include "bindings/options.h"
+#include "bindings/plan_cache.h"
 #include "bindings/workspace.h"
 
 namespace gemmkit::bindings {
@@ -32,13 +35,14 @@ struct Result {
 Result compute(const Job& job, const runtime::CallOptions& options) {
   runtime::Call call(options);
   if (job.reports_float_errors) runtime::take_float_flags();
-  const Status status = job.plan         ? call.execute(*job.problems, *job.plan)
-                        : job.count == 1 ? call.multiply(*job.problems)
-                                         : call.multiply_each(job.problems, job.count);
+  const Status status = job.plan ? call.execute(*job.problems, *job.plan)
+                                 : call.multiply_each(job.problems, job.count);
   return {status, call.interrupted(), job.reports_float_errors ? runtime::take_float_flags() : 0};
 }
 
-Result compute_without_gil(const Job& job, runtime::CallOptions options) {
+Result compute_without_gil(Job job, runtime::CallOptions options) {
+  Plan copy;  // Another thread may evict a cached Plan.
+  if (job.plan) job.plan = &(copy = *job.plan);
   PyThreadState* thread = PyEval_SaveThread();
   if (PyThread_get_thread_ident() == main_thread) {
     options.poll = poll_signals;
@@ -59,7 +63,7 @@ Result compute_without_gil(const Job& job, runtime::CallOptions options) {
     return Outcome::failed;
   }
   job.plan = &plan;
-  return run(job, arguments);
+  return run(std::move(job), arguments);
 }
 
 }  // namespace
@@ -67,6 +71,9 @@ Result compute_without_gil(const Job& job, runtime::CallOptions options) {
 void set_main_thread(unsigned long identifier) { main_thread = identifier; }
 
 bool is_worth_releasing_gil(const Job& job) {
+  const Problem* first = job.problems;
+  if (job.count == 1 && first->stack_rank == 0 && (first->m | first->n | first->k) < 32)
+    return false;
   double total = 0;
   for (Index i = 0; i < job.count && total <= tiny_work; ++i) {
     const Problem& problem = job.problems[i];
@@ -89,10 +96,13 @@ bool read_call_options(const Arguments& arguments, runtime::CallOptions& options
   return read_integer(arguments[arg::threads], 1, most_threads, options.threads);
 }
 
-Outcome run(const Job& job, const Arguments& arguments) {
+Outcome run(Job&& job, const Arguments& arguments) {
   runtime::CallOptions options;
   if (!read_call_options(arguments, options)) return Outcome::declined;
-  if (forced_choices() && !job.plan && job.count == 1) return run_forced(job, options, arguments);
+  if (!job.plan && job.count == 1) {
+    if (forced_choices()) return run_forced(job, options, arguments);
+    if (!(job.plan = find_plan(*job.problems, options))) return Outcome::declined;
+  }
   auto* workspace = static_cast<runtime::Workspace*>(options.workspace);
   if (workspace && !workspace->try_acquire()) {
     PyErr_SetString(PyExc_RuntimeError,

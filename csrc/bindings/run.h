@@ -24,7 +24,7 @@ enum class Outcome { done, declined, failed };
 bool read_call_options(const Arguments& arguments, runtime::CallOptions& options);
 
 // Takes only the call options from `arguments`.
-Outcome run(const Job& job, const Arguments& arguments);
+Outcome run(Job&& job, const Arguments& arguments);
 
 // Runs a Product that has been read, and returns C, NotImplemented or null.
 PyObject* run_product(Rules rules, const Arguments& arguments, Product& product,

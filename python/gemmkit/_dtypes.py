@@ -1,5 +1,6 @@
 """Which element types go together."""
 
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,8 +25,14 @@ _HELD_BY = {
 }
 
 
+@lru_cache(maxsize=64)
+def name_of(dtype: DType) -> str:
+    """Return `dtype.name`, which NumPy takes microseconds to work out."""
+    return dtype.name
+
+
 def check_dtype(name: str, dtype: DType, supported: tuple[str, ...], hint: str = "") -> None:
-    if dtype.name not in supported:
+    if name_of(dtype) not in supported:
         raise TypeError(f"{name} has dtype {dtype.name}, but must be {listed(supported)}.{hint}")
     if not dtype.isnative:
         raise TypeError(f"{name} has dtype {dtype.str}, which is not in native byte order.")
@@ -33,8 +40,8 @@ def check_dtype(name: str, dtype: DType, supported: tuple[str, ...], hint: str =
 
 def check_widens(name: str, dtype: DType, c: DType) -> None:
     """Raise TypeError unless an input can enter a product of type `c` without being rounded."""
-    supported = _HELD_BY[c.name]
-    if dtype.name not in supported:
+    supported = _HELD_BY[name_of(c)]
+    if name_of(dtype) not in supported:
         raise TypeError(
             f"{name} has dtype {dtype.name}, but for a {c.name} result "
             f"it must be {listed(supported)}."
@@ -49,4 +56,4 @@ def promoted(a: DType, b: DType) -> DType:
 
 def is_native(dtype: DType) -> bool:
     """Tell whether the engine reads and writes this type."""
-    return dtype.isnative and dtype.name in FLOATS + INTEGERS
+    return dtype.isnative and name_of(dtype) in FLOATS + INTEGERS

@@ -7,7 +7,7 @@ import numpy as np
 from gemmkit import _native, _ufunc
 from gemmkit._arrays import Array, Shape, as_array, to_array
 from gemmkit._broadcast import broadcast, check_result_size, product_shape
-from gemmkit._dtypes import DType, is_native
+from gemmkit._dtypes import DType, is_native, name_of
 from gemmkit._entry import fast_path
 from gemmkit._memory import aliases_itself, check_in_bounds, shares_memory
 from gemmkit._native import Workspace
@@ -151,7 +151,7 @@ def _align_output(out: Array, stack: Shape, core: Shape, a: Shape, b: Shape) -> 
 
 
 def _can_write_directly(out: Array, dtype: DType, inputs: list[Array]) -> bool:
-    rounds_once = dtype == np.float32 and out.dtype.name in ("float16", "bfloat16")
+    rounds_once = dtype == np.float32 and name_of(out.dtype) in ("float16", "bfloat16")
     return (
         (out.dtype == dtype or (rounds_once and out.dtype.isnative))
         and aliases_itself(out) is False

@@ -64,7 +64,7 @@ def resolve_order(order: Any, arrays: list[Array]) -> str:
 
 
 def allocate(stack: Shape, core: Shape, dtype: DType, order: str, inputs: list[Array]) -> Array:
-    """Allocate a result. In order "K" each matrix is C-ordered, and the stack follows the inputs."""
+    """Allocate a result. For "K", each matrix is C-ordered and the stack follows the inputs."""
     shape = stack + core
     if order == "F":
         return np.empty(shape, dtype, "F")

@@ -1,5 +1,6 @@
 """Plans, read and kept."""
 
+import itertools
 import pickle
 
 import numpy as np
@@ -133,3 +134,23 @@ def test_forced_choices_bind_plans_and_products_within_the_block():
     assert gk.plan(a, b, strict=False) == free
     with refuses(ValueError, "No plan for this product has the forced choices."):
         forced_plan(a, b, route="scale")
+
+
+def test_a_call_never_takes_the_plan_of_an_earlier_one_that_differs():
+    a, b = normal(130, 700), normal(130, 700, seed=1)
+    variants = [
+        ({}, (a, a.T), {}),
+        ({}, (a, b.T), {}),
+        ({}, (a, b.T), {"strict": True}),
+        ({"kc": 40}, (a, b.T), {}),
+        ({}, (a, b.T), {"alpha": 0}),
+        ({}, (a, b.T), {"activation": "relu"}),
+        ({}, (a, gk.pack_rhs(b.T)), {}),
+        ({}, (a, gk.quantize(b.T, bits=4)), {}),
+        ({}, (a, gk.quantize(b.T, group=8)), {}),
+    ]
+    for pair in itertools.permutations(variants, 2):
+        for knobs, operands, options in pair:
+            with gk.tuning.override(**knobs):
+                fresh = gk.plan(*operands, **options)(*operands)
+                assert_array_equal(gk.gemm_fused(*operands, **options), fresh)
