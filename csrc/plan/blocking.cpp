@@ -185,7 +185,7 @@ class Blocking {
     if (s_.pack_lhs || needs_row_terms(job_))
       rows = min(rows, largest_block / max<Index>(depth, 64));
     if (carries(plan_) || stages(job_, plan_)) {
-      rows = min<Index>(rows, 1024);
+      rows = clamp<Index>(rows, s_.tile_rows, 1024);
       const Index row_bytes = min(rows, job_.m) * size * kernels_.parts;
       // Carried sums belong in L1, unless that cuts the rows of B into less than a page.
       const Index cols = carries(plan_) ? max(in_.caches.l1d / 2 / row_bytes, 4096 / size)
