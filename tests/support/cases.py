@@ -1,6 +1,7 @@
 """One product of any type, shape and layout, and what it must give."""
 
 import functools
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import ml_dtypes
@@ -32,6 +33,10 @@ class Kind(NamedTuple):
     @property
     def is_complex(self):
         return self.c.startswith("complex")
+
+    @property
+    def has_dot_form(self):
+        return not (self.is_complex or self.bits or self.a in ("bool", "int8", "uint8"))
 
 
 KINDS = {
@@ -72,7 +77,9 @@ KERNEL_KINDS = (
     *("f32", "f64", "f16", "bf16", "c64", "c128", "q8", "q4"),
     *("u8_i8", "requant_i8", "int32", "int64"),
 )
-_FUSED_OPTIONS = {"bias", "activation", "residual"}
+# Knobs with which the smallest product is shared out among all the threads.
+EAGER = {"parallel_threshold": 0, "par_mnk_per_worker": 1, "shared_lhs_mnk": 0}
+_FUSED_OPTIONS = {"bias", "bias_axis", "activation", "residual"}
 
 
 def random_values(rng, shape, dtype):
@@ -102,14 +109,16 @@ class Case:
         stacks=((), ()),
         packed="",
         forced=None,
+        knobs=None,
         edge="end",
         group=24,
         seed=0,
         **options,
     ):
-        self.description = f"{kind} {shape} {layouts} {stacks} {packed=} {forced=} {edge=} {seed=}"
+        self.description = f"{kind} {shape} {layouts} {stacks} {packed=} {forced=} {knobs=} {seed=}"
         self.kind, self.packed, self.group = KINDS[kind], packed, group
         self.forced, self.options, self.edge = dict(forced or {}), options, edge
+        self.knobs = dict(knobs or {})
         self.rng = np.random.default_rng(seed)
         m, k, n = shape
         self.a = self._factor((*stacks[0], m, k), self.kind.a, layouts[0], k)
@@ -138,7 +147,9 @@ class Case:
             scales = (self.rng.uniform(0.3, 1, line) * self.options["scale"]).astype(np.float32)
             self.options.update(
                 scale=Placed(scales, layout, self.edge).array,
-                bias=Placed(self.rng.integers(-9999, 9999, line, np.int32), layout, self.edge).array,
+                bias=Placed(
+                    self.rng.integers(-9999, 9999, line, np.int32), layout, self.edge
+                ).array,
                 scale_axis=axis,
                 bias_axis=axis,
                 zero_point=0 if kind.c == "float32" else 37,
@@ -169,8 +180,13 @@ class Case:
         """The B that the product uses."""
         return self.operands[1].dequantize() if self.kind.bits else self.b
 
+    @contextmanager
+    def _steered(self):
+        with forcing(**self.forced), gemmkit.tuning.override(**self.knobs):
+            yield
+
     def plan(self, **settings):
-        with forcing(**self.forced):
+        with self._steered():
             return gemmkit.plan(*self.operands, self._c.array, **self.options, **settings)
 
     def run(self, **settings):
@@ -180,7 +196,7 @@ class Case:
         self._c.take()
         if self.options.get("beta"):
             self._c.array[...] = self.old_c
-        with forcing(**self.forced):
+        with self._steered():
             function(*self.operands, self._c.array, **self.options, **settings)
         return self._c.take()
 

@@ -43,8 +43,10 @@ template <class T>
 void complex_element(const Product& p, const Complex<T>* row, const Complex<T>* column,
                      Complex<T>& c) {
   const T alpha = p.alpha, beta = p.beta;
-  if (p.beta == 0 && p.beta_imag == 0) c = {0, 0};
-  else c = add_imaginary(p, T(p.beta_imag), c, {beta * c.re, beta * c.im});
+  if (p.beta == 0 && p.beta_imag == 0)
+    c = {0, 0};
+  else
+    c = add_imaginary(p, T(p.beta_imag), c, {beta * c.re, beta * c.im});
   if (p.alpha == 0 && p.alpha_imag == 0) return;
   for (long first = 0; first < p.k; first += p.kc) {
     T rr = 0, ii = 0, ri = 0, ir = 0;

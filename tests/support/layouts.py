@@ -56,7 +56,9 @@ class Placed:
             inner = values.shape[-2 - axis :]
             strides.insert(0, max(n * abs(s) for n, s in zip(inner, strides, strict=True)))
             strides[0] *= 2 if layout == "sliding" else 1
-        reaches = [(n - 1) * s * bool(values.size) for n, s in zip(values.shape, strides, strict=True)]
+        reaches = [
+            (n - 1) * s * bool(values.size) for n, s in zip(values.shape, strides, strict=True)
+        ]
         size = sum(map(abs, reaches)) + values.itemsize
         self._bytes, start = _guarded_bytes(size, edge)
         self._offset = start - sum(min(reach, 0) for reach in reaches)

@@ -1,0 +1,64 @@
+"""Every type on every path through the engine: the definition, and the promises about bits."""
+
+import pytest
+
+from support.cases import FLOATING, KERNEL_KINDS, KINDS
+from support.compare import assert_same_bits, assert_within_bound
+from support.paths import cases
+
+WORKERS = (2, 3, 7, 16)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_plain_product_follows_the_definition(kind):
+    for case in cases(kind):
+        case.check(threads=1)
+
+
+@pytest.mark.parametrize("kind", [name for name in KINDS if KINDS[name].function != "matmul"])
+def test_scalars_and_epilogue_follow_the_definition(kind):
+    for index, case in enumerate(cases(kind, edge="start")):
+        case.use_every_option(("col", "row")[index % 2]).check(threads=3)
+
+
+@pytest.mark.parametrize("kind", FLOATING)
+def test_error_is_within_the_documented_bound(kind):
+    alpha, beta = (0.7 - 0.2j, 0.4 + 1.3j) if KINDS[kind].is_complex else (0.7, -1.3)
+    for case in cases(kind, alpha=alpha, beta=beta):
+        plan = case.plan()
+        roundings = min(plan.k, plan.kc) + 2 * -(-plan.k // max(plan.kc, 1)) + 4
+        assert_within_bound(case.run(), case.a, case.weights, case.old_c, roundings, alpha, beta)
+
+
+@pytest.mark.parametrize("fused", [False, True])
+@pytest.mark.parametrize("kind", KERNEL_KINDS)
+def test_bits_do_not_depend_on_the_workers(kind, fused):
+    for case in cases(kind):
+        if fused:
+            case.use_every_option()
+        alone = case.run(threads=1)
+        for threads in WORKERS:
+            plan = case.plan(threads=threads)
+            assert plan.workers > 1 or plan.route == "scale", plan
+            assert_same_bits(case.run(threads=threads), alone, f"{case.description} {plan}")
+
+
+@pytest.mark.parametrize("kind", ["f32", "f64", "c64"])
+def test_bits_do_not_depend_on_addresses(kind):
+    for at_end, at_start in zip(cases(kind, edge="end"), cases(kind, edge="start"), strict=True):
+        assert_same_bits(at_end.run(), at_start.run(), at_end.description)
+
+
+def test_the_paths_reach_what_they_are_named_for():
+    def plan_of(name):
+        return next(cases("f32", only=[name])).plan(threads=3)
+
+    assert plan_of("direct").scratch_bytes == 0
+    assert plan_of("stack_of_squares").fixed_size
+    assert plan_of("stack_broadcast").stack == 6
+    assert (plan_of("stack_folded").stack, plan_of("stack_folded").m) == (1, 18)
+    assert plan_of("skinny").depth_step < plan_of("skinny").kc
+    assert plan_of("blocked_packed_lhs").shared_lhs
+    blocked = plan_of("blocked")
+    assert blocked.pack_rhs
+    assert (blocked.mc < blocked.m, blocked.nc < blocked.n, blocked.kc < blocked.k) == (True,) * 3

@@ -1,0 +1,76 @@
+"""Every way through the engine, each on a product so small that all types can afford it."""
+
+from typing import NamedTuple
+
+from support.cases import EAGER, KINDS, Case
+
+
+class Path(NamedTuple):
+    shape: tuple
+    forced: dict
+    layouts: tuple = ("rows", "rows", "rows")
+    stacks: tuple = ((), ())
+
+
+def _chain(route, transposed=0, **fields):
+    return {"route": route, "form": "chain", "transposed": transposed, **fields}
+
+
+def _dot(route, **fields):
+    return {"route": route, "form": "dot", **fields}
+
+
+_COLS = ("cols", "cols", "cols")
+_ALONG_K = ("rows", "cols", "rows")
+
+# A depth above 256 has several chunks in strict mode too.
+PATHS = {
+    "scale": Path((11, 0, 37), {}),
+    "direct": Path((13, 21, 71), _chain("direct")),
+    "direct_transposed": Path((37, 21, 13), _chain("direct", 1), _COLS),
+    "direct_dot": Path((7, 45, 10), _dot("direct"), _ALONG_K),
+    "small_k": Path((45, 7, 131), _chain("small_k")),
+    "skinny": Path((9, 270, 75), _chain("skinny", kc=104, depth_step=24)),
+    "skinny_transposed": Path((75, 270, 5), _chain("skinny", 1, kc=104)),
+    "skinny_dot": Path((9, 270, 70), _dot("skinny", kc=104), _ALONG_K),
+    "gemv": Path((1, 530, 210), _chain("gemv", kc=200, depth_step=16)),
+    "gemv_transposed": Path((150, 300, 1), _chain("gemv", 1), _COLS),
+    "gemv_dot": Path((150, 300, 1), _dot("gemv", kc=200)),
+    "deep_k": Path((5, 1300, 9), _chain("deep_k", kc=128), ("cols", "rows", "rows")),
+    "deep_k_dot": Path((3, 1300, 5), _dot("deep_k", kc=128), _ALONG_K),
+    "blocked": Path((19, 260, 70), _chain("blocked", kc=96, mc=12, nc=1)),
+    "blocked_transposed": Path((70, 260, 10), _chain("blocked", 1, kc=96), _ALONG_K),
+    "blocked_packed_lhs": Path((19, 50, 135), _chain("blocked", pack_lhs=1, mc=12, nc=1)),
+    "stack_of_squares": Path((3, 3, 3), _chain("direct"), stacks=((37,), (37,))),
+    "stack_broadcast": Path((9, 260, 7), _chain("blocked"), stacks=((3, 1), (2,))),
+    "stack_folded": Path((3, 40, 35), _chain("blocked"), stacks=((2, 3), ())),
+}
+
+
+def cases(kind, *, only=PATHS, packed="", strict=False, layouts=None, **options):
+    """Yield a Case for each path that such a product can take, once its plan shows that it does."""
+    is_packed = bool(packed or KINDS[kind].bits)
+    has_dot_form = KINDS[kind].has_dot_form and not (strict or is_packed)
+    for name in only:
+        path = PATHS[name]
+        if path.forced.get("form") == "dot" and not has_dot_form:
+            continue
+        if is_packed and (name == "deep_k" or (name != "stack_folded" and path.stacks[1])):
+            continue
+        if "a" in packed and path.stacks[0]:
+            continue
+        case = Case(
+            kind,
+            path.shape,
+            layouts or path.layouts,
+            stacks=path.stacks,
+            packed=packed,
+            forced=path.forced,
+            knobs=EAGER,
+            **options,
+        )
+        plan = case.plan(strict=strict)
+        assert plan.route == path.forced.get("route", "scale"), name
+        assert plan.form == path.forced.get("form", "chain"), name
+        assert plan.transposed == path.forced.get("transposed", plan.transposed), name
+        yield case
