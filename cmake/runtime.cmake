@@ -12,4 +12,4 @@ add_library(gemmkit_runtime STATIC
   csrc/runtime/pool.cpp
   csrc/runtime/settings.cpp
   csrc/runtime/xerbla.cpp)
-target_link_libraries(gemmkit_runtime PUBLIC Threads::Threads)
+target_link_libraries(gemmkit_runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})

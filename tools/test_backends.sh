@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: test_backends.sh [STAGE...]     Stages: native emulated aarch64 wasm (default: all)
+# Usage: test_backends.sh [STAGE...]     Stages: native sanitizers emulated aarch64 wasm (default: all)
 # Builds the native tests for each backend, runs them, and compares the strict-mode digests.
 # For Debian or Ubuntu on x86-64. It installs its tools, with apt and into build/backends/venv.
 set -euo pipefail
@@ -25,11 +25,9 @@ conform() { "${@:2}" | sed "s/^/$1: /" | tee -a "$work/digests"; }
 
 native() {
   local folder=$work/native
-  build native "all race_tests" $cached
+  build native all $cached
   python tools/check_objects.py "$folder"
   "$folder/tests/native/unit_tests"
-  # ThreadSanitizer cannot cope with the address randomisation of recent kernels.
-  setarch --addr-no-randomize "$folder/tests/native/race_tests"
   conform native "$folder/tests/native/conformance"
   conform "qemu Nehalem" qemu-x86_64 -cpu Nehalem "$folder/tests/native/conformance"
   tools/test_blas.sh "$folder/libgemmkit.so"
@@ -39,6 +37,16 @@ native() {
   ctest --build-and-test tests/native/consumer "$work/consumer" --build-generator Ninja \
     --build-options -DCMAKE_PREFIX_PATH="$work/prefix" \
     --test-command ctest --output-on-failure --no-tests=error | tail -n 12
+}
+
+sanitizers() {
+  # Their runtimes cannot cope with the address randomisation of recent kernels.
+  local tests=$work/native/tests/native fixed=(setarch --addr-no-randomize) kind
+  for kind in asan tsan; do
+    build native "conformance_$kind unit_tests_$kind" $cached
+    "${fixed[@]}" "$tests/unit_tests_$kind"
+    conform $kind "${fixed[@]}" "$tests/conformance_$kind" scalar
+  done
 }
 
 emulated() {
@@ -70,11 +78,11 @@ wasm() {
   conform wasmtime python tools/run_wasm.py "$work/wasm/tests/native/conformance.wasm"
 }
 
-[ $# -gt 0 ] || set -- native emulated aarch64 wasm
+[ $# -gt 0 ] || set -- native sanitizers emulated aarch64 wasm
 : >"$work/digests"
 for stage; do
   case $stage in
-    native | emulated | aarch64 | wasm) "$stage" ;;
+    native | sanitizers | emulated | aarch64 | wasm) "$stage" ;;
     *) echo "There is no stage '$stage'." >&2 && exit 2 ;;
   esac
   echo "Stage $stage passed, $SECONDS s from the start."

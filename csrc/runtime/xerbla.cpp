@@ -2,38 +2,40 @@
 
 #include <cstring>
 
+#if !defined(_WIN32)
+#include <dlfcn.h>
+#endif
+
 #if defined(__ELF__)
-// Unlike dlsym, a reference also makes the linker export a handler that the executable defines.
-extern "C" {
-[[gnu::weak, gnu::visibility("default")]] void xerbla_(const char*, const int*, size_t);
-[[gnu::weak, gnu::visibility("default")]] void cblas_xerbla(int, const char*, const char*, ...);
-}
+// Never called. The linker exports a program's own handler only if some library refers to it.
+extern "C" [[gnu::weak]] void xerbla_();
+extern "C" [[gnu::weak]] void cblas_xerbla();
+[[gnu::used]] static void refer_to_handlers() { xerbla_(), cblas_xerbla(); }
 #endif
 
 namespace gemmkit::runtime {
 namespace {
 
-using Xerbla = void (*)(const char*, const int*, size_t);
-using CblasXerbla = void (*)(int, const char*, const char*, ...);
-
-#if defined(__ELF__)
-Xerbla find_xerbla() { return xerbla_; }
-CblasXerbla find_cblas_xerbla() { return cblas_xerbla; }
+// At the time of the error, since the handler's library may have been loaded after this one.
+template <class Function>
+Function* find_function([[maybe_unused]] const char* name) {
+#if defined(_WIN32)
+  return nullptr;
 #else
-Xerbla find_xerbla() { return nullptr; }
-CblasXerbla find_cblas_xerbla() { return nullptr; }
+  return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
 #endif
+}
 
 }  // namespace
 
 bool call_xerbla(const char* routine, int position) {
-  const Xerbla handler = find_xerbla();
+  const auto handler = find_function<void(const char*, const int*, size_t)>("xerbla_");
   if (handler) handler(routine, &position, std::strlen(routine));
   return handler;
 }
 
 bool call_cblas_xerbla(const char* routine, int position) {
-  const CblasXerbla handler = find_cblas_xerbla();
+  const auto handler = find_function<void(int, const char*, const char*, ...)>("cblas_xerbla");
   if (handler) handler(position, routine, "");
   return handler;
 }

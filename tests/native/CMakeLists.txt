@@ -22,18 +22,28 @@ target_link_libraries(unit_tests PRIVATE doctest::doctest gemmkit_runtime gemmki
 add_test(NAME unit_tests COMMAND unit_tests)
 set_tests_properties(unit_tests PROPERTIES TIMEOUT 600)
 
-# The pool's tests under ThreadSanitizer, which needs none of the engine.
-set(runtime ${PROJECT_SOURCE_DIR}/csrc/runtime)
-add_executable(race_tests EXCLUDE_FROM_ALL
-  unit/main.cpp unit/pool_test.cpp unit/settings_test.cpp ${runtime}/environment.cpp
-  ${runtime}/linux_files.cpp ${runtime}/os_posix.cpp ${runtime}/pool.cpp ${runtime}/settings.cpp)
-target_compile_options(race_tests PRIVATE -O0 -g1 -fsanitize=thread)
-target_link_options(race_tests PRIVATE -fsanitize=thread)
-target_link_libraries(race_tests PRIVATE doctest::doctest Threads::Threads)
+# The same two programs under a sanitizer, with the scalar backend standing for the templates that
+# all share. These objects stand in for those in the archive, which still supplies the other ISAs.
+set(csrc ${PROJECT_SOURCE_DIR}/csrc)
+file(GLOB portable_sources CONFIGURE_DEPENDS ${csrc}/engine/*.cpp ${csrc}/plan/*.cpp
+  ${csrc}/route/*.cpp ${csrc}/isa/scalar/*.cpp ${csrc}/runtime/*.cpp)
+list(FILTER portable_sources EXCLUDE REGEX os_windows)
+function(add_sanitized suffix sanitizers)
+  set(code instrumented_${suffix})
+  add_library(${code} OBJECT EXCLUDE_FROM_ALL ${portable_sources})
+  target_compile_options(${code} PUBLIC -O0 -g1 -fsanitize=${sanitizers} -fno-sanitize-recover=all)
+  target_link_options(${code} PUBLIC -fsanitize=${sanitizers})
+  target_link_libraries(${code} PUBLIC gemmkit::core Threads::Threads ${CMAKE_DL_LIBS})
+  add_executable(conformance_${suffix} EXCLUDE_FROM_ALL conformance/main_hosted.cpp)
+  target_link_libraries(conformance_${suffix} PRIVATE ${code} conformance_suite)
+  add_executable(unit_tests_${suffix} EXCLUDE_FROM_ALL ${unit_sources})
+  target_link_libraries(unit_tests_${suffix} PRIVATE ${code} doctest::doctest)
+endfunction()
+add_sanitized(asan address,undefined,float-cast-overflow)
+add_sanitized(tsan thread)
 
-# The kernels beyond AVX2, compiled for AVX2. These objects stand in for those in the archive.
-file(GLOB wide_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/csrc/isa/avx512*/*.cpp
-                                         ${PROJECT_SOURCE_DIR}/csrc/isa/avxvnni/*.cpp)
+# The kernels beyond AVX2, compiled for AVX2. These too stand in for objects in the archive.
+file(GLOB wide_sources CONFIGURE_DEPENDS ${csrc}/isa/avx512*/*.cpp ${csrc}/isa/avxvnni/*.cpp)
 add_executable(conformance_emulated EXCLUDE_FROM_ALL conformance/main_hosted.cpp ${wide_sources})
 set_source_files_properties(${wide_sources} PROPERTIES COMPILE_OPTIONS
   "-O0;-mavx2;-mfma;-mf16c;-Wno-psabi;-include;${CMAKE_CURRENT_SOURCE_DIR}/emulate_avx512.h")

@@ -7,8 +7,10 @@
 
 static int failures;
 
-#define CHECK(condition) \
-  ((condition) ? 0 : (++failures, printf("line %d: %s\n", __LINE__, #condition)))
+static void check(int holds, int line, const char* text) {
+  if (!holds) ++failures, printf("line %d: %s\n", line, text);
+}
+#define CHECK(condition) check(condition, __LINE__, #condition)
 
 static char workspace[1 << 16];
 
@@ -153,8 +155,22 @@ static void test_strict_rounding(void) {
   fesetround(FE_TONEAREST);
 }
 
+#ifdef HOSTED
+void cblas_sgemm(int, int, int, int, int, int, float, const float*, int, const float*, int, float,
+                 float*, int);
+
+static int bad_position;
+
+void cblas_xerbla(int position, const char* routine, const char* format, ...) {
+  CHECK(!strcmp(routine, "cblas_sgemm") && !*format);
+  bad_position = position;
+}
+#endif
+
 int main(void) {
 #ifdef HOSTED
+  cblas_sgemm(102, 111, 111, 1, 1, -1, 1, NULL, 1, NULL, 1, 0, NULL, 1);
+  CHECK(bad_position == 6);
   CHECK(gemmkit_set_num_threads(3) == GEMMKIT_OK);
   CHECK(gemmkit_set_num_threads(0) == GEMMKIT_BAD_OPTION && gemmkit_get_num_threads() == 3);
 #endif
