@@ -25,6 +25,7 @@ bool add_batched(PyObject* module);
 bool add_dlpack(PyObject* module);
 bool add_entries(PyObject* module);
 bool add_forced(PyObject* module);
+bool add_hardware(PyObject* module);
 bool add_kept_plan(PyObject* module);
 bool add_packed(PyObject* module);
 bool add_ufunc_loops(PyObject* module);

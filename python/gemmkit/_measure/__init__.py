@@ -1,0 +1,1 @@
+"""What `python -m gemmkit`, the tuners and the benchmarks share."""

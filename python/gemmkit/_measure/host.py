@@ -1,0 +1,65 @@
+"""What a measurement or a profile says about the machine that made it."""
+
+import mmap
+import os
+import platform
+import re
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from gemmkit import _native
+from gemmkit._settings import get_num_threads
+
+
+@dataclass(frozen=True)
+class Host:
+    version: str
+    cpu: str
+    isa: str
+    logical_cores: int
+    caches: str
+    page_size: int
+    workers: int
+
+    def summary(self) -> str:
+        return (
+            f"gemmkit {self.version} on {self.cpu}\n"
+            f"ISA {self.isa}; {self.caches}; {self.workers} thread(s)"
+        )
+
+
+def describe_host(*, quickly: bool = False) -> Host:
+    """`quickly` spares the second that py-cpuinfo takes, if the system names the CPU itself."""
+    return Host(
+        version=_native.VERSION,
+        cpu=(quickly and system_cpu_name()) or _cpu_name(),
+        isa=_native.describe_machine()["isa"],
+        logical_cores=os.cpu_count() or 1,
+        caches=describe_caches(),
+        page_size=mmap.PAGESIZE,
+        workers=get_num_threads(),
+    )
+
+
+def describe_caches() -> str:
+    caches = _native.describe_machine()["caches"]
+    levels = ("L1d", "L2", "L3")
+    return ", ".join(f"{level} {caches[level.lower()] // 1024} KiB" for level in levels)
+
+
+def system_cpu_name() -> str | None:
+    """The name that py-cpuinfo would give, where it can be had at once."""
+    try:
+        with Path("/proc/cpuinfo").open(errors="replace") as file:
+            found = re.search(r"^model name\s*:(.+)$", file.read(4096), re.MULTILINE)
+    except OSError:
+        return None
+    return " ".join(found[1].split()) if found else None
+
+
+@cache
+def _cpu_name() -> str:
+    import cpuinfo
+
+    return " ".join(cpuinfo.get_cpu_info().get("brand_raw", platform.machine()).split())

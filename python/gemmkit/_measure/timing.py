@@ -1,0 +1,81 @@
+"""Timing that survives a noisy machine: calls take turns and are compared round by round."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable, Iterable, Sequence
+from itertools import repeat
+
+Call = Callable[[], object]
+Clock = Callable[[], float]
+
+
+def seconds_per_call(call: Call, span: float, clock: Clock = time.perf_counter) -> float:
+    """Time `call` for about `span` seconds, after one call that warms caches and wakes workers.
+
+    The span is cut into bursts and the median burst counts, so an interruption spoils only one.
+    """
+    start = clock()
+    call()
+    estimate = clock() - start
+    bursts: list[float] = []
+    end = clock() + span
+    while not bursts or clock() < end:
+        calls = max(1, int(span / 8 / max(estimate, 1e-8)))
+        start = clock()
+        for _ in repeat(None, calls):
+            call()
+        estimate = (clock() - start) / calls
+        bursts.append(estimate)
+    return statistics.median_low(bursts)
+
+
+def wait_until_idle(limit: float = 0.5) -> None:
+    """Sleep until this process's other threads stop spinning, as a BLAS's do long after a call."""
+    nap = 0.01  # The kernel may count another thread's time only once per scheduler tick.
+    for _ in range(round(limit / nap)):
+        used = time.process_time()
+        time.sleep(nap)
+        if time.process_time() - used < nap / 4:
+            return
+
+
+def take_turns(timers: Sequence[Callable[[], float]], rounds: int) -> list[list[float]]:
+    """The results of each timer in each round. Every round starts with the next timer."""
+    times: list[list[float]] = [[] for _ in timers]
+    for first in range(rounds):
+        for turn in range(first, first + len(timers)):
+            times[turn % len(timers)].append(timers[turn % len(timers)]())
+    return times
+
+
+def race(
+    calls: Sequence[Call], rounds: int, span: float, *, rivals: bool = False
+) -> list[list[float]]:
+    """Seconds per call of each call in each round. `rivals` have thread pools of their own."""
+
+    def timer(call: Call) -> Callable[[], float]:
+        def run() -> float:
+            if rivals:
+                wait_until_idle()
+            return seconds_per_call(call, span)
+
+        return run
+
+    return take_turns([timer(call) for call in calls], rounds)
+
+
+def paired_ratio(numerators: Sequence[float], denominators: Sequence[float]) -> float:
+    """The median ratio within a round, which a drift in the machine's speed does not move."""
+    return statistics.median(x / y for x, y in zip(numerators, denominators, strict=True))
+
+
+def geomean(values: Iterable[float]) -> float:
+    return math.exp(statistics.fmean(map(math.log, values)))
+
+
+def format_seconds(seconds: float) -> str:
+    for unit, size in (("ns", 1e-9), ("us", 1e-6), ("ms", 1e-3)):
+        if seconds < 999.5 * size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds:.3g} s"
