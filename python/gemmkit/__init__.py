@@ -1,5 +1,7 @@
 """Fast, reproducible and safe matrix multiplication for NumPy."""
 
+import os as _os
+
 from gemmkit import _native, _threadpoolctl, tuning, unchecked
 from gemmkit._batched import gemm_batched
 from gemmkit._dot import dot, tensordot
@@ -54,3 +56,8 @@ for _name in set(__all__) - {"Workspace", "tuning", "unchecked"}:
 del _name
 
 _threadpoolctl.register_when_loaded()
+
+if _profile_path := _os.environ.get("GEMMKIT_PROFILE", "").strip():
+    from gemmkit._profile import load_as_defaults as _load_as_defaults
+
+    _load_as_defaults(_profile_path)

@@ -4,6 +4,7 @@ Each has a getter such as `kc()`, a setter such as `set_kc(value)` and an enviro
 such as `GEMMKIT_KC`. `override` comes before a setter, and a setter before the environment.
 """
 
+import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from gemmkit import _native
 from gemmkit._settings import KNOBS, Knob, overridden
 
-__all__ = ["knob_env_names", "override"]
+__all__ = ["knob_env_names", "load", "override"]
 
 
 def knob_env_names() -> list[str]:
@@ -29,6 +30,17 @@ def override(**knobs: int) -> AbstractContextManager[None]:
             hint = f" Did you mean {matches[0]}?" if matches else ""
             raise TypeError(f"There is no knob named {name!r}.{hint}")
     return overridden({KNOBS[name].setting: KNOBS[name].check(knobs[name]) for name in knobs})
+
+
+def load(path: str | os.PathLike[str]) -> dict[str, int]:
+    """Apply a profile from gemmkit-tune, as setters would, and return its values by name.
+
+    A line that cannot be read is a ValueError, and then nothing is applied. An unknown name, or a
+    profile from another CPU, is a RuntimeWarning.
+    """
+    from gemmkit._profile import load_as_setters
+
+    return load_as_setters(os.fspath(path))
 
 
 def _publish(name: str, function: Callable[..., Any], documentation: str) -> None:

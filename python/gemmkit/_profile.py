@@ -1,0 +1,187 @@
+"""Profiles: files of `GEMMKIT_NAME=value` lines that a shell, systemd or gemmkit can read."""
+
+import codecs
+import os
+import re
+import sys
+import unicodedata
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from difflib import get_close_matches
+from typing import NamedTuple
+
+from gemmkit import _native
+from gemmkit._measure.host import Host, describe_caches, system_cpu_name
+from gemmkit._settings import KNOBS
+
+VERSION = 1
+PROFILE_VARIABLE = "GEMMKIT_PROFILE"
+_MOST_BYTES = 1 << 20
+
+_QUOTES = "\"'\u2018\u2019\u201c\u201d"
+_ASSIGNMENT = re.compile(rf"(?:export )?[{_QUOTES}]?(\w+) ?=([^#]*)(?:#.*)?", re.IGNORECASE)
+_HEADER_FIELD = re.compile(r"# ?(format version|cpu|isa|caches) ?: ?(.+)", re.IGNORECASE)
+_FLAGS = {"true": 1, "yes": 1, "on": 1, "false": 0, "no": 0, "off": 0}
+
+
+def variable_of(name: str) -> str:
+    return f"GEMMKIT_{name.upper()}"
+
+
+class _Setting(NamedTuple):
+    name: str
+    place: int
+    lowest: int
+    highest: int
+
+
+_SETTINGS = {
+    variable_of(setting.name): setting
+    for setting in (
+        *(_Setting(k.name, k.setting, k.lowest, k.highest) for k in KNOBS.values()),
+        _Setting("num_threads", _native.THREADS_SETTING, 1, _native.MOST_THREADS),
+        _Setting("strict", _native.STRICT_SETTING, 0, 1),
+    )
+}
+
+
+class Entry(NamedTuple):
+    knob: str
+    value: int
+    tuned: bool
+    speedup: float
+
+
+def format_profile(
+    host: Host, now: datetime, entries: Sequence[Entry], unswept: Mapping[str, str], *, bare: bool
+) -> str:
+    """`now` is in UTC; `unswept` gives the reason for each knob that has no entry."""
+    usage = "systemd's EnvironmentFile= or docker run --env-file" if bare else "`. FILE` in a shell"
+    lines = [
+        "# A gemmkit profile, written by gemmkit-tune. Load it at launch with",
+        f"# {usage}, {PROFILE_VARIABLE}=FILE or gemmkit.tuning.load(FILE).",
+        f"# format version: {VERSION}",
+        f"# created: {now:%Y-%m-%dT%H:%M:%SZ}",
+        f"# gemmkit version: {host.version}",
+        f"# cpu: {host.cpu}",
+        f"# isa: {host.isa}",
+        f"# logical cores: {host.logical_cores}",
+        f"# caches: {host.caches}",
+        f"# page size: {host.page_size}",
+        f"# workers: {host.workers}",
+        "",
+    ]
+    for knob, value, tuned, speedup in entries:
+        line, verdict = f"{variable_of(knob)}={value}", "tuned" if tuned else "default"
+        lines.append(line if bare else f"export {line}  # {verdict} ({speedup:.2f}x)")
+    if unswept:
+        lines += ["", "# not swept on this host:"]
+        lines += [f"#   {variable_of(knob)}: {reason}" for knob, reason in unswept.items()]
+    return "\n".join(lines) + "\n"
+
+
+@dataclass
+class Profile:
+    values: dict[_Setting, int] = field(default_factory=dict)
+    header: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def by_name(self) -> dict[str, int]:
+        return {setting.name: value for setting, value in self.values.items()}
+
+
+def _read_lines(path: str) -> list[str]:
+    """The file's lines, with single spaces and no invisible characters."""
+    with open(path, "rb") as file:
+        data = file.read(_MOST_BYTES + 1)
+    if len(data) > _MOST_BYTES:
+        raise ValueError(f"{path}: this is no profile: it is larger than {_MOST_BYTES} bytes.")
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if is_wide else "utf-8")
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", errors="replace")
+    text = "".join(c for c in text.rstrip("\x1a") if unicodedata.category(c) != "Cf")
+    return [" ".join(line.split()) for line in re.split(r"\r\n?|\n", text)]
+
+
+def _read_value(setting: _Setting, text: str) -> int:
+    value = _FLAGS.get(text.lower()) if setting.name == "strict" else None
+    if re.fullmatch(r"\+?[0-9]{1,30}", text):
+        value = int(text)
+    if value is None or not setting.lowest <= value <= setting.highest:
+        raise ValueError(
+            f"{variable_of(setting.name)} must be a plain decimal integer from {setting.lowest} to "
+            f"{setting.highest}, not {text[:60]!r}."
+        )
+    return value
+
+
+def _read_line(line: str, profile: Profile, where: str) -> None:
+    if header := _HEADER_FIELD.fullmatch(line):
+        key, text = header[1].lower(), header[2]
+        profile.header[key] = text
+        if key == "format version" and text != str(VERSION):
+            raise ValueError(f"this gemmkit reads format version {VERSION}, not {text[:60]!r}.")
+    if not line or line[0] in "#;":
+        return
+    assignment = _ASSIGNMENT.fullmatch(line)
+    if not assignment:
+        raise ValueError(f"expected NAME=value or a # comment, not {line[:60]!r}.")
+    name, text = assignment[1].upper(), assignment[2].strip(f" ;{_QUOTES}")
+    if name not in _SETTINGS:
+        hints = [f" Did you mean {near}?" for near in get_close_matches(name, _SETTINGS, 1, 0.75)]
+        profile.warnings.append(
+            f"{where}: ignoring {name}: a profile cannot set it.{''.join(hints)}"
+        )
+    elif text:
+        profile.values[_SETTINGS[name]] = _read_value(_SETTINGS[name], text)
+    else:
+        profile.values.pop(_SETTINGS[name], None)  # As in the environment, empty means unset.
+
+
+def read_profile(path: str) -> Profile:
+    profile = Profile()
+    for number, line in enumerate(_read_lines(path), start=1):
+        where = f"{path}, line {number}"
+        try:
+            _read_line(line, profile, where)
+        except ValueError as error:
+            raise ValueError(f"{where}: {error}") from None
+
+    isa = _native.describe_machine()["isa"]
+    differences = [
+        f"{key} {profile.header[key]!r} there, {here!r} here"
+        for key, here in (("cpu", system_cpu_name()), ("isa", isa), ("caches", describe_caches()))
+        if here and profile.header.get(key, here).casefold() != here.casefold()
+    ]
+    if differences:
+        profile.warnings.append(
+            f"{path} was made on another CPU ({'; '.join(differences)}). "
+            "It is applied, but run gemmkit-tune here for the best values."
+        )
+    return profile
+
+
+def load_as_setters(path: str) -> dict[str, int]:
+    profile = read_profile(path)
+    for warning in profile.warnings:
+        warnings.warn(warning, RuntimeWarning, stacklevel=3)
+    for setting, value in profile.values.items():
+        _native.set_setting(setting.place, value)
+    return profile.by_name()
+
+
+def load_as_defaults(path: str) -> None:
+    """For GEMMKIT_PROFILE. Like any bad variable, a bad one only warns."""
+    try:
+        profile = read_profile(os.path.expanduser(path))
+    except (OSError, ValueError) as error:
+        reason = f"{path}: {error.strerror}." if isinstance(error, OSError) else error
+        profile = Profile(warnings=[f"Ignoring {PROFILE_VARIABLE}: {reason} Using the defaults."])
+    for warning in profile.warnings:
+        print(f"gemmkit: {warning}", file=sys.stderr)
+    for setting, value in profile.values.items():
+        _native.set_default(setting.place, value)

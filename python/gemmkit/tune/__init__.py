@@ -1,0 +1,1 @@
+"""The commands that fit gemmkit to a machine. Their interface is the command line."""

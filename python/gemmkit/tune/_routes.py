@@ -1,0 +1,159 @@
+"""Times every eligible route, and every plan that a threshold can choose, on a grid of shapes."""
+
+import math
+import random
+import statistics
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from functools import partial
+
+import gemmkit
+from gemmkit import tuning
+from gemmkit._measure.host import describe_host
+from gemmkit._measure.shapes import Shape
+from gemmkit._measure.timing import seconds_per_call, take_turns
+from gemmkit._native import ROUTES
+from gemmkit._plan import forcing
+from gemmkit.tune._axes import AXES
+from gemmkit.tune._bench import Operands
+from gemmkit.tune._timings import Arm, Row, Timings
+
+THRESHOLDS = (
+    "gemv_threshold",
+    "direct_bytes",
+    "small_k_threshold",
+    "small_mn_dim",
+    "rhs_pack_threshold",
+    "lhs_pack_threshold",
+    "parallel_threshold",
+    "gemv_parallel_bytes",
+)
+SPAN = 0.002  # Seconds of one timing.
+_DRIFT_PROBES = (Shape(48, 48, 48), Shape(500, 500, 500), Shape(1, 4000, 2000))
+
+# The ranges of m, n and k in each part of the grid: any, any, small, skinny, tall, flat, deep.
+_REGIONS = (
+    ((1, 4096), (1, 4096), (1, 4096)),
+    ((32, 1024), (32, 1024), (32, 1024)),
+    ((2, 128), (2, 128), (2, 128)),
+    ((1, 128), (256, 16384), (64, 4096)),
+    ((256, 65536), (1, 128), (2, 1024)),
+    ((64, 4096), (64, 4096), (1, 64)),
+    ((1, 160), (1, 160), (1024, 131072)),
+)
+
+Setting = Callable[[], AbstractContextManager[object]]
+
+
+def shape_grid(count: int, seed: int) -> list[Shape]:
+    """Distinct shapes with log-uniform sides, none of which takes more than some milliseconds."""
+    draw = random.Random(seed).random  # The one method whose sequence Python keeps for good.
+    shapes: dict[Shape, None] = {}
+    while len(shapes) < count:
+        region = _REGIONS[len(shapes) % len(_REGIONS)]
+        m, n, k = (int(low * ((high + 1) / low) ** draw()) for low, high in region)
+        layout = ("nn", "nn", "nt", "nt", "tn", "tt")[int(6 * draw())]
+        if m * n * k <= 1 << 27 and m * k + k * n + m * n <= 1 << 22:
+            shapes[Shape(m, n, k, "f32" if draw() < 0.5 else "f64", layout)] = None
+    return list(shapes)
+
+
+def threshold_values() -> dict[str, list[int]]:
+    tried = {axis.knob: axis.candidates for axis in AXES}
+    return {knob: sorted({*tried[knob], getattr(tuning, knob)()}) for knob in THRESHOLDS}
+
+
+@dataclass
+class _Contest:
+    """One shape's distinct plans, and the setting under which each is chosen."""
+
+    row: Row
+    settings: list[Setting]
+
+
+class _Survey:
+    def __init__(self, shapes: Sequence[Shape]) -> None:
+        self._operands = Operands([*shapes, *_DRIFT_PROBES])
+        self.values = threshold_values()
+
+    def enter(self, shape: Shape) -> _Contest:
+        arguments = self._operands.of(shape)
+        contest = _Contest(Row(shape, arms=[], routes={}, thresholds={}), [])
+        places: dict[str, int] = {}
+
+        def arm_under(setting: Setting) -> int:
+            with setting():
+                plan = gemmkit.plan(*arguments)
+            if places.setdefault(repr(plan), len(places)) == len(contest.settings):
+                contest.row.arms.append(Arm(plan.route, repr(plan), []))
+                contest.settings.append(setting)
+            return places[repr(plan)]
+
+        arm_under(tuning.override)
+        for route in ROUTES:
+            try:
+                contest.row.routes[route] = arm_under(partial(forcing, route=route))
+            except ValueError:
+                continue  # The route cannot compute this product.
+        for knob, values in self.values.items():
+            settings = [partial(tuning.override, **{knob: value}) for value in values]
+            contest.row.thresholds[knob] = [arm_under(setting) for setting in settings]
+        return contest
+
+    def play(self, contest: _Contest, rounds: int, within: float) -> None:
+        """Add rounds for the planner's choice, and for arms `within` this ratio of the best."""
+        row = contest.row
+        played = len(row.arms[0].seconds)
+        places = list(range(len(row.arms)))
+        if played:
+            costs = row.costs()
+            close = [
+                i
+                for i in places[1:]
+                if costs[i] <= within * min(costs[j] for j in row.contenders())
+            ]
+            places = [0, *(i for i in close if len(row.arms[i].seconds) == played)]
+        timers = [partial(self._seconds, row.shape, contest.settings[i]) for i in places]
+        for place, times in zip(places, take_turns(timers, rounds), strict=True):
+            row.arms[place].seconds += times
+
+    def drift_probe(self) -> dict[str, float]:
+        timers = [partial(self._seconds, shape, tuning.override) for shape in _DRIFT_PROBES]
+        times = take_turns(timers, 15)
+        return {str(s): statistics.median(t) for s, t in zip(_DRIFT_PROBES, times, strict=True)}
+
+    def _seconds(self, shape: Shape, setting: Setting) -> float:
+        call = partial(gemmkit.gemm, *self._operands.of(shape))
+        with setting():
+            return seconds_per_call(call, SPAN)
+
+
+def measure_routes(
+    shapes: Sequence[Shape], rounds: int, progress: Callable[[str], None]
+) -> Timings:
+    host = describe_host()
+    survey = _Survey(shapes)
+    contests = [survey.enter(shape) for shape in shapes]
+    before = survey.drift_probe()
+    for done, contest in enumerate(contests, start=1):
+        survey.play(contest, min(rounds, 2), within=math.inf)
+        survey.play(contest, max(rounds - 2, 0), within=1.5)
+        if done % 40 == 0:
+            progress(f"{done}/{len(contests)} shapes")
+
+    # The least of several noisy times is too low, so an apparent loss is looked at more closely.
+    doubtful = [contest for contest in contests if contest.row.regret() > 1.015]
+    progress(f"Timing {len(doubtful)} apparent losses again")
+    for contest in doubtful:
+        survey.play(contest, 2 * rounds, within=1.1)
+    return Timings(
+        created=f"{datetime.now(timezone.utc):%Y-%m-%dT%H:%M:%SZ}",
+        host=host,
+        knobs={knob: getattr(tuning, knob)() for knob in THRESHOLDS},
+        thresholds=survey.values,
+        drift_before=before,
+        drift_after=survey.drift_probe(),
+        rows=[contest.row for contest in contests],
+    )

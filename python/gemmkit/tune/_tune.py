@@ -1,0 +1,164 @@
+"""Fit gemmkit's knobs to this machine, and write them as a profile to load at launch."""
+
+import argparse
+import math
+import os
+import re
+import sys
+import time
+from collections.abc import Sequence
+from datetime import datetime, timezone
+from pathlib import Path
+
+import gemmkit
+from gemmkit._measure.host import describe_host
+from gemmkit._measure.timing import Clock
+from gemmkit._profile import PROFILE_VARIABLE, Entry, format_profile, variable_of
+from gemmkit._settings import KNOBS
+from gemmkit.tune._axes import Agenda, make_agenda
+from gemmkit.tune._bench import MachineBench
+from gemmkit.tune._command import add_threads_argument, run_command, use_threads
+from gemmkit.tune._files import why_unwritable, write_atomically
+from gemmkit.tune._search import Bench, Knobs, Search, Verdict
+
+SPAN = 0.012  # Seconds of one timing.
+_WRAP_UP = 0.2  # Seconds of a budget that are kept for starting Python and writing the profile.
+
+
+def duration(text: str) -> float:
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?([smh]?)", text.strip().lower())
+    if not match or float(match[1]) == 0:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a positive time such as 45, 30s, 2m or 1h"
+        )
+    return float(match[1]) * {"m": 60, "h": 3600}.get(match[2], 1)
+
+
+def gibibytes(text: str) -> float:
+    if not re.fullmatch(r"\d+\.?\d*|\.\d+", text) or float(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of GiB")
+    return float(text)
+
+
+def repeats_within(budget: float) -> int:
+    return 3 if budget < 30 else 5 if budget < 90 else 7
+
+
+def default_knobs() -> dict[str, int]:
+    return {name: knob.default for name, knob in KNOBS.items()}
+
+
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="gemmkit-tune", description=__doc__, allow_abbrev=False)
+    add_threads_argument(parser)
+    parser.add_argument(
+        "--time-budget",
+        type=duration,
+        default=math.inf,
+        metavar="TIME",
+        help="stop in time: 45, 30s, 2m or 1h; under 90 s there are fewer repeats",
+    )
+    parser.add_argument(
+        "--large-matrices",
+        type=gibibytes,
+        metavar="GIB",
+        help="allow this much memory, to sweep K_STREAM_MAX and SHARED_LHS_MNK too",
+    )
+    parser.add_argument(
+        "--out", type=Path, default="gemmkit-tune.env", metavar="PATH", help="default: %(default)s"
+    )
+    parser.add_argument(
+        "--format",
+        choices=("shell", "bare"),
+        default="shell",
+        help="bare: NAME=value lines, for systemd and Docker; default: shell",
+    )
+    parser.add_argument(
+        "--dry-run", action="store_true", help="sweep, and print the profile instead of writing it"
+    )
+    args = parser.parse_args(argv)
+    if not args.dry_run and (reason := why_unwritable(args.out)):
+        parser.error(f"argument --out: cannot write {str(args.out)!r}: {reason}")
+    return args
+
+
+def _neutralise_environment() -> None:
+    """The sweep passes every knob itself, so only strict mode needs switching off."""
+    names = [*gemmkit.tuning.knob_env_names(), PROFILE_VARIABLE, "GEMMKIT_STRICT"]
+    if found := [name for name in names if os.environ.get(name)]:
+        print(
+            f"gemmkit-tune: warning: ignoring {', '.join(found)} from the environment; "
+            "the sweep starts from the defaults",
+            file=sys.stderr,
+        )
+    gemmkit.set_strict(False)
+
+
+def describe_verdict(verdict: Verdict, default: int) -> str:
+    lines = []
+    for value, score in verdict.scores.items():
+        result = "no plan changes"
+        if score.speedups:
+            result = (
+                f"{score.speedup:.2f}x on {len(score.speedups)} probe(s), worst "
+                f"{min(score.speedups):.2f}x; must pass {1 + score.margin:.2f}x"
+            )
+        lines.append(f"  {value:>12}  {result}")
+    outcome = "default" if verdict.value == default else "tuned"
+    lines.append(f"  -> {verdict.value}: {outcome} ({verdict.speedup:.2f}x), {verdict.reason}")
+    return "\n".join(lines)
+
+
+def sweep(
+    agenda: Agenda, bench: Bench, defaults: Knobs, repeats: int, clock: Clock, deadline: float
+) -> dict[str, Verdict]:
+    """Search, and print each verdict as it is reached."""
+    start = clock()
+
+    def announce(pass_number: int, place: int, verdict: Verdict) -> None:
+        default = defaults[verdict.knob]
+        progress = f"pass {pass_number}, {place}/{len(agenda.axes)}, {clock() - start:.0f} s"
+        print(f"[{progress}] {variable_of(verdict.knob)}, default {default}")
+        print(describe_verdict(verdict, default), flush=True)
+
+    search = Search(bench, defaults, repeats=repeats, clock=clock, deadline=deadline)
+    return search.run(agenda.axes, announce)
+
+
+def _tune(argv: Sequence[str] | None, clock: Clock) -> int:
+    start = clock()
+    args = _parse(argv)
+    _neutralise_environment()
+    use_threads(args.threads)
+    host = describe_host(quickly=args.time_budget < 10)
+    agenda = make_agenda(host.workers, gemmkit.info()["caches"]["l3"], args.large_matrices)
+    repeats, defaults = repeats_within(args.time_budget), default_knobs()
+    print(f"{host.summary()}\nSweeping {len(agenda.axes)} knobs with {repeats} repeats.")
+    for knob, reason in agenda.unswept.items():
+        print(f"Not sweeping {variable_of(knob)}: {reason}")
+
+    bench = MachineBench(agenda.probes, SPAN)
+    verdicts = sweep(agenda, bench, defaults, repeats, clock, start + args.time_budget - _WRAP_UP)
+    late = {axis.knob: "time budget exhausted" for axis in agenda.axes if axis.knob not in verdicts}
+    entries = [Entry(k, v.value, v.value != defaults[k], v.speedup) for k, v in verdicts.items()]
+    now = datetime.now(timezone.utc)
+    profile = format_profile(host, now, entries, late | agenda.unswept, bare=args.format == "bare")
+
+    if not verdicts:
+        print("No knob was measured: the time budget was too short. The profile sets nothing.")
+    tuned = sum(entry.tuned for entry in entries)
+    print(f"{len(entries)} swept, {tuned} tuned, {len(late)} not reached, {clock() - start:.0f} s.")
+    if args.dry_run:
+        print(f"\n{profile}", end="")
+    else:
+        write_atomically(args.out, profile)
+        print(f"Wrote {args.out}")
+    return 0
+
+
+def main(argv: Sequence[str] | None = None, clock: Clock = time.monotonic) -> int:
+    return run_command("gemmkit-tune", lambda: _tune(argv, clock))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,121 @@
+"""The search, on an imaginary machine with a fake clock."""
+
+import math
+import random
+
+import pytest
+
+from gemmkit._measure.shapes import Shape
+from gemmkit.tune._search import Axis, Search
+
+P, Q, R = (Shape(side, side, side) for side in (10, 20, 30))
+X, Y = Axis("x", (1, 2, 4, 8, 16), [P, Q]), Axis("y", (1, 2, 4, 8, 16), [R])
+
+
+class FakeMachine:
+    """A probe takes `cost(probe, x, y, now)`; each timing moves the clock by 10 ms."""
+
+    def __init__(self, cost, noise=0.0, seed=0, plan=lambda probe, x, y: (x, y)):
+        self.cost, self.noise, self.plan_of = cost, noise, plan
+        self.random, self.now, self.timed, self.announced = random.Random(seed), 0.0, [], []
+
+    def plan(self, probe, knobs):
+        return self.plan_of(probe, **knobs)
+
+    def seconds(self, probe, knobs):
+        self.now += 0.01
+        self.timed.append((probe, knobs["x"], knobs["y"]))
+        return self.cost(probe, **knobs, now=self.now) * self.random.lognormvariate(0, self.noise)
+
+    def search(self, axes=(X, Y), x=4, y=4, **options):
+        search = Search(self, {"x": x, "y": y}, repeats=7, clock=lambda: self.now, **options)
+        return search.run(axes, lambda *progress: self.announced.append(progress))
+
+    def values(self, *axes, **options):
+        return {knob: verdict.value for knob, verdict in self.search(*axes, **options).items()}
+
+
+def bowl(value, best):
+    return 1 + 0.3 * abs(math.log2(value / best))
+
+
+def test_a_clear_gain_is_found_and_measured():
+    verdicts = FakeMachine(lambda probe, x, y, now: bowl(x, 16)).search()
+    assert (verdicts["x"].value, verdicts["x"].speedup) == (16, pytest.approx(1.6))
+    assert (verdicts["y"].value, verdicts["y"].speedup) == (4, 1.0)
+
+
+@pytest.mark.parametrize(("time", "expected"), [(0.97, 4), (0.90, 8)])
+def test_a_small_gain_does_not_displace_the_default(time, expected):
+    machine = FakeMachine(lambda probe, x, y, now: time if x == 8 else 1)
+    assert machine.values([X]) == {"x": expected}
+
+
+@pytest.mark.parametrize("noise", [0.02, 0.1, 0.3])
+def test_noise_alone_tunes_nothing(noise):
+    for seed in range(20):
+        assert FakeMachine(lambda *_, **__: 1, noise, seed).values() == {"x": 4, "y": 4}
+
+
+def test_the_margin_grows_with_the_noise():
+    calm, noisy = (FakeMachine(lambda *_, **__: 1, noise).search([X])["x"] for noise in (0, 0.3))
+    assert {score.margin for score in calm.scores.values()} == {0.05}
+    assert min(score.margin for score in noisy.scores.values()) > 0.1
+
+
+def test_a_machine_that_speeds_up_tunes_nothing():
+    assert FakeMachine(lambda probe, x, y, now: math.exp(-now)).values() == {"x": 4, "y": 4}
+
+
+def test_runs_agree_when_two_winners_tie():
+    def cost(probe, x, y, now):
+        return 0.7 if x >= 8 else 1
+
+    assert {FakeMachine(cost, 0.01, seed).values([X])["x"] for seed in range(20)} == {8}
+
+
+def test_a_winner_must_win_again():
+    verdict = FakeMachine(lambda probe, x, y, now: 0.5 if x == 8 and now < 0.705 else 1).search()[
+        "x"
+    ]
+    assert verdict.scores[8].wins
+    assert (verdict.value, verdict.reason) == (4, "8 did not win again (1.00x)")
+
+
+@pytest.mark.parametrize("victim", [Q, R])
+def test_a_gain_at_another_products_expense_is_refused(victim):
+    def cost(probe, x, y, now):
+        return {P: 0.3, victim: 1.3}.get(probe, 1) if x == 8 else 1
+
+    assert FakeMachine(cost).values()["x"] == 4
+
+
+def test_a_second_pass_returns_to_a_knob_that_another_hid():
+    def plan(probe, x, y):
+        return (x, y) if y > 1 else y
+
+    def cost(probe, x, y, now):
+        return bowl(x, 8) * bowl(y, 4) if y > 1 else 9
+
+    machine = FakeMachine(cost, plan=plan)
+    assert machine.values(x=1, y=1) == {"x": 8, "y": 4}
+    assert [(number, v.knob) for number, _, v in machine.announced][:3] == [
+        (1, "x"),
+        (1, "y"),
+        (2, "x"),
+    ]
+
+
+def test_only_distinct_plans_are_timed_and_only_once_when_nothing_changes():
+    machine = FakeMachine(lambda *_, **__: 1, plan=lambda probe, x, y: probe == P and x > 4)
+    machine.search()
+    assert len(machine.timed) == 2 * 7 and {probe for probe, *_ in machine.timed} == {P}
+
+
+@pytest.mark.parametrize(
+    ("deadline", "reached"), [(0, []), (0.3, []), (0.9, ["x"]), (2, ["x", "y"])]
+)
+def test_the_deadline_is_kept_and_drops_the_knob_in_hand(deadline, reached):
+    machine = FakeMachine(lambda *_, **__: 1)
+    assert list(machine.search(deadline=deadline)) == reached
+    assert machine.now <= deadline
