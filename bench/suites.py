@@ -1,0 +1,68 @@
+"""Race gemmkit against every installed peer on suites of real shapes."""
+
+import argparse
+import json
+import statistics
+from dataclasses import asdict
+from pathlib import Path
+
+import gemmkit
+from bench import cases
+from bench.peak import ARITHMETIC, fma_peak
+from bench.peers import LOADERS, load_peers
+from gemmkit._measure.timing import paired_ratio, race
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    cases.add_case_arguments(parser)
+    everyone = ",".join(LOADERS)
+    parser.add_argument("--peers", default=everyone, help=f"default: {everyone}")
+    parser.add_argument("--json", type=Path, help="write the times of every round here")
+
+
+def time_case(
+    inputs: cases.Inputs, products: dict[str, cases.Product], rounds: int
+) -> dict[str, list[float]]:
+    """Each library's times. One that is far behind the best peer gets a single round."""
+    for name, product in products.items():
+        inputs.check(name, product)
+    times = dict(zip(products, race([*products.values()], 1, cases.SPAN, rivals=True), strict=True))
+    best = min((t[0] for name, t in times.items() if name != "gemmkit"), default=0.0)
+    close = [name for name, t in times.items() if name == "gemmkit" or t[0] < 2 * best]
+    more = race([products[name] for name in close], rounds - 1, cases.SPAN, rivals=True)
+    for name, later in zip(close, more, strict=True):
+        times[name] += later
+    return times
+
+
+def run(args: argparse.Namespace) -> None:
+    selected, threads = cases.selected_cases(args), gemmkit.get_num_threads()
+    cases.check_choices("peer", args.peers.split(","), LOADERS)
+    peak = {dtype: fma_peak(dtype, threads) for dtype in ("f32", "f64")}
+    print(f"FMA peak: {peak['f32'] / 1e9:.1f} GFLOP/s in f32, {peak['f64'] / 1e9:.1f} in f64")
+    peers = load_peers(args.peers.split(","), threads)
+    print("GFLOP/s, the call from Python included; the ratio is gemmkit over the fastest peer.\n")
+    names = "".join(f"{name:>12}" for name in peers)
+    print(f"{'suite':9}{'case':28}{'gemmkit':>8}{'of peak':>8}{names}{'ratio':>8}")
+
+    ratios, records = [], []
+    for case in selected:
+        inputs = cases.Inputs(case)
+        offers = {name: peer(inputs) for name, peer in peers.items()}
+        products = {name: product for name, product in offers.items() if product is not None}
+        times = time_case(inputs, {"gemmkit": cases.on_gemmkit(inputs), **products}, args.rounds)
+        rate = {name: case.shape.flops / statistics.median(t) for name, t in times.items()}
+        arithmetic = ARITHMETIC.get(case.shape.dtype)
+        share = f"{rate['gemmkit'] / peak[arithmetic]:.0%}" if arithmetic else "-"
+        line = f"{case.suite:9}{case.shape!s:28}{rate['gemmkit'] / 1e9:8.2f}{share:>8}"
+        line += "".join(f"{rate[p] / 1e9:12.2f}" if p in rate else f"{'-':>12}" for p in peers)
+        if finalists := [times[name] for name in products if len(times[name]) == args.rounds]:
+            ratios.append((case, min(paired_ratio(t, times["gemmkit"]) for t in finalists)))
+            line += f"{ratios[-1][1]:8.2f}"
+        print(line, flush=True)
+        records.append({**asdict(case), "seconds": times})
+    if ratios:
+        cases.print_summary(ratios, higher_is_better=True)
+    if args.json:
+        results = {"version": 1, "threads": threads, "peak": peak, "cases": records}
+        args.json.write_text(json.dumps(results), encoding="utf-8")

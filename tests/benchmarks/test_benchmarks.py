@@ -1,0 +1,164 @@
+"""The benchmarks run, check their results and add up; how fast anything is does not matter here."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from bench import against_numpy, cases, peers, suites, sweep
+from bench.__main__ import main
+from bench.peak import fma_peak
+
+import gemmkit
+import gemmkit.__main__
+from gemmkit._measure import timing
+from gemmkit._measure.shapes import DTYPE_NAMES, Shape
+
+HEADER = "suite,op,dtype,batch,m,n,k,layout\n"
+SHAPES = HEADER + (
+    "large,matmul,f32,1,40,30,20,nt\n"
+    "large,matmul,c128,1,9,9,20,ta\n"
+    "mixed,linear,f32,1,3,40,20,nn\n"
+    "mixed,matmul,bf16,1,3,40,20,sp\n"
+    "mixed,matmul,i8,1,24,40,32,nn\n"
+    "mixed,matmul,f64,5,3,4,2,nw\n"
+)
+
+
+@pytest.fixture(autouse=True)
+def hurry(monkeypatch):
+    monkeypatch.setattr(timing, "wait_until_idle", lambda: None)
+    monkeypatch.setattr(cases, "SPAN", 1e-4)
+    monkeypatch.setattr(peers, "threadpool_limits", lambda threads: None)
+    monkeypatch.setattr(
+        suites, "fma_peak", lambda dtype, threads: {"f32": 2e10, "f64": 1e10}[dtype]
+    )
+
+
+@pytest.fixture
+def shapes(tmp_path):
+    (tmp_path / "shapes.csv").write_text(SHAPES)
+    return str(tmp_path / "shapes.csv")
+
+
+def test_the_module_prints_the_machine_and_a_checked_race():
+    command = [sys.executable, "-m", "gemmkit"]
+    out = subprocess.run(command, capture_output=True, text=True, timeout=600, check=True).stdout
+    assert f"ISA {gemmkit.info()['isa']};" in out
+    assert len(re.findall(r"\d\.\d\dx  ok$", out, re.MULTILINE)) == 8
+
+
+def test_the_module_fails_on_a_wrong_result(monkeypatch, capsys):
+    monkeypatch.setattr(gemmkit.__main__, "_RACES", [("small", Shape(4, 4, 4))])
+    monkeypatch.setattr(gemmkit, "matmul", lambda a, b, c: np.matmul(b, a, c))
+    assert gemmkit.__main__.main([]) == 1
+    assert "WRONG" in capsys.readouterr().out
+
+
+def test_suites_print_what_the_raw_times_say(shapes, tmp_path, capsys):
+    raw = tmp_path / "raw.json"
+    assert main(["suites", "--shapes", shapes, "--peers", "numpy", "--json", str(raw)]) == 0
+    out, records = capsys.readouterr().out, json.loads(raw.read_text())["cases"]
+    times = [record["seconds"] for record in records]
+    ratios = [np.median(np.divide(t["numpy"], t["gemmkit"])) for t in times]
+    rate = 2 * 40 * 30 * 20 / np.median(times[0]["gemmkit"]) / 1e9
+    assert re.search(rf"40x30x20 nt +{rate:.2f} +{rate / 20:.0%} +\S+ +{ratios[0]:.2f}\n", out)
+    assert re.search(rf"\nall +6 +{timing.geomean(ratios):.2f} +{min(ratios):.2f} ", out)
+
+
+def test_a_missing_peer_is_left_out_and_a_wrong_one_is_named(shapes, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.setitem(peers.LOADERS, "mkl", lambda threads: lambda inputs: lambda: inputs.c)
+    assert main(["suites", "--shapes", shapes, "--peers", "torch,mkl"]) == 1
+    out, err = capsys.readouterr()
+    assert "torch is left out" in out
+    assert "mkl computed a wrong result for f32 40x30x20 nt" in err
+
+
+def test_strict_cost_names_each_suites_worst_case(shapes, capsys):
+    assert main(["strict", "large", "--shapes", shapes, "--rounds", "1"]) == 0
+    out = capsys.readouterr().out
+    costs = {
+        name: float(x) for name, x in re.findall(r"^large +(\w+ \d+x\S+ \w\w) .* (\S+)$", out, re.M)
+    }
+    worst, name = re.search(r"^large +2 +\S+ +(\S+)  (.+)$", out, re.M).groups()
+    assert len(costs) == 2 and costs[name] == float(worst) == max(costs.values())
+
+
+def test_the_race_against_numpy_has_a_line_per_shape(monkeypatch, capsys):
+    monkeypatch.setitem(against_numpy.GROUPS, "symmetric", [Shape(50, 50, 70, layout="na")])
+    assert main(["numpy", "overhead", "symmetric", "--rounds", "1"]) == 0
+    lines = re.findall(r"^(\w+) +f\d\d (\S+) .*s +\d+\.\d\d$", capsys.readouterr().out, re.M)
+    assert lines == [("overhead", "4x4x4"), ("overhead", "4x4x4"), ("symmetric", "50x50x70")]
+
+
+def test_the_sweep_reports_every_curve_and_plots_them(tmp_path, capsys):
+    pytest.importorskip("matplotlib", reason="the plot needs matplotlib")
+    assert main(["sweep", "--points", "3", "--rounds", "1", "--plot", str(tmp_path / "p.png")]) == 0
+    out = capsys.readouterr().out
+    assert out.count("NumPy's speed") == 12 and "cliff(s)" in out
+    assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("flops", "seconds", "grows", "expected"),
+    [
+        ([1, 2, 3, 4], [1, 2, 3, 4], True, []),
+        ([1, 2, 3, 4], [5, 5, 5, 5], True, []),
+        ([10, 11, 12, 13], [10, 11, 24, 26], True, [(2, 1)]),
+        ([10, 11, 12, 13], [20, 22, 12, 13], True, [(0, 2), (1, 2)]),
+        ([1, 1, 1, 1], [1, 2, 1.1, 1.2], False, [(1, 0)]),
+    ],
+)
+def test_cliffs_are_found_in_both_directions(flops, seconds, grows, expected):
+    assert [(i, j) for i, j, _ in sweep.suspects(flops, seconds, grows, 1.25)] == expected
+
+
+def test_the_peak_loop_counts_two_flops_per_lane():
+    single, double = (gemmkit._native.fma_peak(wide, 1000) for wide in (False, True))
+    assert single % 2000 == 0 and single == 2 * double > 0
+    assert fma_peak("f32", threads=1, rounds=1000) > 0
+
+
+def test_the_shipped_suites_cover_every_type():
+    shipped = cases.read_cases(Path(cases.__file__).with_name("shapes.csv"))
+    assert {case.shape.dtype for case in shipped} == set(DTYPE_NAMES)
+
+
+def test_a_spreadsheets_csv_reads_like_a_clean_one(shapes, tmp_path):
+    saved = "\ufeff" + SHAPES.upper().replace(",", "; ").replace("\n", "\r\n;;;\r\n")
+    (tmp_path / "saved.csv").write_bytes(saved.encode())
+    assert cases.read_cases(tmp_path / "saved.csv") == cases.read_cases(Path(shapes))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "line 1: no column named suite"),
+        (HEADER, "lists no shapes"),
+        (HEADER + "x,matmul,f8,1,2,2,2,nn", "line 2: dtype 'f8' is not one of"),
+        (HEADER + "\nx,matmul,f32,1,2,0,2,nn", "line 3: batch, m, n and k must be at least 1"),
+        (HEADER + "x,matmul,f32,1,2,3,2,na", "line 2: layout 'na' needs m = n, not 2 and 3"),
+    ],
+)
+def test_a_bad_csv_is_refused_with_its_line(tmp_path, capsys, text, message):
+    (tmp_path / "bad.csv").write_text(text)
+    assert main(["strict", "--shapes", str(tmp_path / "bad.csv")]) == 1
+    assert message in capsys.readouterr().err
+
+
+def test_one_interruption_does_not_move_a_timing():
+    now, durations = [0.0], iter([0.5, 0.01, 0.01, 0.3])
+
+    def call():
+        now[0] += next(durations, 0.01)
+
+    assert timing.seconds_per_call(call, 1.0, lambda: now[0]) == pytest.approx(0.01)
+
+
+def test_no_timer_always_goes_first():
+    order = iter(range(6))
+    assert timing.take_turns([order.__next__] * 2, 3) == [[0, 3, 4], [1, 2, 5]]
