@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 import gemmkit
+from gemmkit import _run
 from gemmkit._measure.host import describe_host
 from gemmkit._measure.shapes import Shape
 from gemmkit._measure.timing import format_seconds, paired_ratio, race
@@ -26,7 +27,12 @@ _RACES = (
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    argparse.ArgumentParser(prog="python -m gemmkit", description=__doc__).parse_args(argv)
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    if arguments[:1] == ["run"]:
+        return _run.main(arguments[1:])
+    epilog = "`python -m gemmkit run script.py` runs an unchanged NumPy program on gemmkit."
+    parser = argparse.ArgumentParser(prog="python -m gemmkit", description=__doc__, epilog=epilog)
+    parser.parse_args(arguments)
     print(describe_host().summary())
     print(
         f"\n{'':8}{'type, m x n x k, layout':24}{'gemmkit':>9}{'NumPy':>9}{'speed-up':>10}  result"

@@ -1,22 +1,22 @@
 """Where the C header and the shared library are inside the installed package."""
 
-from pathlib import Path
+import os  # Not pathlib, which would add milliseconds to the import.
 
 from gemmkit import _native
 
 
-def _find(*candidates: str) -> Path:
+def _find(*candidates: str) -> str:
     # Beside the extension: an editable install keeps built files apart from the sources.
-    folder = Path(_native.__file__).parent
+    folder = os.path.dirname(_native.__file__)
     for candidate in candidates:
-        if (folder / candidate).is_file():
-            return folder / candidate
+        if os.path.isfile(path := os.path.normpath(os.path.join(folder, candidate))):
+            return path
     raise FileNotFoundError(f"{folder} has no {candidates[0]}. Install gemmkit with pip to get it.")
 
 
 def get_include() -> str:
     """Return the folder to give a C compiler, so that it finds ``<gemmkit/gemmkit.h>``."""
-    return str(_find("include/gemmkit/gemmkit.h").parents[1])
+    return os.path.dirname(os.path.dirname(_find("include/gemmkit/gemmkit.h")))
 
 
 def get_library() -> str:
@@ -25,4 +25,4 @@ def get_library() -> str:
     Importing gemmkit does not load it. It has its own threads and settings.
     """
     names = ("libgemmkit.so", "libgemmkit.dylib", "libgemmkit.dll", "gemmkit.dll")
-    return str(_find(*(f"lib/{name}" for name in names)))
+    return _find(*(f"lib/{name}" for name in names))
