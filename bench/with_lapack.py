@@ -10,9 +10,9 @@ from functools import partial
 
 import numpy as np
 import scipy.linalg
-from gemmkit._measure.timing import format_seconds, paired_ratio, race
 
 import gemmkit
+from gemmkit._measure.timing import format_seconds, paired_ratio, race
 
 
 def programs(size: int) -> dict[str, Callable[[], object]]:
