@@ -13,9 +13,17 @@ from bench import cases
 from bench.peers import load_peers
 from gemmkit._measure.arguments import positive_integer
 from gemmkit._measure.shapes import Array, Shape, noise
-from gemmkit._measure.timing import Call, paired_ratio, race, wait_until_idle
+from gemmkit._measure.timing import (
+    Call,
+    paired_ratio,
+    race,
+    seconds_per_call,
+    take_turns,
+    wait_until_idle,
+)
 
 STEP_SPAN = 0.0005
+LIBRARIES: dict[str, Callable[..., object]] = {"gemmkit": gemmkit.matmul, "NumPy": np.matmul}
 
 
 @dataclass(frozen=True)
@@ -98,6 +106,12 @@ def stride_curves(limit: int) -> Iterator[Curve]:
 SWEEPS = {"sizes": size_curves, "rows": row_curves, "strides": stride_curves}
 
 
+def time_points(points: Sequence[Point], matmul: Callable[..., object]) -> list[float]:
+    wait_until_idle()
+    seconds_per_call(points[0].call(matmul), 40 * STEP_SPAN)  # An idle core takes a while to wake.
+    return [seconds_per_call(point.call(matmul), STEP_SPAN) for point in points]
+
+
 def suspects(
     flops: Sequence[float], seconds: Sequence[float], grows: bool, factor: float
 ) -> Iterator[tuple[int, int, float]]:
@@ -136,7 +150,7 @@ def plot(curves: Sequence[Curve], path: Path) -> None:
     figure = Figure(figsize=(15, 3.4 * rows), layout="constrained")
     for place, curve in enumerate(curves, start=1):
         axes = figure.add_subplot(rows, 3, place)
-        xs = [point.x for point in curve.points]
+        xs = [point.x if curve.grows else i for i, point in enumerate(curve.points)]
         for library, seconds in curve.seconds.items():
             rates = [p.flops / t / 1e9 for p, t in zip(curve.points, seconds, strict=True)]
             axes.plot(xs, rates, ".-", label=library, linewidth=1, markersize=3)
@@ -146,9 +160,9 @@ def plot(curves: Sequence[Curve], path: Path) -> None:
                 axes.axvline(x, color="0.8", zorder=0)
                 axes.annotate(route, (x, 0), (2, 3), textcoords="offset points", rotation=90)
         if not curve.grows:
-            axes.set_xscale("log", base=2)
+            axes.set_xticks(xs[1::3], [str(point.x) for point in curve.points[1::3]])
         axes.set(title=curve.title, xlabel=curve.axis, ylabel="GFLOP/s", ylim=(0, None))
-        axes.legend(loc="lower right")
+        axes.legend(loc="best")
     figure.savefig(path, dpi=90)
 
 
@@ -169,12 +183,9 @@ def run(args: argparse.Namespace) -> None:
     curves = [curve for name in args.sweeps or SWEEPS for curve in SWEEPS[name](args.points)]
     cliffs: list[str] = []
     for curve in curves:
-        for library, matmul, rounds in (
-            ("gemmkit", gemmkit.matmul, args.rounds),
-            ("NumPy", np.matmul, min(args.rounds, 2)),
-        ):
-            calls = [point.call(matmul) for point in curve.points]
-            curve.seconds[library] = [min(times) for times in race(calls, rounds, STEP_SPAN)]
+        timers = [partial(time_points, curve.points, matmul) for matmul in LIBRARIES.values()]
+        for library, passes in zip(LIBRARIES, take_turns(timers, args.rounds), strict=True):
+            curve.seconds[library] = np.min(passes, axis=0).tolist()
         wait_until_idle()
         cliffs += confirmed_cliffs(curve, args.cliff, args.rounds)
         ratios = np.divide(curve.seconds["NumPy"], curve.seconds["gemmkit"])

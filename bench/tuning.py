@@ -26,7 +26,7 @@ BAD_KNOBS = {
     "rhs_pack_threshold": 0,
     "lhs_pack_threshold": 0,
     "parallel_threshold": 10**10,
-    "par_mnk_per_worker": 1,
+    "par_mnk_per_worker": 10**10,
     "gemv_parallel_bytes": 1 << 30,
     "kc": 16,
     "mc_reg_panels": 1,

@@ -5,9 +5,11 @@ import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
+from typing import TypeVar
 
 Call = Callable[[], object]
 Clock = Callable[[], float]
+Time = TypeVar("Time")
 
 
 def seconds_per_call(call: Call, span: float, clock: Clock = time.perf_counter) -> float:
@@ -40,12 +42,12 @@ def wait_until_idle(limit: float = 0.5) -> None:
             return
 
 
-def take_turns(timers: Sequence[Callable[[], float]], rounds: int) -> list[list[float]]:
-    """The results of each timer in each round. Every round starts with the next timer."""
-    times: list[list[float]] = [[] for _ in timers]
-    for first in range(rounds):
-        for turn in range(first, first + len(timers)):
-            times[turn % len(timers)].append(timers[turn % len(timers)]())
+def take_turns(timers: Sequence[Callable[[], Time]], rounds: int) -> list[list[Time]]:
+    """The results of each timer in each round. Odd rounds run backwards."""
+    times: list[list[Time]] = [[] for _ in timers]
+    for number in range(rounds):
+        for turn in range(len(timers))[:: -1 if number % 2 else 1]:
+            times[turn].append(timers[turn]())
     return times
 
 
