@@ -151,6 +151,8 @@ def read_profile(path: str) -> Profile:
         except ValueError as error:
             raise ValueError(f"{where}: {error}") from None
 
+    if not profile.values and not profile.header:
+        profile.warnings.append(f"{path} sets nothing.")
     isa = _native.describe_machine()["isa"]
     differences = [
         f"{key} {profile.header[key]!r} there, {here!r} here"

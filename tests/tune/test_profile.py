@@ -124,6 +124,11 @@ def test_an_unknown_name_is_skipped_with_a_hint(load):
         assert load("GEMMKIT_GEMV_TRESHOLD=3\nGEMMKIT_KC=64") == {"kc": 64}
 
 
+def test_an_empty_file_is_pointed_out(load):
+    with pytest.warns(RuntimeWarning, match="sets nothing"):
+        assert load("") == {}
+
+
 def test_threads_and_strict_mode_may_be_added(load):
     assert load("GEMMKIT_NUM_THREADS=3\nGEMMKIT_STRICT=on") == {"num_threads": 3, "strict": 1}
     assert gemmkit.get_num_threads() == 3

@@ -56,6 +56,15 @@ def test_a_real_gain_is_proposed_with_its_line(without_charts):
     assert "| gemv 20 |" in text and "| +10.0% |" in text and "Install matplotlib" in text
 
 
+def test_a_loss_shows_how_the_plans_differ(without_charts):
+    timings = made_up([0.5, 0.99])
+    for arm, workers in zip(timings.rows[0].arms, (1, 2), strict=True):
+        arm.plan = f"Plan(route={arm.route!r}, kc=256, workers={workers})"
+    text = render(timings)["report.md"]
+    assert "| f32 8x100x300 nn | 1 ms | blocked | gemv | 2.00 | workers 1 to 2 |" in text
+    assert "| gemv 1, blocked 1 |" in text
+
+
 def test_a_gain_on_the_fitted_half_alone_is_not_confirmed(without_charts):
     assert "does not confirm it" in render(made_up([0.5, 1.1] * 10))["report.md"]
 

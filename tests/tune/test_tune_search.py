@@ -2,6 +2,7 @@
 
 import math
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -64,7 +65,7 @@ def test_the_margin_grows_with_the_noise():
 
 
 def test_a_machine_that_speeds_up_tunes_nothing():
-    assert FakeMachine(lambda probe, x, y, now: math.exp(-now)).values() == {"x": 4, "y": 4}
+    assert FakeMachine(lambda probe, x, y, now: math.exp(-now / 2)).values() == {"x": 4, "y": 4}
 
 
 def test_runs_agree_when_two_winners_tie():
@@ -99,11 +100,24 @@ def test_a_second_pass_returns_to_a_knob_that_another_hid():
 
     machine = FakeMachine(cost, plan=plan)
     assert machine.values(x=1, y=1) == {"x": 8, "y": 4}
-    assert [(number, v.knob) for number, _, v in machine.announced][:3] == [
-        (1, "x"),
-        (1, "y"),
-        (2, "x"),
-    ]
+    stages = [progress for progress, _ in machine.announced]
+    assert stages[:3] == ["pass 1, 1/2", "pass 1, 2/2", "pass 2, 1/2"]
+
+
+def test_two_knobs_that_hide_each_other_are_unmasked():
+    def machine():
+        return FakeMachine(
+            lambda probe, x, y, now: bowl(max(x, y), 2), plan=lambda _, x, y: max(x, y)
+        )
+
+    assert machine().values() == {"x": 4, "y": 4}
+    assert machine().values([replace(X, unmasking={"y": 0}), Y]) == {"x": 2, "y": 2}
+
+
+def test_a_win_that_does_not_last_is_taken_back():
+    machine = FakeMachine(lambda probe, x, y, now: 0.5 if x == 8 and now < 1.2 else 1)
+    assert machine.search()["x"].reason == "8 did not last"
+    assert [verdict.value for _, verdict in machine.announced if verdict.knob == "x"] == [8, 4]
 
 
 def test_only_distinct_plans_are_timed_and_only_once_when_nothing_changes():

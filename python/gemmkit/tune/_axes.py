@@ -59,8 +59,13 @@ AXES = (
         [Shape(1000, n, 600, layout="tn") for n in (48, 100, 200, 600)]
         + [Shape(500, n, 500, "f64", "tn") for n in (48, 100, 200, 600)],
     ),
+    Axis(
+        "par_mnk_per_worker",
+        (25_000, 75_000, 200_000, 600_000, 2_000_000),
+        _NEAR_THREADING,
+        unmasking={"parallel_threshold": 0},
+    ),
     Axis("parallel_threshold", (50_000, 150_000, 400_000, 1_000_000, 4_000_000), _NEAR_THREADING),
-    Axis("par_mnk_per_worker", (25_000, 75_000, 200_000, 600_000, 2_000_000), _NEAR_THREADING),
     Axis(
         "gemv_parallel_bytes",
         (48 * KIB, 96 * KIB, 192 * KIB, 512 * KIB, 2 * MIB),

@@ -1,5 +1,6 @@
 """The routing report as Markdown and charts: a pure function of the timings."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -53,19 +54,20 @@ def _regret(rows: Sequence[Row]) -> Iterator[str]:
         [(len(rows), *figures, f"{regret.total:.3f}")],
     )
     if losses := [row for row in sorted(rows, key=Row.regret)[::-1] if row.regret() > 1.05][:25]:
-        yield _table(
-            ("Type, m x n x k, layout", "Time", "Chosen", "Best", "Regret"),
-            (
-                (
-                    r.shape,
-                    format_seconds(r.seconds),
-                    r.arms[0].route,
-                    r.best_route(),
-                    f"{r.regret():.2f}",
-                )
-                for r in losses
-            ),
-        )
+        header = "Type, m x n x k, layout", "Time", "Chosen", "Best", "Regret", "What differs"
+        yield _table(header, map(_loss, losses))
+
+
+def _loss(row: Row) -> list[object]:
+    chosen, best = row.arms[0], row.best_arm()
+    ours, theirs = (dict(re.findall(r"(\w+)='?(\w+)", arm.plan)) for arm in (chosen, best))
+    differences = ", ".join(
+        f"{field} {value} to {theirs[field]}"
+        for field, value in ours.items()
+        if theirs.get(field, value) != value and field not in ("route", "scratch_bytes")
+    )
+    time = format_seconds(row.seconds)
+    return [row.shape, time, chosen.route, best.route, f"{row.regret():.2f}", differences]
 
 
 def _map(rows: Sequence[Row]) -> Iterator[str]:
@@ -81,7 +83,10 @@ def _map(rows: Sequence[Row]) -> Iterator[str]:
         return ", ".join(f"{r} {n}" for r, n in cells.get((k, side), Counter()).most_common())
 
     yield "## The best route"
-    yield "The number of shapes that each route wins, by k (down) and the lesser of m and n."
+    yield (
+        "The number of shapes that each route wins, by k (down) and the lesser of m and n. "
+        "Within 2%, the planner's choice counts as the winner."
+    )
     yield _table(
         ("k", *(f"from {side}" for side in _BANDS)),
         ((f"from {k}", *(cell(k, side) for side in _BANDS)) for k in _BANDS),

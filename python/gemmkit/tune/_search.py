@@ -3,8 +3,10 @@
 import math
 import statistics
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import product
 from typing import Protocol
 
 from gemmkit._measure.shapes import Shape
@@ -33,6 +35,8 @@ class Axis:
     knob: str
     candidates: Sequence[int]
     probes: Sequence[Shape]
+    # Other knobs' values while the probes run, where two knobs would each hide the other's effect.
+    unmasking: Knobs = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -85,30 +89,31 @@ class Search:
         self._knobs = dict(defaults)
 
     def run(
-        self, axes: Sequence[Axis], announce: Callable[[int, int, Verdict], None]
+        self, axes: Sequence[Axis], announce: Callable[[str, Verdict], None]
     ) -> dict[str, Verdict]:
-        """The verdict on each knob that was reached in time; `announce(pass, place, verdict)`.
-
-        A later pass returns only to knobs whose probes other knobs have since changed.
-        """
+        """The verdict on each knob that was reached in time; `announce(progress, verdict)`."""
         verdicts: dict[str, Verdict] = {}
+
+        def accept(progress: str, verdict: Verdict) -> None:
+            verdicts[verdict.knob], self._knobs[verdict.knob] = verdict, verdict.value
+            announce(progress, verdict)
+
         compared: dict[str, Hashable] = {}
-        try:
-            for pass_number in range(1, MOST_PASSES + 1):
-                for place, axis in enumerate(axes, start=1):
-                    plans = self._plans(axis)
-                    if compared.get(axis.knob) != plans:
-                        compared[axis.knob] = plans
-                        verdicts[axis.knob] = verdict = self._decide(axis, axes)
-                        self._knobs[axis.knob] = verdict.value
-                        announce(pass_number, place, verdict)
-        except _OutOfTime:
-            pass
+        with suppress(_OutOfTime):
+            # A later pass returns only to knobs whose probes other knobs have since changed.
+            for number, (place, axis) in product(range(MOST_PASSES), enumerate(axes, start=1)):
+                plans = self._plans(axis)
+                if compared.get(axis.knob) != plans:
+                    compared[axis.knob] = plans
+                    accept(f"pass {number + 1}, {place}/{len(axes)}", self._decide(axis, axes))
+            tuned = [axis for axis in axes if self._knobs[axis.knob] != self._defaults[axis.knob]]
+            for place, axis in enumerate(tuned, start=1):
+                accept(f"last check, {place}/{len(tuned)}", self._check(axis))
         return verdicts
 
     def _decide(self, axis: Axis, axes: Sequence[Axis]) -> Verdict:
         knob, default = axis.knob, self._defaults[axis.knob]
-        scores = self._score(knob, [v for v in axis.candidates if v != default], axis.probes)
+        scores = self._score(axis, [value for value in axis.candidates if value != default])
         keep_default = partial(Verdict, knob, default, 1.0, scores=scores)
         winners = {value: score for value, score in scores.items() if score.wins}
         if not winners:
@@ -121,42 +126,44 @@ class Search:
         best = min(tied, key=lambda v: (abs(math.log((v + 1) / (default + 1))), v))
 
         # The best of many noisy scores is too good: it has to win again, afresh.
-        again = self._score(knob, [best], axis.probes)[best]
+        again = self._score(axis, [best])[best]
         if not again.wins:
             return keep_default(f"{best} did not win again ({again.speedup:.2f}x)")
         others = dict.fromkeys(p for other in axes for p in other.probes if p not in axis.probes)
-        elsewhere = self._score(knob, [best], list(others))[best]
+        elsewhere = self._score(Axis(knob, (), list(others)), [best])[best]
         if not elsewhere.is_harmless:
             return keep_default(f"{best} slows other products ({min(elsewhere.speedups):.2f}x)")
         return Verdict(knob, best, again.speedup, "won twice", scores)
 
-    def _score(self, knob: str, values: Sequence[int], probes: Sequence[Shape]) -> dict[int, Score]:
-        speedups: dict[int, list[float]] = {value: [] for value in values}
-        variances: dict[int, list[float]] = {value: [] for value in values}
-        for probe in probes:
-            for value, (base, times) in self._time_changes(knob, values, probe).items():
-                speedups[value].append(paired_ratio(base, times))
-                variances[value].append(_variance_of_ratio(base, times))
-        scores = {}
-        for value in values:
-            error = math.sqrt(sum(variances[value])) / max(1, len(variances[value]))
-            scores[value] = Score(speedups[value], max(LEAST_MARGIN, NOISE_FACTOR * error))
-        return scores
+    def _check(self, axis: Axis) -> Verdict:
+        """A shared machine changes its character for seconds on end, so a win has to last."""
+        value = self._knobs[axis.knob]
+        scores = self._score(axis, [value])
+        if scores[value].wins:
+            return Verdict(axis.knob, value, scores[value].speedup, "still wins", scores)
+        return Verdict(axis.knob, self._defaults[axis.knob], 1.0, f"{value} did not last", scores)
 
-    def _time_changes(
-        self, knob: str, values: Sequence[int], probe: Shape
-    ) -> dict[int, tuple[list[float], list[float]]]:
-        """The default's times and each value's, for the values that change the probe's plan."""
-        default = self._defaults[knob]
-        settings = {value: self._knobs | {knob: value} for value in (default, *values)}
-        plans = {value: self._bench.plan(probe, knobs) for value, knobs in settings.items()}
-        distinct = {plan: settings[value] for value, plan in plans.items()}
-        if len(distinct) == 1:
-            return {}
-        timers = [partial(self._seconds, probe, knobs) for knobs in distinct.values()]
-        times = dict(zip(distinct, take_turns(timers, self._repeats), strict=True))
-        base = plans[default]
-        return {v: (times[base], times[plan]) for v, plan in plans.items() if plan != base}
+    def _score(self, axis: Axis, values: Sequence[int]) -> dict[int, Score]:
+        """Each round goes through all the probes, so that a probe's rounds lie well apart."""
+        default = self._defaults[axis.knob]
+        settings = {value: self._setting(axis, value) for value in (default, *values)}
+        timers: dict[tuple[Shape, Hashable], Callable[[], float]] = {}
+        pairs: dict[int, list[tuple[Shape, Hashable, Hashable]]] = {value: [] for value in values}
+        for probe in axis.probes:
+            plans = {value: self._bench.plan(probe, knobs) for value, knobs in settings.items()}
+            for value in values:
+                if plans[value] != plans[default]:
+                    pairs[value].append((probe, plans[default], plans[value]))
+                    for v in (default, value):
+                        timers[probe, plans[v]] = partial(self._seconds, probe, settings[v])
+        times = dict(zip(timers, take_turns([*timers.values()], self._repeats), strict=True))
+        return {
+            value: _compare([(times[probe, base], times[probe, new]) for probe, base, new in found])
+            for value, found in pairs.items()
+        }
+
+    def _setting(self, axis: Axis, value: int) -> Knobs:
+        return {**self._knobs, **axis.unmasking, axis.knob: value}
 
     def _seconds(self, probe: Shape, knobs: Knobs) -> float:
         start = self._clock()
@@ -168,8 +175,13 @@ class Search:
 
     def _plans(self, axis: Axis) -> Hashable:
         values = (self._defaults[axis.knob], *axis.candidates)
-        settings = [self._knobs | {axis.knob: value} for value in values]
+        settings = [self._setting(axis, value) for value in values]
         return tuple(self._bench.plan(probe, knobs) for probe in axis.probes for knobs in settings)
+
+
+def _compare(pairs: Sequence[tuple[Sequence[float], Sequence[float]]]) -> Score:
+    error = math.sqrt(sum(_variance_of_ratio(*pair) for pair in pairs)) / max(1, len(pairs))
+    return Score([paired_ratio(*pair) for pair in pairs], max(LEAST_MARGIN, NOISE_FACTOR * error))
 
 
 def _variance_of_ratio(base: Sequence[float], times: Sequence[float]) -> float:

@@ -10,6 +10,7 @@ from gemmkit._measure.shapes import Shape
 from gemmkit._measure.timing import paired_ratio
 
 FORMAT, VERSION = "gemmkit-route-timings", 1
+TIE = 1.02
 
 
 @dataclass
@@ -42,8 +43,14 @@ class Row:
     def contenders(self) -> list[int]:
         return [0, *self.routes.values()]
 
+    def best_arm(self) -> Arm:
+        """Routes often run the same code, so the planner's choice keeps a tie."""
+        if self.regret() <= TIE:
+            return self.arms[0]
+        return self.arms[min(self.contenders(), key=self.costs().__getitem__)]
+
     def best_route(self) -> str:
-        return self.arms[min(self.contenders(), key=self.costs().__getitem__)].route
+        return self.best_arm().route
 
     def regret(self) -> float:
         """The time of the planner's choice over that of the best route."""

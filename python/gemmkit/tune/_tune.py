@@ -21,7 +21,8 @@ from gemmkit.tune._command import add_threads_argument, run_command, use_threads
 from gemmkit.tune._files import why_unwritable, write_atomically
 from gemmkit.tune._search import Bench, Knobs, Search, Verdict
 
-SPAN = 0.012  # Seconds of one timing.
+SPAN = 0.02  # Seconds of one timing, unless the budget is tight.
+_TIMINGS_PER_REPEAT = 800  # Roughly, in a whole sweep.
 _WRAP_UP = 0.2  # Seconds of a budget that are kept for starting Python and writing the profile.
 
 
@@ -115,10 +116,11 @@ def sweep(
     """Search, and print each verdict as it is reached."""
     start = clock()
 
-    def announce(pass_number: int, place: int, verdict: Verdict) -> None:
+    def announce(progress: str, verdict: Verdict) -> None:
         default = defaults[verdict.knob]
-        progress = f"pass {pass_number}, {place}/{len(agenda.axes)}, {clock() - start:.0f} s"
-        print(f"[{progress}] {variable_of(verdict.knob)}, default {default}")
+        print(
+            f"[{progress}, {clock() - start:.0f} s] {variable_of(verdict.knob)}, default {default}"
+        )
         print(describe_verdict(verdict, default), flush=True)
 
     search = Search(bench, defaults, repeats=repeats, clock=clock, deadline=deadline)
@@ -137,7 +139,8 @@ def _tune(argv: Sequence[str] | None, clock: Clock) -> int:
     for knob, reason in agenda.unswept.items():
         print(f"Not sweeping {variable_of(knob)}: {reason}")
 
-    bench = MachineBench(agenda.probes, SPAN)
+    span = min(SPAN, max(SPAN / 5, args.time_budget / repeats / _TIMINGS_PER_REPEAT))
+    bench = MachineBench(agenda.probes, span)
     verdicts = sweep(agenda, bench, defaults, repeats, clock, start + args.time_budget - _WRAP_UP)
     late = {axis.knob: "time budget exhausted" for axis in agenda.axes if axis.knob not in verdicts}
     entries = [Entry(k, v.value, v.value != defaults[k], v.speedup) for k, v in verdicts.items()]
