@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from bench import against_numpy, cases, peers, suites, sweep
+from bench import against_numpy, cases, peers, suites, sweep, tuning
 from bench.__main__ import main
 from bench.peak import fma_peak
 
@@ -162,3 +162,26 @@ def test_one_interruption_does_not_move_a_timing():
 def test_no_timer_always_goes_first():
     order = iter(range(6))
     assert timing.take_turns([order.__next__] * 2, 3) == [[0, 3, 4], [1, 2, 5]]
+
+
+def test_the_tuners_benchmark_on_a_made_up_machine(monkeypatch, tmp_path, capsys):
+    def seconds(self, probe, knobs):
+        return {16: 4.0, 0: 1.0}.get(knobs["kc"], 1.25)
+
+    monkeypatch.setattr(tuning.MachineBench, "seconds", seconds)
+    monkeypatch.setattr(tuning, "BAD_KNOBS", {"kc": 16})
+    for name, kc in (("a", 0), ("b", 128)):
+        (tmp_path / name).write_text(f"GEMMKIT_KC={kc}")
+    flags = ["--shapes", "7", "--rounds", "2", "--profiles", f"{tmp_path}/a", f"{tmp_path}/b"]
+    assert main(["tuning", *flags]) == 0
+    out, knobs = capsys.readouterr().out, len(gemmkit.tuning.knob_env_names())
+    assert "Regret on 7 held-out shapes: geomean 1." in out
+    assert f"agree on {knobs - 1} of {knobs} knobs" in out
+    speeds = dict(re.findall(r"^  (\w+ ?\w+) +geomean (\S+),", out, re.M))
+    assert speeds == {
+        "defaults again": "1.000",
+        "first sweep": "1.000",
+        "second sweep": "0.800",
+        "bad values": "0.250",
+        "recovered": "1.000",
+    }
