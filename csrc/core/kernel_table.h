@@ -49,10 +49,10 @@ struct TileRun {
   Byte* carry;
   bool resume, suspend;
 
-  Index b_ahead;  // How far ahead of each load of B to prefetch.
-  // Memory that later runs need: each tile prefetches `warm_step` bytes of it for each step.
-  const Byte* warm;
-  Index warm_step, warm_next;
+  // How far ahead of each load to prefetch, or 0. Tiles that share an operand prefetch it once.
+  Index a_ahead, b_ahead;
+  // The same for C, before the tile's sum. Any value below a cache line fetches the tile itself.
+  Index c_ahead;
 
   bool conj_a, conj_b;
   // What the zero points of 8-bit operands add to each row and each column of the output, or null.
@@ -68,7 +68,8 @@ struct DotRun {
   const Byte *a, *b;
   Index a_row, b_col;
   Index depth, cols;
-  Byte* sums;  // Each row has room for `cols` rounded up to a multiple of dot_cols.
+  Index b_ahead;  // As in TileRun.
+  Byte* sums;     // Each row has room for `cols` rounded up to twice dot_cols.
   Index sums_row;
 };
 using DotKernel = void (*)(const DotRun&);

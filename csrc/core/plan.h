@@ -37,6 +37,9 @@ struct Schedule {
   bool pack_lhs = false, pack_rhs = false, shared_lhs = false;
   bool sweep_down = false;  // Tiles follow each other down a column of C rather than along a row.
   bool fixed_size = false;  // One unrolled kernel runs along the whole stack.
+  bool aligns_rhs = false;  // Takes the columns before the first aligned one of B apart.
+  bool prefetch_lhs = false, prefetch_c = false;
+  Index rhs_lookahead = 0;  // In bytes; 0 for no prefetch.
   int tile_rows = 0, tile_cols = 0;
   Index mc = 0, nc = 0, depth_step = 0;  // The block of A is mc x depth_step, B's depth_step x nc.
   int workers = 1;
@@ -92,6 +95,9 @@ void describe(const Plan& plan, Visit&& visit) {
   visit("pack_rhs", s.pack_rhs);
   visit("shared_lhs", s.shared_lhs);
   visit("sweep_down", s.sweep_down);
+  visit("prefetch_lhs", s.prefetch_lhs);
+  visit("prefetch_c", s.prefetch_c);
+  visit("rhs_lookahead", s.rhs_lookahead);
   visit("workers", Index{s.workers});
   visit("tasks", plan.tasks);
   visit("scratch_bytes", plan.scratch_bytes());
@@ -105,6 +111,7 @@ struct Forced {
   Index kc = unset, transposed = unset, tile_cols = unset;
   Index mc = unset, nc = unset, depth_step = unset;
   Index pack_lhs = unset, pack_rhs = unset, sweep_down = unset, workers = unset;
+  Index prefetch_lhs = unset, prefetch_c = unset, rhs_lookahead = unset;
 };
 
 struct ForcedField {
@@ -124,6 +131,9 @@ inline constexpr ForcedField forced_fields[] = {
     {"pack_rhs", &Forced::pack_rhs},
     {"sweep_down", &Forced::sweep_down},
     {"workers", &Forced::workers},
+    {"prefetch_lhs", &Forced::prefetch_lhs},
+    {"prefetch_c", &Forced::prefetch_c},
+    {"rhs_lookahead", &Forced::rhs_lookahead},
 };
 
 }  // namespace gemmkit

@@ -1,6 +1,7 @@
 #include "engine/engine.h"
 
 #include "route/routes.h"
+#include "route/tiny.h"
 
 namespace gemmkit {
 namespace {
@@ -56,6 +57,7 @@ Status execute(const Problem& problem, const Plan& plan, const Machine& machine,
 
 Status multiply(const Problem& problem, const Machine& machine, const Settings& settings,
                 Scratch& scratch, Executor& executor) {
+  if (run_tiny(problem, machine, settings)) return Status::ok;
   Job job(problem, machine, settings.strict);
   Plan plan;
   const Status status = plan_for(job, machine, settings, plan);

@@ -6,15 +6,15 @@
 
 namespace gemmkit {
 
-template <class S, class Source, int Rows>
+template <class S, class Source, int Rows, int Cols>
 struct DotTile {
   using T = typename S::Scalar;
   using Vector = typename S::Vector;
 
-  Vector sum[Rows][dot_cols];
+  Vector sum[Rows][Cols];
 
   template <bool Partial>
-  GEMMKIT_INLINE void step(const Byte* a, Index a_row, const Byte* const (&b)[dot_cols], Index k,
+  GEMMKIT_INLINE void step(const Byte* a, Index a_row, const Byte* const (&b)[Cols], Index k,
                            int count) {
     Vector lhs[Rows];
     GEMMKIT_UNROLL
@@ -23,7 +23,7 @@ struct DotTile {
       lhs[i] = Partial ? S::template load<T, true>(p, count) : S::load(p);
     }
     GEMMKIT_UNROLL
-    for (int j = 0; j < dot_cols; ++j) {
+    for (int j = 0; j < Cols; ++j) {
       const Byte* p = b[j] + k * sizeof(Source);
       const Vector rhs =
           Partial ? S::template load<Source, true>(p, count) : S::template load<Source>(p);
@@ -31,33 +31,71 @@ struct DotTile {
       for (int i = 0; i < Rows; ++i) sum[i][j] = S::multiply_add(lhs[i], rhs, sum[i][j]);
     }
   }
+
+  // Takes the first `head` values apart, so that the later loads of B do not straddle cache lines.
+  // The lanes are rotated to keep each chain as it would be, and the pairwise sum of the lanes is
+  // blind to a rotation: so the bits do not depend on the address.
+  GEMMKIT_INLINE void align(const Byte* a, Index a_row, const Byte* const (&b)[Cols], int head) {
+    if constexpr (S::Isa::rotates) {
+      step<true>(a, a_row, b, 0, head);
+      GEMMKIT_UNROLL
+      for (int n = 0; n < Rows * Cols; ++n) {
+        Vector& v = sum[n / Cols][n % Cols];
+        v = Vector(S::Isa::rotate(typename S::Isa::Words(v), head * sizeof(T) / 4));
+      }
+    }
+  }
 };
 
 template <class S, class Source, int Rows>
 void multiply_dots(const DotRun& shared_run) {
+  // A lone row leaves registers for more streams, and the memory delivers those faster.
+  constexpr int Cols = Rows == 1 ? 2 * dot_cols : dot_cols;
+  constexpr Index span = S::lanes * sizeof(Source);
   const DotRun run = shared_run;  // So that a store cannot be taken to change it.
-  const int tail = run.depth % S::lanes;
-  const Index whole = run.depth - tail, ahead = dot_cols * run.b_col;
-  for (Index col = 0; col < run.cols; col += dot_cols) {
-    const Byte* b[dot_cols];
-    DotTile<S, Source, Rows> tile;
+  const bool aligns = S::Isa::rotates && run.depth >= 8 * S::lanes && run.b_col % span == 0;
+  const int head = aligns ? -reinterpret_cast<uintptr_t>(run.b) % span / sizeof(Source) : 0;
+  const int tail = (run.depth - head) % S::lanes;
+  const Index end = run.depth - tail;
+  const Byte* next = run.b;
+  Byte* sums = run.sums;
+  for (Index left = run.cols; left > 0; left -= Cols, sums += Cols * sizeof(typename S::Scalar)) {
+    const Byte* b[Cols];
+    DotTile<S, Source, Rows, Cols> tile;
     GEMMKIT_UNROLL
-    for (int j = 0; j < dot_cols; ++j) {
-      b[j] = run.b + min(col + j, run.cols - 1) * run.b_col;  // Spare columns repeat the last.
+    for (int j = 0; j < Cols; ++j) {
+      b[j] = next;
+      next += run.b_col;
       GEMMKIT_UNROLL
       for (int i = 0; i < Rows; ++i) tile.sum[i][j] = typename S::Vector{};
     }
-    for (Index k = 0; k < whole; k += S::lanes) {
+    if (left < Cols) [[unlikely]] {  // Spare columns repeat the first.
       GEMMKIT_UNROLL
-      for (int j = 0; j < dot_cols; ++j)
-        __builtin_prefetch(b[j] + k * sizeof(Source) + ahead, 0, 2);
+      for (int j = 1; j < Cols; ++j) b[j] = j < left ? b[j] : b[0];
+    }
+    if (head) tile.align(run.a, run.a_row, b, head);
+    for (Index k = head; k < end; k += S::lanes) {
+      if (run.b_ahead) {
+        GEMMKIT_UNROLL
+        for (int j = 0; j < Cols; ++j)
+          __builtin_prefetch(b[j] + k * sizeof(Source) + run.b_ahead, 0, 2);
+      }
       tile.template step<false>(run.a, run.a_row, b, k, S::lanes);
     }
-    if (tail) tile.template step<true>(run.a, run.a_row, b, whole, tail);
+    if (tail) {
+      if (run.b_ahead) {
+        GEMMKIT_UNROLL
+        for (int j = 0; j < Cols; ++j)
+          __builtin_prefetch(b[j] + end * sizeof(Source) + run.b_ahead, 0, 2);
+      }
+      tile.template step<true>(run.a, run.a_row, b, end, tail);
+    }
     GEMMKIT_UNROLL
-    for (int i = 0; i < Rows; ++i)
-      store_lane_sums<S>(run.sums + i * run.sums_row + col * sizeof(typename S::Scalar),
-                         tile.sum[i]);
+    for (int n = 0; n < Rows * Cols; n += 4) {
+      const auto* four = &tile.sum[n / Cols][n % Cols];
+      store_lane_sums<S>(sums + n / Cols * run.sums_row + n % Cols * sizeof(typename S::Scalar),
+                         {four[0], four[1], four[2], four[3]});
+    }
   }
 }
 

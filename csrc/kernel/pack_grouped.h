@@ -53,15 +53,86 @@ class GroupedPacker {
     return words;
   }
 
+  template <class Part, int High>
+  GEMMKIT_INLINE static Vector zip(Vector a, Vector b) {
+    using P = Simd<Isa, Part>;
+    using Parts = typename P::Vector;
+    return Vector(P::template shuffle<pick::zip<16 / sizeof(Part), High>>(Parts(a), Parts(b)));
+  }
+
+  // Zips work within 16-byte blocks, so the pieces of each row are dealt out to the blocks first.
+  static constexpr int deal(int i, int lanes) {
+    constexpr int piece = 4 / Group;
+    return (i % 4 / piece * (lanes / 4) + i / 4) * piece + i % piece;
+  }
+
+  // `groups` whole groups of `cols` contiguous columns, a whole number of vectors of each row.
+  static void interleave_vectors(Matrix source, Index groups, Index cols, Panels target,
+                                 Recode<Isa, Stored> recode) {
+    constexpr Index span = Isa::bytes / sizeof(Unit), piece = span / Group,
+                    band = rows_in_flight * 2 / Group;
+    const Index ahead = band * Group * source.row_stride;
+    for (Index first = 0; first < groups; first += band) {
+      Byte* panel = target.data + first * target.row_stride;
+      for (Index col = 0, within = 0; col < cols; col += span) {
+        Byte* to[Group];
+        GEMMKIT_UNROLL
+        for (int i = 0; i < Group; ++i) {
+          to[i] = panel + within * sizeof(Word);
+          if ((within += piece) == target.width) within = 0, panel += target.stride;
+        }
+        const Byte* from = source.at(first * Group, col);
+        for (Index group = 0; group < min(band, groups - first); ++group) {
+          Vector v[Group];
+          GEMMKIT_UNROLL
+          for (int i = 0; i < Group; ++i, from += source.row_stride) {
+            __builtin_prefetch(from + ahead, 0, 2);
+            v[i] = recode(S::load(from));
+            v[i] = S::template shuffle<deal>(v[i], v[i]);
+          }
+          const auto store = [&](int i, Vector words) {
+            S::store(to[i] + group * target.row_stride, words);
+          };
+          if constexpr (Group == 2) {
+            store(0, zip<Unit, 0>(v[0], v[1])), store(1, zip<Unit, 1>(v[0], v[1]));
+          } else {
+            const Vector low01 = zip<Unit, 0>(v[0], v[1]), high01 = zip<Unit, 1>(v[0], v[1]);
+            const Vector low23 = zip<Unit, 0>(v[2], v[3]), high23 = zip<Unit, 1>(v[2], v[3]);
+            store(0, zip<uint16_t, 0>(low01, low23)), store(1, zip<uint16_t, 1>(low01, low23));
+            store(2, zip<uint16_t, 0>(high01, high23)), store(3, zip<uint16_t, 1>(high01, high23));
+          }
+        }
+      }
+    }
+  }
+
  public:
-  static void pack(const Matrix& shared_source, Index rows, Index cols,
-                   const Panels& shared_target) {
+  static void pack(const Matrix& source, Index rows, Index cols, const Panels& target) {
+    constexpr Index span = Isa::bytes / sizeof(Unit);
+    const bool has_vectors =
+        source.col_stride == sizeof(Unit) && target.width % (span / Group) == 0;
+    // The rest starts at a panel's edge.
+    Index wide = has_vectors ? round_down(cols, span) : 0;
+    while (wide % target.width != 0) wide -= span;
+    const Index groups = wide > 0 ? rows / Group : 0;
+    interleave_vectors(source, groups, wide, target, Recode<Isa, Stored>(source.type));
+    pack_any(
+        source.from(groups * Group, 0), rows - groups * Group, wide,
+        {target.data + groups * target.row_stride, target.row_stride, target.width, target.stride});
+    pack_any(source.from(0, wide), rows, cols - wide,
+             {target.data + wide / target.width * target.stride, target.row_stride, target.width,
+              target.stride});
+  }
+
+ private:
+  [[gnu::noinline]] static void pack_any(const Matrix& shared_source, Index rows, Index cols,
+                                         const Panels& shared_target) {
     const Matrix source = shared_source;
     const Panels target = shared_target;
     const Recode<Isa, Stored> recode(source.type);
     const auto store = [&](Byte* p, Vector words) { S::template store<Word>(p, words, S::lanes); };
     const bool transposes = source.row_stride == sizeof(Unit) && source.col_stride != sizeof(Unit);
-    const Index groups = rows / Group, ahead = 2 * rows_in_flight * source.row_stride;
+    const Index groups = rows / Group;
 
     const Index band = transposes ? 1024 : 2 * rows_in_flight / Group;
     for_each_band(
@@ -77,8 +148,6 @@ class GroupedPacker {
               continue;
             }
             for (Index i = 0; i < height; ++i, from += Group * source.row_stride) {
-              __builtin_prefetch(from + ahead + (col + j) / S::lanes % Group * source.row_stride, 0,
-                                 2);
               store(to + i * target.row_stride, recode(interleave(source, from, Group, count)));
             }
           }

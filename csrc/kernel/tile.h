@@ -34,9 +34,11 @@ struct Tile {
     for (int n = 0; n < Rows * Vectors * parts; ++n) S::store(carry + n * bytes, at(n));
   }
 
-  // One step of k. If `Partial`, only `tail` lanes of the last vector of B exist.
+  // One step, `k` bytes into the rows of A. If `Partial`, only `tail` lanes of the last vector of B
+  // exist.
   template <bool Partial>
-  GEMMKIT_INLINE void step(const F& family, const Byte* a, Index a_row, const Byte* b, int tail) {
+  GEMMKIT_INLINE void step(const F& family, const Byte* const (&a)[Rows], Index k, const Byte* b,
+                           int tail) {
     Vector rhs[Vectors];
     GEMMKIT_UNROLL
     for (int v = 0; v < Vectors; ++v) {
@@ -47,7 +49,7 @@ struct Tile {
     }
     GEMMKIT_UNROLL
     for (int n = 0; n < Rows * parts; ++n) {
-      const Vector lhs = F::load_lhs(a + n / parts * a_row, n % parts);
+      const Vector lhs = F::load_lhs(a[n / parts] + k, n % parts);
       GEMMKIT_UNROLL
       for (int v = 0; v < Vectors; ++v) {
         Vector& total = sum[n / parts][v][n % parts];
@@ -57,25 +59,76 @@ struct Tile {
   }
 
   template <bool Partial>
-  GEMMKIT_INLINE void accumulate(const TileRun& run, const Byte* a, const Byte* b, const Byte* warm,
-                                 int tail) {
-    constexpr int step_bytes = Vectors * vector_cols * F::group * F::rhs_bits / 8;
+  GEMMKIT_INLINE void accumulate(const TileRun& run, const Byte* a, const Byte* b, Index a_ahead,
+                                 Index b_ahead, int tail) {
     const Index a_row = run.a_row, a_step = run.a_step, b_step = run.b_step;
-    const Index ahead = run.b_ahead, warm_step = run.warm_step;
+    // Along k, each row of A needs one prefetch for each line; across k, one for each step.
+    const bool by_lines = a_ahead && a_step <= 2 * contiguous && a_step > 0;
+    const bool by_steps = b_ahead || (a_ahead && !by_lines) || a_step == 0;
+    const Index stretch =
+        by_lines ? 2 * cache_line / contiguous >> (a_step > contiguous) : largest_index;
+    const Byte* rows[Rows];
     F family;
-    Index left = run.steps;
-    do {
-      Index steps = family.next_segment(run, b, left);
-      left -= steps;
-      do {
+    for (Index left = run.steps, segment = 0; left > 0;) {
+      if (segment == 0) segment = family.next_segment(run, b, left);
+      Index steps = min(segment, stretch);
+      left -= steps, segment -= steps;
+      if (by_lines) {
+        const Byte* row = a + a_ahead;
         GEMMKIT_UNROLL
-        for (int line = 0; line < step_bytes; line += cache_line)
-          __builtin_prefetch(b + ahead + line);
-        __builtin_prefetch(warm, 0, 2);
-        step<Partial>(family, a, a_row, b, tail);
-        a += a_step, b += b_step, warm += warm_step;
-      } while (--steps);
-    } while (left);
+        for (int i = 0; i < Rows; ++i, row += a_row)
+          __builtin_prefetch(row, 0, 2), __builtin_prefetch(row + cache_line, 0, 2);
+      }
+      if (by_steps) {
+        do {
+          prefetch_rhs(b + b_ahead);
+          __builtin_prefetch(a + a_ahead, 0, 2);
+          locate_rows(rows, a, a_row);
+          step<Partial>(family, rows, 0, b, tail);
+          a += a_step, b += b_step;
+        } while (--steps);
+        continue;
+      }
+      if constexpr (Vectors == 1 && S::Isa::folds_broadcasts) {
+        if (a_step == contiguous && steps >= 4) {
+          locate_rows(rows, a, a_row);
+          a += steps / 4 * 4 * contiguous;
+          do {
+            GEMMKIT_UNROLL
+            for (int u = 0; u < 4; ++u, b += b_step)
+              step<Partial>(family, rows, u * contiguous, b, tail);
+            GEMMKIT_UNROLL
+            for (int i = 0; i < Rows; ++i) S::Isa::pin(rows[i] += 4 * contiguous);
+          } while ((steps -= 4) >= 4);
+          if (steps == 0) continue;
+        }
+      }
+      // The offset counts up to zero, which leaves two instructions a step beside loads and sums.
+      // Unrolling would save less than GCC then loses by moving the accumulators about.
+      Index k = -steps * a_step;
+      a -= k;
+      locate_rows(rows, a, a_row);
+      GEMMKIT_UNROLL
+      for (int i = 0; i < Rows; ++i) S::Isa::pin(rows[i]);
+      do {
+        step<Partial>(family, rows, k, b, tail);
+        b += b_step;
+      } while (k += a_step);
+    }
+  }
+
+  GEMMKIT_INLINE static void locate_rows(const Byte* (&a)[Rows], const Byte* first, Index stride) {
+    GEMMKIT_UNROLL
+    for (int i = 0; i < Rows; ++i) a[i] = first + i * stride;
+  }
+
+  GEMMKIT_INLINE static void prefetch_output(const Byte* c, Index stride) {
+#pragma GCC unroll 1
+    for (int i = 0; i < Rows; ++i, c += stride) {
+      GEMMKIT_UNROLL
+      for (int line = 0; line < Vectors * bytes; line += cache_line)
+        __builtin_prefetch(c + line, 1);
+    }
   }
 
   GEMMKIT_INLINE void collapse(const TileRun& run, Index row, Index col) {
@@ -120,6 +173,15 @@ struct Tile {
   }
 
  private:
+  static constexpr Index contiguous = sizeof(typename S::Scalar) * parts;  // A step of packed A.
+
+  GEMMKIT_INLINE static void prefetch_rhs(const Byte* b) {
+    GEMMKIT_UNROLL
+    for (int line = 0; line < Vectors * vector_cols * F::group * F::rhs_bits / 8;
+         line += cache_line)
+      __builtin_prefetch(b + line, 0, 2);
+  }
+
   GEMMKIT_INLINE Vector& at(int n) {
     return sum[n / parts / Vectors][n / parts % Vectors][n % parts];
   }
@@ -129,21 +191,25 @@ template <class F, int Rows, int Vectors>
 void multiply_tiles(const TileRun& run, const Output& output) {
   using T = Tile<F, Rows, Vectors>;
   const int tail = static_cast<int>(run.cols - (Vectors - 1) * T::vector_cols) * F::parts;
+  Byte* const first_c = output.to.at(run.row, run.col);
   for (Index n = 0; n < run.count; ++n) {
     const Byte *a = run.a + n * run.a_next, *b = run.b + n * run.b_next;
-    const Byte* warm = run.warm + n * run.warm_next;
+    const Index a_ahead = n == 0 || run.a_next ? run.a_ahead : 0;
+    const Index b_ahead = n == 0 || run.b_next ? run.b_ahead : 0;
+    Byte* c = first_c + n * run.c_next;
+    if (run.c_ahead) T::prefetch_output(c + run.c_ahead, output.to.row_stride);
     T tile;
     tile.start(run.resume ? run.carry + n * sizeof tile : nullptr);
     if (F::padded || tail == F::S::lanes)
-      tile.template accumulate<false>(run, a, b, warm, tail);
+      tile.template accumulate<false>(run, a, b, a_ahead, b_ahead, tail);
     else
-      tile.template accumulate<!F::padded>(run, a, b, warm, tail);
+      tile.template accumulate<!F::padded>(run, a, b, a_ahead, b_ahead, tail);
     if (run.suspend) {
       tile.suspend(run.carry + n * sizeof tile);
       continue;
     }
     const Index row = run.row + n * run.row_next, col = run.col + n * run.col_next;
-    Byte* c = output.to.at(run.row, run.col) + n * run.c_next;
+
     tile.collapse(run, row, col);
     if (output.finish)
       tile.finish(output, row, col, run.cols);
@@ -173,10 +239,11 @@ void multiply_fixed(const TileRun& shared_run, const Output& shared_output) {
     for (int i = 0; i < Size; i += rows) {
       Tile<F, rows, vectors> tile;
       tile.start(nullptr);
+      const Byte* lhs[rows];
+      tile.locate_rows(lhs, a + i * run.a_row, run.a_row);
       GEMMKIT_UNROLL
       for (int k = 0; k < Size; ++k)
-        tile.template step<tail != F::S::lanes>(F{}, a + i * run.a_row + k * run.a_step, run.a_row,
-                                                b + k * run.b_step, tail);
+        tile.template step<tail != F::S::lanes>(F{}, lhs, k * run.a_step, b + k * run.b_step, tail);
       tile.collapse(run, i, 0);
       if (output.from.data)
         tile.template store<true>(output, c + i * output.to.row_stride, tail);

@@ -35,6 +35,7 @@ class Blocking {
       block_for_caches();
     apply_forced(dots);
     bound_tasks();
+    choose_prefetch(dots);
     s_.fixed_size = job_.products > 1 && job_.m == job_.n && job_.m == job_.k && job_.k <= kc_ &&
                     job_.m <= largest_fixed_size && kernels_.fixed[job_.m] &&
                     runs_direct(job_, plan_) && stored_ == &kernels_.tiles &&
@@ -85,16 +86,7 @@ class Blocking {
   bool choose_tile() {
     const TileSet& set = job_.tiles(s_);
     const Index needed = count_of(job_.n, kernels_.lanes);
-    Index vectors = set.vectors;
-    if (job_.packed_b) {
-      // The panels decide.
-    } else if (needed <= set.vectors) {
-      vectors = needed;
-    } else if (job_.m <= set.rows[2]) {  // The widest tile that takes all rows, to read B once.
-      for (vectors = min<Index>(set.most_vectors, needed); set.rows[vectors] < job_.m;) --vectors;
-    } else if (needed < 3 * set.vectors) {  // Equal tiles rather than a thin last one.
-      vectors = ceil_div(needed, ceil_div(needed, set.vectors));
-    }
+    Index vectors = job_.packed_b ? set.vectors : tile_vectors_for(set, job_.m, needed);
     if (in_.forced.tile_cols != Forced::unset) {
       const Index asked = in_.forced.tile_cols / kernels_.lanes;
       if (asked < 1 || asked > set.most_vectors || asked * kernels_.lanes != in_.forced.tile_cols ||
@@ -131,8 +123,10 @@ class Blocking {
         s_.depth_step = round_up(job_.k, kc_), s_.sweep_down = true;
       return;
     }
-    const Index streams =
-        in_.knobs.k_stream_max * (plan_.route == Route::gemv ? 1 : 2) * kernels_.group;
+    s_.aligns_rhs = !s_.pack_rhs && job_.n >= 4 * s_.tile_cols &&
+                    job_.b.row_stride % (kernels_.lanes * job_.b.col_stride) == 0;
+    const Index streams = in_.knobs.k_stream_max *
+                          (plan_.route == Route::gemv && !s_.pack_rhs ? 1 : 4) * kernels_.group;
     const bool is_cached =
         double(job_.k) * double(job_.n) * double(size_of(job_.b.type)) <= double(in_.caches.l2);
     if (s_.pack_rhs || !is_cached) s_.depth_step = min(kc_, streams);
@@ -193,6 +187,36 @@ class Blocking {
       s_.task_cols = min(job_.n, whole_tiles(cols));
     }
     if (rows < job_.m) s_.mc = max<Index>(round_down(rows, s_.tile_rows), s_.tile_rows);
+  }
+
+  // A prefetch costs an instruction, so there is none for what L2 holds anyway.
+  void choose_prefetch(bool dots) {
+    const auto is_far = [&](Index rows, Index cols, DType type) {
+      return double(job_.products) * double(rows) * double(cols) * double(size_of(type)) >
+             double(in_.caches.l2 / 2);
+    };
+    const Matrix& b = job_.b;
+    const Index tile_bytes = s_.tile_cols * b.col_stride;
+    Index ahead = 0;
+    if (s_.pack_rhs || !is_far(job_.k, job_.n, b.type))
+      ahead = 0;
+    else if (job_.packed_b)
+      ahead = panel_lookahead;
+    else if (dots)
+      ahead = magnitude(tile_bytes) < 2048 ? 2048 : tile_bytes;
+    else if (plan_.route == Route::direct)
+      ahead = job_.inner.b;
+    else if (plan_.route == Route::deep_k || job_.n <= 2 * s_.tile_cols)
+      ahead = min<Index>(s_.depth_step, 64) * b.row_stride;
+    else
+      ahead = 2 * tile_bytes;
+    s_.rhs_lookahead =
+        clamp(forced_or(in_.forced.rhs_lookahead, ahead), -largest_block, largest_block);
+    s_.prefetch_lhs =
+        forced_or(in_.forced.prefetch_lhs, is_far(job_.m, job_.k, job_.a.type) &&
+                                               (job_.m > s_.tile_rows || job_.products > 1));
+    s_.prefetch_c = forced_or(in_.forced.prefetch_c,
+                              is_far(job_.m, job_.n, job_.c.type) && job_.c.has_contiguous_rows());
   }
 
   const PlanInputs& in_;

@@ -10,6 +10,8 @@ constexpr double copy_cycles = 1, every_second_cycles = 3, transpose_cycles = 6;
 constexpr double gather_cycles = 1.5, scatter_cycles = 2;
 // Independent multiply-adds that keep two units with a latency of four busy.
 constexpr Index chains_needed = 8;
+// Of the driver, which the chain form does without when it reads both operands in place.
+constexpr double driver_cycles = 300;
 
 struct Side {
   Index m, n;
@@ -47,8 +49,12 @@ double lhs_cycles(const Job& job, const Side& side) {
 
 double packing_cycles(const Job& job, const Matrix& source, Index rows, Index cols) {
   const FamilyKernels& kernels = *job.kernels;
+  // A transposition takes a whole square of registers, however little it holds.
+  const bool transposes = !source.has_contiguous_rows() && source.has_contiguous_cols();
+  const Index steps = count_of(rows, kernels.group);
   const double vectors =
-      double(count_of(rows, kernels.group)) * double(count_of(cols, kernels.lanes));
+      double(transposes ? count_of(steps, kernels.lanes) * kernels.lanes : steps) *
+      double(count_of(cols, kernels.lanes));
   if (source.has_contiguous_rows()) return copy_cycles * kernels.group * vectors;
   if (source.has_contiguous_cols() && source.type != DType::c128) return transpose_cycles * vectors;
   if (source.type == kernels.accumulator && source.col_stride == 2 * size_of(source.type) &&
@@ -69,11 +75,12 @@ double chain_cycles(const Job& job, bool transposed) {
                                                  : 1;
   const double sums = double(side.m) * double(vectors) * double(count_of(job.k, kernels.group));
   return sums * kernels.cycles * slowdown + lhs_cycles(job, side) + output_cycles(job, side) +
+         (side.b.has_contiguous_rows() ? 0 : driver_cycles) +
          (side.packed_b ? 0 : packing_cycles(job, side.b, job.k, side.n));
 }
 
 double dot_cycles(const Job& job, bool transposed) {
-  constexpr double lane_sum_cycles = 3;
+  constexpr double lane_sum_cycles = 2.5;
   const Side side = side_of(job, transposed);
   const double vectors = double(count_of(job.k, job.kernels->lanes));
   const double slowdown = side.m == 1 ? 2 : 1.3;  // More loads than a tile, and seldom aligned.
@@ -82,7 +89,8 @@ double dot_cycles(const Job& job, bool transposed) {
   };
   return double(side.m) * double(side.n) *
              (vectors * job.kernels->cycles * slowdown + lane_sum_cycles) +
-         packing(side.a, side.m) + packing(side.b.transposed(), side.n) + output_cycles(job, side);
+         driver_cycles + packing(side.a, side.m) + packing(side.b.transposed(), side.n) +
+         output_cycles(job, side);
 }
 
 }  // namespace gemmkit

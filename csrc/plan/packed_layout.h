@@ -12,6 +12,9 @@
 
 namespace gemmkit {
 
+// How far ahead to prefetch a panel that comes from memory.
+inline constexpr Index panel_lookahead = 4096;
+
 // True if a panel is an ordinary strided matrix.
 inline bool has_plain_panels(const Packed& packed) { return !packed.bits && !is_byte(packed.type); }
 

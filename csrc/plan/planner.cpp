@@ -34,8 +34,8 @@ bool choose_form(const Job& job, const Forced& forced, Plan& plan) {
   const bool has_dots =
       job.kernels->tiles.dot_rows > 0 && !plan.arithmetic.strict && !is_packed(job) && !only_chains;
   const bool is_free = forced.form == Forced::unset && forced.transposed == Forced::unset;
-  if (is_free && job.n > 1 && job.b.has_contiguous_rows() && job.c.has_contiguous_rows() &&
-      !is_packed(job) && (job.m | job.n | job.k) < 64)
+  if (is_free && (job.n > 1 || job.k < 8) && job.b.has_contiguous_rows() &&
+      job.c.has_contiguous_rows() && !is_packed(job) && (job.m | job.n | job.k) < tiny_side)
     return true;  // Comparing the ways would take longer than any of them saves.
 
   const double as_given = chain_cycles(job, false), other = chain_cycles(job, true);
@@ -56,7 +56,7 @@ Index deep_chunk(const Job& job, const Knobs& knobs) {
 
 Route choose_route(const Job& job, const Knobs& knobs, Form form) {
   const Index thin = min(job.m, job.n), wide = max(job.m, job.n);
-  if (job.k >= 128 && job.k / 4 >= wide &&
+  if (job.k >= 128 && job.k / 16 >= wide &&
       job.m * job.n <= knobs.small_mn_dim * knobs.small_mn_dim && !is_packed(job) &&
       job.k >= 2 * deep_chunk(job, knobs))
     return Route::deep_k;

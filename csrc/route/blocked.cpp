@@ -27,10 +27,13 @@ class Driver {
         partial_(layout_.staging_row ? Matrix{scratch + layout_.staging, layout_.staging_row,
                                               size_of(kernels_.accumulator), kernels_.accumulator}
                                      : output_.to),
-        sweep_(job, tiles_, s_.tile_cols) {}
+        sweep_(job, kernels_, tiles_, s_.tile_cols) {
+    sweep_.run.b_ahead = s_.rhs_lookahead;
+  }
 
   void run(Span depth, const Byte* shared_lhs) {
-    const Index kc = plan_.arithmetic.kc;
+    const Index kc = plan_.arithmetic.kc,
+                first_end = min(region_.cols.begin + first_width(), region_.cols.end);
     for (block_.begin = depth.begin; block_.begin < depth.end; block_.begin = block_.end) {
       block_.end = min(depth.end, block_.begin + s_.depth_step);
       if (carries(plan_)) {
@@ -41,8 +44,8 @@ class Driver {
         sweep_.run.suspend = block_.end < min(chunk + kc, depth.end);
       }
       prepare_lhs(shared_lhs);
-      for (Index col = region_.cols.begin; col < region_.cols.end; col += s_.nc) {
-        const Span cols{col, min(col + s_.nc, region_.cols.end)};
+      for (Span cols{region_.cols.begin, first_end}; cols.size() > 0;
+           cols = {cols.end, min(cols.end + s_.nc, region_.cols.end)}) {
         if (rows_for(cols) <= 0) continue;
         if (plan_.arithmetic.form == Form::dot) {
           multiply_dots(cols);
@@ -56,6 +59,15 @@ class Driver {
 
  private:
   Index steps(Index depth) const { return count_of(depth, kernels_.group); }
+
+  // Where the loads of B set the pace, a narrow first block aligns all those that follow.
+  Index first_width() const {
+    const Matrix& b = product_.b;
+    const Index vector = kernels_.lanes * b.col_stride;
+    if (!s_.aligns_rhs) return s_.nc;
+    const Index head = -reinterpret_cast<uintptr_t>(b.at(0, region_.cols.begin)) & (vector - 1);
+    return head >= b.col_stride ? head / b.col_stride : s_.nc;
+  }
 
   // Of a symmetric product, only the rows that reach the diagonal within these columns.
   Index rows_for(Span cols) const {
@@ -76,6 +88,19 @@ class Driver {
       a_ = product_.a.at(region_.rows.begin, block_.begin);
       run.a_row = product_.a.row_stride, run.a_step = kernels_.group * product_.a.col_stride;
     }
+    // The next strip, or the next slice of an A that is contiguous the other way.
+    if (s_.prefetch_lhs)
+      run.a_ahead = magnitude(run.a_step) > magnitude(run.a_row) && plan_.route == Route::deep_k
+                        ? s_.depth_step * run.a_step
+                        : s_.tile_rows * run.a_row;
+    // The tile itself if its sum takes long enough, or else a later one.
+    if (s_.prefetch_c && !run.suspend)
+      run.c_ahead = block_.size() >= 64
+                        ? 1
+                        : 2 * (s_.sweep_down ? s_.tile_rows * output_.to.row_stride
+                                             : s_.tile_cols * output_.to.col_stride);
+    else
+      run.c_ahead = 0;
     if (!needs_row_terms(job_)) return;
     auto* terms = reinterpret_cast<int32_t*>(scratch_ + layout_.row_terms);
     const uint32_t both =
@@ -89,18 +114,17 @@ class Driver {
     if (s_.pack_rhs) {
       b_ = scratch_, b_panel_ = layout_.rhs_panel;
       run.b_step = kernels_.group * s_.tile_cols * size_of(kernels_.rhs);
-      run.b_ahead = 8 * run.b_step;
+
       pack_rhs_block(job_, product_.b, block_, cols,
                      {scratch_, run.b_step, s_.tile_cols, b_panel_});
     } else if (const Packed* packed = job_.packed_b) {
       b_ = panel_of(*packed, cols.begin) + block_.begin * bytes_per_depth(*packed);
       b_panel_ = packed->panel_bytes;
       run.b_step = kernels_.group * bytes_per_depth(*packed);
-      run.b_ahead = panel_lookahead;
+
     } else {
       b_ = product_.b.at(block_.begin, cols.begin), b_panel_ = s_.tile_cols * product_.b.col_stride;
       run.b_step = product_.b.row_stride;
-      run.b_ahead = carries(plan_) && job_.n > 2 * s_.tile_cols ? 2 * b_panel_ : 8 * run.b_step;
     }
     if (!needs_col_terms(job_)) return;
     auto* terms = reinterpret_cast<int32_t*>(scratch_ + layout_.col_terms);
@@ -146,8 +170,7 @@ class Driver {
       const Index col = cols.begin + below * s_.tile_cols;
       for_each_chunk([&](Index step, const Output& output) {
         const Byte* a = a_ + row * run.a_row + step * run.a_step;
-        run.warm = a + s_.tile_rows * run.a_row, run.warm_step = run.a_step,
-        run.warm_next = run.a_row;
+
         sweep_.along(a, b_ + below * b_panel_ + step * run.b_step, b_panel_, row,
                      col - region_.cols.begin, min<Index>(s_.tile_rows, rows - row), cols.end - col,
                      output);
@@ -172,7 +195,7 @@ class Driver {
           const Index height = min<Index>(s_.tile_rows, rows - row),
                       count = min(width, cols.size() - j);
           tiles_.dots[height]({a_ + row * a_row, b.at(0, j), a_row, b.col_stride, block_.size(),
-                               count, sums, sums_row});
+                               count, row == 0 ? s_.rhs_lookahead : 0, sums, sums_row});
           kernels_.finish({sums, sums_row, row, cols.begin - region_.cols.begin + j, height, count},
                           output);
         }

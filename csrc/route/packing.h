@@ -5,9 +5,6 @@
 
 namespace gemmkit {
 
-// How far ahead to prefetch a panel that comes from memory.
-inline constexpr Index panel_lookahead = 4096;
-
 void pack_lhs_block(const Job& job, const Matrix& a, Span rows, Span depth, Byte* target,
                     Index target_row);
 void pack_rhs_block(const Job& job, const Matrix& b, Span depth, Span cols, const Panels& target);

@@ -9,16 +9,15 @@ namespace gemmkit {
 // The caller sets the operands, strides and depth of `run` once; each sweep then sets the rest.
 class Sweep {
  public:
-  Sweep(const Job& job, const TileSet& tiles, Index tile_cols)
+  Sweep(const Problem& problem, const FamilyKernels& kernels, const TileSet& tiles, Index tile_cols)
       : tiles_(tiles),
-        lanes_(job.kernels->lanes),
+        lanes_(kernels.lanes),
         tile_cols_(tile_cols),
-        carry_vector_(lanes_ * size_of(job.kernels->accumulator) * job.kernels->parts) {
+        carry_vector_(lanes_ * size_of(kernels.accumulator) * kernels.parts) {
     run.carry = nullptr;
     run.resume = run.suspend = false;
-    run.b_ahead = run.warm_step = run.warm_next = 0;
-    run.warm = nullptr;
-    run.conj_a = job.conj_a, run.conj_b = job.conj_b;
+    run.a_ahead = run.b_ahead = run.c_ahead = 0;
+    run.conj_a = problem.conj_a, run.conj_b = problem.conj_b;
     run.row_terms = run.col_terms = nullptr;
   }
 
@@ -26,13 +25,17 @@ class Sweep {
   void down(const Byte* a, const Byte* b, Index row, Index col, Index rows, Index cols,
             const Output& output) {
     const int vectors = static_cast<int>(count_of(cols, lanes_)), height = tiles_.rows[vectors];
-    const Index whole = rows < height ? 0 : rows / height;
+    const Index whole = rows < 2 * height ? rows >= height : rows / height;
     run.a_next = height * run.a_row, run.c_next = height * output.to.row_stride,
     run.row_next = height;
     run.b_next = run.col_next = 0;
     if (whole > 0) launch(a, b, row, col, height, cols, whole, output);
     const Index done = whole * height;
-    if (done < rows) launch(a + done * run.a_row, b, row + done, col, rows - done, cols, 1, output);
+    if (done == rows) return;
+    const Index b_ahead = run.b_ahead;
+    if (whole > 0) run.b_ahead = 0;
+    launch(a + done * run.a_row, b, row + done, col, rows - done, cols, 1, output);
+    run.b_ahead = b_ahead;
   }
 
   // The same, at most one tile high; B's tiles are `b_panel` bytes apart.
@@ -56,7 +59,6 @@ class Sweep {
     tiles_.tiles[vectors][rows](run, output);
     // Every step of a chunk visits the tiles in the same order, so each finds its own sums here.
     if (run.carry) run.carry += count * rows * vectors * carry_vector_;
-    if (run.warm) run.warm += count * run.warm_next;
   }
 
   const TileSet& tiles_;

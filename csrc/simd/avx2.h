@@ -19,6 +19,12 @@ struct Isa : Portable<32> {
     return _mm256_fmadd_pd(a, b, c);
   }
 
+  static constexpr bool rotates = true;
+  GEMMKIT_INLINE static Words rotate(Words v, unsigned count) {
+    const Words lanes = {0, 1, 2, 3, 4, 5, 6, 7};
+    return Words(_mm256_permutevar8x32_epi32(__m256i(v), __m256i(lanes + count)));
+  }
+
   template <class T, int Lanes>
   GEMMKIT_INLINE static VectorOf<T, Lanes> load_first(const Byte* p, int count,
                                                       VectorOf<T, Lanes> fill) {

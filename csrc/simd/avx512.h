@@ -26,6 +26,12 @@ struct Isa : Portable<64> {
     return _mm512_fmadd_pd(a, b, c);
   }
 
+  static constexpr bool folds_broadcasts = true, rotates = true;
+  GEMMKIT_INLINE static Words rotate(Words v, unsigned count) {
+    const Words lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return Words(_mm512_permutexvar_epi32(__m512i(lanes + count), __m512i(v)));
+  }
+
   GEMMKIT_INLINE static uint64_t first_bits(int count) { return ~uint64_t{0} >> (64 - count); }
 
   template <class T, int Lanes>

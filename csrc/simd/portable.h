@@ -34,6 +34,8 @@ struct Portable {
   static constexpr int bytes = Bytes;
   // False where `fma` is emulated: sums then take a multiply and an add, outside strict mode.
   static constexpr bool fuses = true;
+  // True where a multiply-add can broadcast from memory, cheaply only at a constant offset.
+  static constexpr bool folds_broadcasts = false;
 
   using Floats = VectorOf<float, Bytes / 4>;
   using Words = VectorOf<uint32_t, Bytes / 4>;
@@ -44,6 +46,16 @@ struct Portable {
     for (unsigned i = 0; i < sizeof(V) / sizeof(a[0]); ++i) c[i] = soft_fma(a[i], b[i], c[i]);
     return c;
   }
+
+  // Keeps a pointer in a register of its own: the compiler would derive it from another.
+  GEMMKIT_INLINE static void pin([[maybe_unused]] const Byte*& p) {
+#ifndef __wasm__
+    asm("" : "+r"(p));
+#endif
+  }
+
+  // Where `rotates`, lane i of the result is lane (i + count) % lanes of 32-bit lanes.
+  static constexpr bool rotates = false;
 
   // The first `count` lanes from memory, at least one, and the others from `fill`.
   template <class T, int Lanes>

@@ -84,18 +84,19 @@ constexpr int first_of_each_quarter(int i, int) {
   return i % 4 * (Lanes / 4);
 }
 
-// Writes what add_lanes gives for each of four vectors, with fewer shuffles.
+// Writes what add_lanes gives for each of four vectors, with fewer shuffles. Adding 0 hides
+// which lanes had seen a padding zero, which could otherwise decide the sign of a zero sum.
 template <class S>
 GEMMKIT_INLINE void store_lane_sums(Byte* p, const typename S::Vector (&v)[4]) {
   constexpr int lanes = S::lanes;
   if constexpr (lanes == 2) {
-    S::store(p, add_across<S, 1>(v[0], v[1]));
-    S::store(p + sizeof v[0], add_across<S, 1>(v[2], v[3]));
+    S::store(p, add_across<S, 1>(v[0], v[1]) + 0);
+    S::store(p + sizeof v[0], add_across<S, 1>(v[2], v[3]) + 0);
   } else {
     const auto quarters = add_lanes<S, lanes / 8>(add_across<S, lanes / 4>(
         add_across<S, lanes / 2>(v[0], v[2]), add_across<S, lanes / 2>(v[1], v[3])));
-    const auto sums = S::template shuffle<first_of_each_quarter<lanes>>(quarters, quarters);
-    write(p, VectorOf<typename S::Scalar, 4>{sums[0], sums[1], sums[2], sums[3]});
+    const auto sums = S::template shuffle<first_of_each_quarter<lanes>>(quarters, quarters) + 0;
+    __builtin_memcpy(p, &sums, 4 * sizeof sums[0]);
   }
 }
 

@@ -46,7 +46,7 @@ struct Simd {
   static constexpr int lanes = Isa::bytes / sizeof(T);
   static constexpr bool is_float = same<T, float> || same<T, double>;
   using Vector = VectorOf<T, lanes>;
-  using Bits = VectorOf<If<sizeof(T) == 4, int32_t, int64_t>, lanes>;
+  using Bits = decltype(Vector{} < Vector{});  // Signed integers as wide as T.
 
   GEMMKIT_INLINE static Vector splat(T x) { return splat(x, UpTo<lanes>{}); }
   GEMMKIT_INLINE static Vector fma(Vector a, Vector b, Vector c) { return Isa::fma(a, b, c); }
