@@ -82,7 +82,7 @@ struct Tile {
       if (by_steps) {
         do {
           prefetch_rhs(b + b_ahead);
-          __builtin_prefetch(a + a_ahead, 0, 2);
+          if (a_ahead) __builtin_prefetch(a + a_ahead, 0, 2);
           locate_rows(rows, a, a_row);
           step<Partial>(family, rows, 0, b, tail);
           a += a_step, b += b_step;

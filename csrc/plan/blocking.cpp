@@ -55,6 +55,16 @@ class Blocking {
     return max<Index>(round_down(cols, s_.tile_cols), s_.tile_cols);
   }
 
+  // The room that one tile's columns of B take in L1, in place. Rows that are a power of two apart
+  // leave the sets between them empty, and loads that straddle lines are slow from any farther.
+  Index panel_footprint() const {
+    const Index stride = magnitude(job_.b.row_stride);
+    const Index tile =
+        min<Index>(job_.n, kernels_.lanes * kernels_.tiles.vectors) * size_of(job_.b.type);
+    return min(job_.k, kc_) *
+           max(min(tile + cache_line, stride), min<Index>(stride & -stride, 4096));
+  }
+
   bool choose_packing(bool dots) {
     const bool reads_lhs =
         job_.reads_lhs(job_.a, job_.packed_a) && (!dots || job_.a.has_contiguous_rows());
@@ -62,7 +72,9 @@ class Blocking {
         stored_ &&
         (job_.packed_b || (dots ? job_.b.has_contiguous_cols() : job_.b.has_contiguous_rows()));
     bool wants_lhs = false, wants_rhs = false;
-    if (!dots && plan_.route != Route::direct) {
+    if (!dots && plan_.route == Route::direct) {
+      wants_rhs = !job_.packed_b && job_.m >= 32 && panel_footprint() > in_.caches.l1d * 2 / 3;
+    } else if (!dots) {
       // Far apart along k, each element of a row costs a line of the cache, and often a page.
       wants_lhs = magnitude(job_.a.col_stride) > cache_line && job_.k > 16 &&
                   job_.n > in_.knobs.lhs_pack_threshold;
@@ -126,10 +138,11 @@ class Blocking {
     s_.aligns_rhs = !s_.pack_rhs && job_.n >= 4 * s_.tile_cols &&
                     job_.b.row_stride % (kernels_.lanes * job_.b.col_stride) == 0;
     const Index streams = in_.knobs.k_stream_max *
-                          (plan_.route == Route::gemv && !s_.pack_rhs ? 1 : 4) * kernels_.group;
+                          (plan_.route == Route::gemv || s_.pack_rhs ? 1 : 4) * kernels_.group;
     const bool is_cached =
         double(job_.k) * double(job_.n) * double(size_of(job_.b.type)) <= double(in_.caches.l2);
-    if (s_.pack_rhs || !is_cached) s_.depth_step = min(kc_, streams);
+    if (s_.pack_rhs || (!is_cached && job_.k > 4 * in_.knobs.k_stream_max))
+      s_.depth_step = min(kc_, streams);
     if (s_.pack_rhs) s_.nc = whole_tiles(in_.caches.l1d / 2 / (s_.depth_step * rhs_size()));
   }
 
@@ -189,32 +202,40 @@ class Blocking {
     if (rows < job_.m) s_.mc = max<Index>(round_down(rows, s_.tile_rows), s_.tile_rows);
   }
 
+  // The hardware follows a few long streams by itself, and prefetching those only slows them.
+  Index rhs_lookahead(bool dots) const {
+    constexpr Index few_rows = 4;
+    const Matrix& b = job_.b;
+    if (job_.packed_b) return panel_lookahead;
+    if (s_.symmetric) return 0;  // B is A.
+    if (dots) return job_.m > few_rows ? max<Index>(2048, s_.tile_cols * b.col_stride) : 0;
+    if (plan_.route == Route::direct) return job_.inner.b;
+    if (plan_.route == Route::deep_k || job_.n <= 2 * s_.tile_cols)
+      return min<Index>(s_.depth_step, 64) * b.row_stride;
+    return job_.m > few_rows ? 8 * b.row_stride : 0;
+  }
+
+  bool is_lhs_streamed() const {
+    const Index run = min(s_.depth_step, job_.k) * size_of(job_.a.type);
+    return job_.a.has_contiguous_rows() && job_.products == 1 && job_.n <= s_.tile_cols &&
+           (run >= 4096 || run < cache_line);
+  }
+
   // A prefetch costs an instruction, so there is none for what L2 holds anyway.
   void choose_prefetch(bool dots) {
     const auto is_far = [&](Index rows, Index cols, DType type) {
       return double(job_.products) * double(rows) * double(cols) * double(size_of(type)) >
              double(in_.caches.l2 / 2);
     };
-    const Matrix& b = job_.b;
-    const Index tile_bytes = s_.tile_cols * b.col_stride;
-    Index ahead = 0;
-    if (s_.pack_rhs || !is_far(job_.k, job_.n, b.type))
-      ahead = 0;
-    else if (job_.packed_b)
-      ahead = panel_lookahead;
-    else if (dots)
-      ahead = magnitude(tile_bytes) < 2048 ? 2048 : tile_bytes;
-    else if (plan_.route == Route::direct)
-      ahead = job_.inner.b;
-    else if (plan_.route == Route::deep_k || job_.n <= 2 * s_.tile_cols)
-      ahead = min<Index>(s_.depth_step, 64) * b.row_stride;
-    else
-      ahead = 2 * tile_bytes;
+
+    const Index ahead =
+        s_.pack_rhs || !is_far(job_.k, job_.n, job_.b.type) ? 0 : rhs_lookahead(dots);
     s_.rhs_lookahead =
         clamp(forced_or(in_.forced.rhs_lookahead, ahead), -largest_block, largest_block);
     s_.prefetch_lhs =
         forced_or(in_.forced.prefetch_lhs, is_far(job_.m, job_.k, job_.a.type) &&
-                                               (job_.m > s_.tile_rows || job_.products > 1));
+                                               (job_.m > s_.tile_rows || job_.products > 1) &&
+                                               !is_lhs_streamed());
     s_.prefetch_c = forced_or(in_.forced.prefetch_c,
                               is_far(job_.m, job_.n, job_.c.type) && job_.c.has_contiguous_rows());
   }

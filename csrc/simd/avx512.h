@@ -54,9 +54,14 @@ struct Isa : Portable<64> {
   template <class T, int Lanes>
   GEMMKIT_INLINE static void store_first(Byte* p, VectorOf<T, Lanes> v, int count) {
     const int size = count * int{sizeof(T)};
-    if constexpr (sizeof v == 64 && sizeof(T) >= 4)
-      _mm512_mask_storeu_epi32(p, first_bits(size >> 2), __m512i(v));
-    else if constexpr (sizeof v == 64)
+    if constexpr (sizeof v == 64 && sizeof(T) >= 4) {
+      // Even the lanes that are masked off cost time if they reach into another cache line.
+      if (size <= 32)
+        _mm256_mask_storeu_epi32(p, first_bits(size >> 2),
+                                 read<__m256i>(reinterpret_cast<Byte*>(&v)));
+      else
+        _mm512_mask_storeu_epi32(p, first_bits(size >> 2), __m512i(v));
+    } else if constexpr (sizeof v == 64)
       _mm512_mask_storeu_epi8(p, first_bits(size), __m512i(v));
     else if constexpr (sizeof v == 32)
       _mm256_mask_storeu_epi8(p, first_bits(size), __m256i(v));

@@ -108,6 +108,7 @@ template <class A, class B, class V>
 #define _mm_mask_loadu_epi8 emulated::masked_load<1>
 #define _mm512_mask_storeu_epi32 emulated::masked_store<4>
 #define _mm512_mask_storeu_epi8 emulated::masked_store<1>
+#define _mm256_mask_storeu_epi32 emulated::masked_store<4>
 #define _mm256_mask_storeu_epi8 emulated::masked_store<1>
 #define _mm_mask_storeu_epi8 emulated::masked_store<1>
 #define _mm512_cvtepi8_epi32 emulated::convert<int8_t, int32_t>
