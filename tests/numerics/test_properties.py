@@ -26,6 +26,9 @@ FORCED_VALUES = {
     "pack_lhs": (0, 1),
     "pack_rhs": (0, 1),
     "sweep_down": (0, 1),
+    "prefetch_lhs": (0, 1),
+    "prefetch_c": (0, 1),
+    "rhs_lookahead": (0, 64, 10**9),
 }
 STACKS = (
     ((3,), ()),
