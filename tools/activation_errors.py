@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
+
 from support.activations import SMOOTH, exact, ulp_errors
 from support.definition import apply_activation
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from support.cases import KERNEL_KINDS, KINDS
-from support.compare import assert_same_bits
 
 import gemmkit
+from support.cases import KERNEL_KINDS, KINDS
+from support.compare import assert_same_bits
 
 SHAPES = [
     *((330, 1100, 1150), (2100, 70, 300), (900, 9, 1300), (40, 9000, 50)),

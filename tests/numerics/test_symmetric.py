@@ -71,3 +71,19 @@ def test_a_times_its_conjugate_transpose_is_exactly_hermitian():
     a = Case("c64", (37, 600, 1)).a
     c = gemmkit.gemm(a, a.T, conj_b=True)
     assert np.array_equal(c, c.conj().T)
+
+
+def test_a_stack_in_which_only_some_products_are_symmetric():
+    a = Case("f32", (64, 64, 1), stacks=((2, 2), ())).a
+    mirrored = a.swapaxes(-1, -2)
+    for b in (mirrored[:1], mirrored[:, :1], mirrored[0, 0], mirrored.swapaxes(0, 1)):
+        assert_same_bits(gemmkit.gemm(a, b, strict=True), gemmkit.gemm(a, b.copy(), strict=True))
+
+
+def test_a_kept_plan_never_mirrors_the_product_of_two_matrices():
+    a, other = (Case("f32", (70, 70, 1), seed=seed).a for seed in (0, 1))
+    halving, whole = gemmkit.plan(a, a.T, strict=True), gemmkit.plan(a, other.T, strict=True)
+    assert (halving.symmetric, whole.symmetric) == (True, False)
+    assert_same_bits(halving(other, other.T), whole(other, other.T.copy("F")))
+    with pytest.raises(ValueError, match="transpose of a"):
+        halving(a, other.T)
