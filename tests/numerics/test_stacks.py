@@ -10,7 +10,7 @@ from support.compare import assert_same_bits
 
 
 def stacked(rng, stack, matrix, dtype, may_broadcast=True):
-    """Mostly contiguous; sometimes with a gap, a reversal, broadcasting or axes in another order."""
+    """Mostly contiguous; sometimes with a gap, a reversal, broadcasting or permuted axes."""
     shape = [1 if may_broadcast and rng.random() < 0.3 else n for n in stack] + list(matrix)
     order = rng.permutation(len(shape)) if rng.random() < 0.25 else np.arange(len(shape))
     padded = [shape[axis] + (rng.random() < 0.1) for axis in order]
