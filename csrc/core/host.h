@@ -15,13 +15,17 @@ class Executor {
   // that its cache is warm on the next call, and only then take what is left of the others' runs.
   virtual void run(int workers, Index tasks, Task task, const void* context) = 0;
 
+  // Changes with every question, if the host can remember. See Schedule::alternates.
+  virtual bool turn_around() { return false; }
+
  protected:
   ~Executor() = default;
 };
 
 class Scratch {
  public:
-  // Memory aligned to a cache line and valid until the next call, or null. Asked only for bytes > 0.
+  // Memory aligned to a cache line and valid until the next call, or null. Asked only for bytes >
+  // 0.
   virtual Byte* reserve(Index bytes) = 0;
 
  protected:

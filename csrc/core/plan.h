@@ -45,6 +45,9 @@ struct Schedule {
   int workers = 1;
   Index row_tasks = 1, col_tasks = 1;  // The grid that one product is cut into; mc is a task's.
   Index task_cols = 0, task_products = 1;
+  // Every other call takes each worker's tasks backwards. A program that multiplies by the same
+  // large operand again then begins with the part that is still in the cache.
+  bool alternates = false;
   Index wave = 0;  // Chunks whose sums the deep-K route holds at once.
 };
 
@@ -62,6 +65,7 @@ struct Plan {
   Arithmetic arithmetic;
   Schedule schedule;
   Index tasks = 1;
+  bool is_bare = false;  // One task on the direct route, with nothing to transpose or convert.
   ScratchLayout scratch;
 
   GEMMKIT_INLINE Index scratch_bytes() const {
@@ -98,6 +102,7 @@ void describe(const Plan& plan, Visit&& visit) {
   visit("prefetch_lhs", s.prefetch_lhs);
   visit("prefetch_c", s.prefetch_c);
   visit("rhs_lookahead", s.rhs_lookahead);
+  visit("alternates", s.alternates);
   visit("workers", Index{s.workers});
   visit("tasks", plan.tasks);
   visit("scratch_bytes", plan.scratch_bytes());

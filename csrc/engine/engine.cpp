@@ -1,7 +1,7 @@
 #include "engine/engine.h"
 
 #include "route/routes.h"
-#include "route/tiny.h"
+#include "route/sweep.h"
 
 namespace gemmkit {
 namespace {
@@ -35,6 +35,16 @@ Status run(const Job& job, const Plan& plan, Scratch& scratch, Executor& executo
   return run(job, frugal, scratch, executor);
 }
 
+// What the direct route would do, without making a Job: that takes as long as a 16 x 16 product.
+GEMMKIT_INLINE void run_bare(const Problem& p, const Plan& plan, const Machine& machine) {
+  const FamilyKernels& kernels = *table_of(machine, plan.arithmetic.strict)
+                                      ->families[static_cast<int>(plan.arithmetic.family)];
+  const Output output{p.beta.is_zero() ? Matrix{} : p.c, p.c, p.alpha, p.beta, 0, nullptr, nullptr};
+  Sweep sweep(p, kernels, kernels.tiles, plan.schedule.tile_cols);
+  sweep.read_in_place(p);
+  sweep.all(p.a.data, p.b, {{0, p.m}, {0, p.n}}, output);
+}
+
 }  // namespace
 
 Status make_plan(const Problem& problem, const Machine& machine, const Settings& settings,
@@ -45,6 +55,7 @@ Status make_plan(const Problem& problem, const Machine& machine, const Settings&
 
 Status execute(const Problem& problem, const Plan& plan, const Machine& machine, Scratch& scratch,
                Executor& executor) {
+  if (plan.is_bare && problem.stack_rank == 0) return run_bare(problem, plan, machine), Status::ok;
   Job job(problem, machine, plan.arithmetic.strict);
   if (!job.kernels) return Status::unsupported_types;
   adopt(job, plan);
@@ -57,7 +68,6 @@ Status execute(const Problem& problem, const Plan& plan, const Machine& machine,
 
 Status multiply(const Problem& problem, const Machine& machine, const Settings& settings,
                 Scratch& scratch, Executor& executor) {
-  if (run_tiny(problem, machine, settings)) return Status::ok;
   Job job(problem, machine, settings.strict);
   Plan plan;
   const Status status = plan_for(job, machine, settings, plan);

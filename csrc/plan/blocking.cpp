@@ -8,6 +8,19 @@ namespace {
 // However they are forced or tuned, a block holds no more elements than this.
 constexpr Index largest_block = 1 << 22;
 
+// The width of the tile for `rows` rows of C that are `needed` vectors long.
+Index tile_vectors_for(const TileSet& set, Index rows, Index needed) {
+  if (needed <= set.vectors) return needed;
+  if (rows <= set.rows[2]) {  // The widest tile that takes all rows, to read B once.
+    Index vectors = min<Index>(set.most_vectors, needed);
+    while (set.rows[vectors] < rows) --vectors;
+    return vectors;
+  }
+  // Equal tiles rather than a thin last one.
+  if (needed <= 2 * set.vectors) return (needed + 1) / 2;
+  return needed <= 3 * set.vectors ? (needed + 2) / 3 : set.vectors;
+}
+
 class Blocking {
  public:
   Blocking(const PlanInputs& inputs, Plan& plan)
@@ -47,6 +60,12 @@ class Blocking {
   // B is large, and too few rows of A meet it to pay for a packed block.
   bool has_few_rows() const {
     return (plan_.route == Route::gemv || plan_.route == Route::skinny) && job_.m <= job_.n;
+  }
+
+  // Memory delivers several streams faster than one, so a few rows take panels side by side.
+  bool streams_panels() const {
+    return job_.packed_b && plan_.route == Route::gemv && !s_.pack_rhs && job_.m <= s_.tile_rows &&
+           has_plain_panels(*job_.packed_b) && job_.packed_b->bytes > 4 * in_.caches.l2;
   }
 
   Index rhs_size() const { return size_of(kernels_.rhs); }
@@ -128,6 +147,12 @@ class Blocking {
     s_.sweep_down = job_.m > s_.tile_rows;
     const bool by_rows =
         !job_.packed_b && magnitude(job_.b.col_stride) <= magnitude(job_.b.row_stride);
+    if (streams_panels()) {
+      s_.depth_step = min(kc_, round_up(1024 / bytes_per_depth(*job_.packed_b), 8));
+      s_.task_cols = min(job_.n, in_.knobs.k_stream_max / 2 * s_.tile_cols +
+                                     s_.tile_cols * (in_.knobs.k_stream_max == 1));
+      return;
+    }
     if (!by_rows) {
       if (s_.pack_rhs)
         s_.nc = s_.tile_cols;
@@ -197,7 +222,7 @@ class Blocking {
       // Carried sums belong in L1, unless that cuts the rows of B into less than a page.
       const Index cols = carries(plan_) ? max(in_.caches.l1d / 2 / row_bytes, 4096 / size)
                                         : max(in_.caches.l2 / row_bytes, min<Index>(s_.nc, 1024));
-      s_.task_cols = min(job_.n, whole_tiles(cols));
+      s_.task_cols = min(s_.task_cols, whole_tiles(cols));
     }
     if (rows < job_.m) s_.mc = max<Index>(round_down(rows, s_.tile_rows), s_.tile_rows);
   }

@@ -24,8 +24,7 @@ bool follows(Index stride, Index count, Index next) {
 }  // namespace
 
 Job::Job(const Problem& problem, const Machine& machine, bool strict)
-    : Problem(problem), table(machine.backend->kernels) {
-  if (strict && table->strict) table = table->strict;
+    : Problem(problem), table(table_of(machine, strict)) {
   if (epilogue && epilogue->is_empty()) epilogue = nullptr;
   if (epilogue) {
     own_epilogue_ = *epilogue;

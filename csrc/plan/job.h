@@ -6,6 +6,11 @@
 
 namespace gemmkit {
 
+inline const KernelTable* table_of(const Machine& machine, bool strict) {
+  const KernelTable* table = machine.backend->kernels;
+  return strict && table->strict ? table->strict : table;
+}
+
 // Stacks that are one product in disguise are folded into m or n, the innermost axes are merged
 // into `inner`, and a dimension of length 1 counts as contiguous. `stack` keeps the other axes.
 struct Job : Problem {

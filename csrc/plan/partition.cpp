@@ -45,13 +45,23 @@ class Partition {
         clamp<Index>(forced_or(in_.forced.workers, useful_workers(threads)), 1, most_threads));
     const bool is_whole = s_.mc >= job_.m && s_.task_cols >= job_.n;
     s_.task_products = job_.products;
-    if (s_.workers > 1 || !is_whole || cycles() * double(job_.products) > most_task_cycles) cut();
+    const double share = bytes() / s_.workers, l2 = double(in_.caches.l2);
+    s_.alternates = share > l2 * 3 / 4 && share < 16 * l2 &&
+                    bytes() > cycles() * double(job_.products) && !s_.symmetric;
+    if (s_.workers > 1 || s_.alternates || !is_whole ||
+        cycles() * double(job_.products) > most_task_cycles)
+      cut();
     lay_out_scratch();
   }
 
  private:
   double cycles() const {
     return work_ * 8 / double(kernels_.lanes * size_of(kernels_.accumulator)) / 4;
+  }
+  double bytes() const {
+    return double(job_.products) *
+           (m_ * k_ * double(size_of(job_.a.type)) + k_ * n_ * double(size_of(job_.b.type)) +
+            m_ * n_ * double(size_of(job_.c.type)));
   }
   Index oversample() const {
     return job_.packed_a || job_.packed_b ? in_.knobs.packed_oversample
@@ -60,15 +70,12 @@ class Partition {
 
   Index useful_workers(int threads) const {
     if (threads == 1) return 1;
-    const double products = double(job_.products), work = work_ * products;
-    const double bytes = products * (m_ * k_ * double(size_of(job_.a.type)) +
-                                     k_ * n_ * double(size_of(job_.b.type)) +
-                                     m_ * n_ * double(size_of(job_.c.type)));
+    const double work = work_ * double(job_.products);
     double workers = 1;
     if (work >= double(in_.knobs.parallel_threshold))
       workers = work / double(in_.knobs.par_mnk_per_worker);
-    if (bytes >= double(in_.knobs.gemv_parallel_bytes))
-      workers = max(workers, 2 * bytes / double(max<Index>(in_.knobs.gemv_parallel_bytes, 1)));
+    if (bytes() >= double(in_.knobs.gemv_parallel_bytes))
+      workers = max(workers, 2 * bytes() / double(max<Index>(in_.knobs.gemv_parallel_bytes, 1)));
     return static_cast<Index>(clamp(workers, 1.0, double(threads)));
   }
 
@@ -77,7 +84,10 @@ class Partition {
     s_.row_tasks = ceil_div(row_tiles_, ceil_div(s_.mc, s_.tile_rows));
     s_.col_tasks = ceil_div(col_tiles_, ceil_div(s_.task_cols, s_.tile_cols));
     s_.task_products = 1;
-    const Index wanted = s_.workers > 1 ? s_.workers * oversample() : 1;
+    Index wanted = s_.workers > 1 ? s_.workers * oversample() : 1;
+    // A task that is taken first must be wholly in the cache, or it evicts its own end.
+    if (s_.alternates)
+      wanted = max(wanted, round_up(Index(bytes() * 4) / in_.caches.l2, s_.workers));
     const bool has_stack_to_share =
         job_.products >= 4 * s_.workers || job_.products % s_.workers == 0;
     if (plan_.route == Route::deep_k && !has_stack_to_share && job_.k > plan_.arithmetic.kc) {
@@ -88,7 +98,8 @@ class Partition {
       s_.col_tasks = min(col_tiles_, round_up(ceil_div(job_.n, s_.nc), s_.workers));
       plan_.tasks = s_.col_tasks * ceil_div(s_.workers, s_.col_tasks);
     } else {
-      if (s_.workers > 1 && !has_stack_to_share) refine_grid(s_.symmetric ? 2 * wanted : wanted);
+      if (job_.products < wanted && (s_.alternates || !has_stack_to_share))
+        refine_grid(s_.symmetric ? 2 * wanted : wanted);
       while (task_cycles(s_.row_tasks, s_.col_tasks) > most_task_cycles && split_grid(2, true))
         continue;
       const Index grid = s_.row_tasks * s_.col_tasks;
@@ -129,7 +140,10 @@ class Partition {
     // An A that is read in place is read again for each block of B in any case.
     const double passes = s_.pack_lhs ? 1 : max(1.0, double(cols) / double(s_.nc)) / 2;
     // Where two tasks meet within a row of C, they share a line of the cache.
-    const double seams = col_tasks > 1 ? 40 * double(rows) : 0;
+    // So do the rows of a B that is read where it lies, whose streams then start afresh.
+    const bool cuts_streams = !job_.packed_b && plan_.arithmetic.form == Form::chain &&
+                              job_.b.has_contiguous_rows() && plan_.route != Route::direct;
+    const double seams = col_tasks > 1 ? 40 * double(rows) + (cuts_streams ? 80 * k_ : 0) : 0;
     return cycles() * (double(rows) / m_) * (double(cols) / n_) + (lhs * passes + rhs) / speed +
            seams + (s_.pack_lhs ? packing_cycles(job_, job_.a, rows, job_.k) : 0) +
            (s_.pack_rhs ? packing_cycles(job_, job_.b, job_.k, cols) : 0) + task_overhead_cycles;
@@ -138,7 +152,10 @@ class Partition {
   // Workers never run quite alike, so part of one task is spent waiting for the last.
   double total_cycles(Index row_tasks, Index col_tasks) const {
     const double rounds = double(ceil_div(row_tasks * col_tasks * job_.products, s_.workers));
-    return (rounds + (s_.symmetric ? 1 : 0.15)) * task_cycles(row_tasks, col_tasks);
+    return (rounds + (s_.symmetric    ? 1
+                      : s_.alternates ? 0.3
+                                      : 0.15)) *
+           task_cycles(row_tasks, col_tasks);
   }
 
   // Cuts the rows or the columns `factor` times finer, whichever is better, if that helps.

@@ -11,6 +11,7 @@ constexpr Index depth_unit = 8;
 constexpr Index deepest_chunk = 1 << 20;
 // With more rows than this, packing B for the chain form always pays.
 constexpr Index most_dot_rows = 32;
+constexpr Index tiny_side = 64;  // A power of two.
 
 // A virtual machine may report nothing, or anything.
 Caches bounded(const Caches& caches) {
@@ -51,7 +52,9 @@ bool choose_form(const Job& job, const Forced& forced, Plan& plan) {
 
 Index deep_chunk(const Job& job, const Knobs& knobs) {
   const Index bytes = job.m * size_of(job.a.type) + job.n * size_of(job.b.type);
-  return clamp(round_down(knobs.deep_kc_bytes / bytes, 64), Index{64}, deepest_chunk);
+  // A short sum still gets enough chunks to share out.
+  const Index depth = min(knobs.deep_kc_bytes / bytes, max<Index>(job.k / 8, 1024));
+  return clamp(round_down(depth, 64), Index{64}, deepest_chunk);
 }
 
 Route choose_route(const Job& job, const Knobs& knobs, Form form) {
@@ -154,6 +157,9 @@ bool plan_job(Job& job, const Caches& caches, const Settings& settings, const Fo
   plan.schedule.symmetric = halves_work(job, plan);
   if (!choose_blocks(inputs, plan)) return false;
   partition(inputs, settings.threads, plan);
+  plan.is_bare = runs_direct(job, plan) && plan.tasks == 1 && !job.transposed &&
+                 !plan.schedule.symmetric && job.b.type == job.kernels->rhs &&
+                 job.has_plain_output();
   return true;
 }
 

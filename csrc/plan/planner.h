@@ -7,9 +7,6 @@
 
 namespace gemmkit {
 
-// Products with every side below this, and contiguous rows in B and C, are taken as they come.
-inline constexpr Index tiny_side = 64;
-
 struct PlanInputs {
   const Job& job;  // Transposed as the schedule says.
   Caches caches;   // Within sane bounds.
@@ -35,19 +32,6 @@ inline void adopt(Job& job, const Plan& plan) {
 bool choose_blocks(const PlanInputs& inputs, Plan& plan);
 
 void partition(const PlanInputs& inputs, int threads, Plan& plan);
-
-// The width of the tile for `rows` rows of C that are `needed` vectors long.
-inline Index tile_vectors_for(const TileSet& set, Index rows, Index needed) {
-  if (needed <= set.vectors) return needed;
-  if (rows <= set.rows[2]) {  // The widest tile that takes all rows, to read B once.
-    Index vectors = min<Index>(set.most_vectors, needed);
-    while (set.rows[vectors] < rows) --vectors;
-    return vectors;
-  }
-  // Equal tiles rather than a thin last one.
-  if (needed <= 2 * set.vectors) return (needed + 1) / 2;
-  return needed <= 3 * set.vectors ? (needed + 2) / 3 : set.vectors;
-}
 
 inline bool carries(const Plan& plan) { return plan.schedule.depth_step < plan.arithmetic.kc; }
 

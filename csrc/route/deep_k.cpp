@@ -19,7 +19,7 @@ void run_deep_k(const Job& job, const Plan& plan, const Product& product, Byte* 
 
   for (Index first = 0; first < chunks; first += s.wave) {
     const Index count = min(s.wave, chunks - first);
-    for_each_task(executor, s.workers, count, [&](Index slot, int worker) {
+    for_each_task(executor, s, count, [&](Index slot, int worker) {
       Product chunk = product;
       chunk.depth = {(first + slot) * kc, min(job.k, (first + slot + 1) * kc)};
       // Starting from -0 stores each sum exactly, a -0 too.

@@ -12,13 +12,12 @@ void run_direct(const Job& job, const Plan& plan, const StackAxis& at, Index cou
   Output& output = product.output;
   Sweep sweep(job, *job.kernels, tiles, s.tile_cols);
   TileRun& run = sweep.run;
-  run.a_row = job.a.row_stride, run.a_step = job.a.col_stride, run.b_step = job.b.row_stride;
-  run.steps = job.k;
+  sweep.read_in_place(job);
 
   // In a stack, what to prefetch is the next product.
   run.b_ahead = s.rhs_lookahead;
   run.c_ahead = s.prefetch_c ? job.inner.c : 0;
-  const Index a_ahead = run.a_ahead = s.prefetch_lhs ? job.inner.a : 0;
+  run.a_ahead = s.prefetch_lhs ? job.inner.a : 0;
 
   const bool is_one_tile = job.m <= s.tile_rows && job.n <= s.tile_cols && !output.finish;
   if ((is_one_tile || s.fixed_size) && s.row_tasks * s.col_tasks == 1) {
@@ -30,15 +29,9 @@ void run_direct(const Job& job, const Plan& plan, const StackAxis& at, Index cou
   }
 
   for (Index i = 0; i < count; ++i) {
-    const Byte* a = product.a.at(region.rows.begin, 0) + i * job.inner.a;
-    const Byte* b = product.b.data + i * job.inner.b;
     output.to.data = job.c.data + at.c + i * job.inner.c;
     if (output.from.data) output.from.data = output.to.data;
-    for (Index col = region.cols.begin; col < region.cols.end; col += s.tile_cols) {
-      run.a_ahead = col == region.cols.begin ? a_ahead : 0;
-      sweep.down(a, b + col * job.b.col_stride, region.rows.begin, col, region.rows.size(),
-                 min<Index>(s.tile_cols, region.cols.end - col), output);
-    }
+    sweep.all(product.a.data + i * job.inner.a, moved(product.b, i * job.inner.b), region, output);
   }
 }
 

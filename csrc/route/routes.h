@@ -37,6 +37,18 @@ void for_each_task(Executor& executor, int workers, Index tasks, const Body& bod
       &body);
 }
 
+// The same, in the order that `alternates` asks for.
+template <class Body>
+void for_each_task(Executor& executor, const Schedule& s, Index tasks, const Body& body) {
+  if (!s.alternates || !executor.turn_around())
+    return for_each_task(executor, s.workers, tasks, body);
+  const Index runs = min<Index>(s.workers, tasks);
+  for_each_task(executor, s.workers, tasks, [&](Index task, int worker) {
+    const Index run = task * runs / tasks;
+    body(ceil_div(tasks * run, runs) + ceil_div(tasks * (run + 1), runs) - 1 - task, worker);
+  });
+}
+
 inline Byte* worker_scratch(const Plan& plan, Byte* scratch, int worker) {
   return scratch + plan.scratch.shared_bytes + worker * plan.scratch.worker_bytes;
 }

@@ -22,8 +22,8 @@ class Sweep {
   }
 
   // `rows` x `cols` elements from (row, col), at most one tile wide; `a` and `b` are theirs.
-  void down(const Byte* a, const Byte* b, Index row, Index col, Index rows, Index cols,
-            const Output& output) {
+  GEMMKIT_INLINE void down(const Byte* a, const Byte* b, Index row, Index col, Index rows,
+                           Index cols, const Output& output) {
     const int vectors = static_cast<int>(count_of(cols, lanes_)), height = tiles_.rows[vectors];
     const Index whole = rows < 2 * height ? rows >= height : rows / height;
     run.a_next = height * run.a_row, run.c_next = height * output.to.row_stride,
@@ -47,6 +47,21 @@ class Sweep {
     if (whole > 0) launch(a, b, row, col, rows, tile_cols_, whole, output);
     const Index done = whole * tile_cols_;
     if (done < cols) launch(a, b + whole * b_panel, row, col + done, rows, cols - done, 1, output);
+  }
+
+  void read_in_place(const Problem& problem) {
+    run.a_row = problem.a.row_stride, run.a_step = problem.a.col_stride;
+    run.b_step = problem.b.row_stride, run.steps = problem.k;
+  }
+
+  // A whole region, one column of tiles after another, with A and B as they lie.
+  GEMMKIT_INLINE void all(const Byte* a, const Matrix& b, const Region& region,
+                          const Output& output) {
+    const Index a_ahead = run.a_ahead, row = region.rows.begin;
+    for (Index col = region.cols.begin; col < region.cols.end; col += tile_cols_, run.a_ahead = 0)
+      down(a + row * run.a_row, b.at(0, col), row, col, region.rows.size(),
+           min(tile_cols_, region.cols.end - col), output);
+    run.a_ahead = a_ahead;
   }
 
   TileRun run;

@@ -81,7 +81,7 @@ void run_job(const Job& job, const Plan& plan, Byte* scratch, Executor& executor
   } else if (s.shared_lhs) {
     run_with_shared_lhs(job, plan, scratch, executor);
   } else {
-    for_each_task(executor, s.workers, plan.tasks, [&](Index task, int worker) {
+    for_each_task(executor, s, plan.tasks, [&](Index task, int worker) {
       run_task(job, plan, task, worker_scratch(plan, scratch, worker));
     });
   }

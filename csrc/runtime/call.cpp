@@ -23,6 +23,11 @@ Byte* Call::reserve(Index bytes) {
   return buffer_.grow(bytes);
 }
 
+bool Call::turn_around() {
+  static constinit thread_local bool backwards = true;
+  return backwards = !backwards;
+}
+
 void Call::run(int workers, Index tasks, Task task, const void* context) {
   run_on_pool(workers, tasks, task, context, interrupt_);
 }

@@ -62,6 +62,7 @@ class Call final : Scratch, Executor {
  private:
   Byte* reserve(Index bytes) override;
   void run(int workers, Index tasks, Task task, const void* context) override;
+  bool turn_around() override;
 
   Settings settings_;
   const Machine& machine_;

@@ -11,6 +11,11 @@ namespace gemmkit::runtime::os {
 const char* const* environment();
 
 int allowed_cpus();  // Those that the calling thread may run on; at least 1.
+// The CPU that the calling thread is on, or -1 if the system does not say.
+int current_cpu();
+// Moves the calling thread to any other CPU that it may run on.
+void leave_cpu(int cpu);
+
 Caches caches();
 CpuFeatures arm_features();
 

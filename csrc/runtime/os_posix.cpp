@@ -25,6 +25,11 @@ namespace {
 // Kernels need little, but glibc also takes every library's thread-local data from the stack.
 constexpr size_t worker_stack_bytes = 2 << 20;
 
+#if defined(__linux__)
+// The kernel refuses a mask smaller than its own, and may have 8192 CPUs.
+using CpuMask = cpu_set_t[8];
+#endif
+
 void* thread_main(void* body) {
 #if defined(__linux__)
   pthread_setname_np(pthread_self(), "gemmkit");
@@ -56,9 +61,25 @@ const char* const* environment() {
 #endif
 }
 
+#if defined(__linux__)
+int current_cpu() { return sched_getcpu(); }
+
+void leave_cpu(int cpu) {
+  CpuMask allowed, others;
+  if (sched_getaffinity(0, sizeof allowed, allowed) != 0) return;
+  __builtin_memcpy(others, allowed, sizeof others);
+  CPU_CLR_S(cpu, sizeof others, others);
+  if (sched_setaffinity(0, sizeof others, others) == 0)
+    sched_setaffinity(0, sizeof allowed, allowed);
+}
+#else
+int current_cpu() { return -1; }
+void leave_cpu(int) {}
+#endif
+
 int allowed_cpus() {
 #if defined(__linux__)
-  cpu_set_t mask[8];  // The kernel refuses a mask smaller than its own, and may have 8192 CPUs.
+  CpuMask mask;
   if (sched_getaffinity(0, sizeof mask, mask) == 0) return max(1, CPU_COUNT_S(sizeof mask, mask));
 #endif
   return max(1, static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)));

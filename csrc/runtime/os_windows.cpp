@@ -26,6 +26,9 @@ const char* const* environment() {
   return _environ;
 }
 
+int current_cpu() { return -1; }
+void leave_cpu(int) {}
+
 int allowed_cpus() {
   DWORD_PTR process = 0, system = 0;
   if (GetProcessAffinityMask(GetCurrentProcess(), &process, &system) && process)

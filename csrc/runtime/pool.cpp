@@ -206,6 +206,7 @@ class Pool final : os::Runnable {
   }
 
   void invite(int workers, int wake_below) {
+    callers_cpu_.store(os::current_cpu(), std::memory_order_relaxed);
     // This store and the sleeper's are sequentially consistent, so that one sees the other.
     invitation_.store(++invitations_ << invited_bits | workers);
     wake(1, wake_below);
@@ -230,10 +231,18 @@ class Pool final : os::Runnable {
     for (Nanoseconds last_needed = now();;) {
       seen = await_invitation(worker, seen, last_needed);
       if (worker >= invited_by(seen)) continue;
+      if (worker < cpus_.load(std::memory_order_relaxed)) avoid_caller();
       help(worker);
       // A worker beyond the CPUs would spin at the expense of one that has work.
       if (worker < cpus_.load(std::memory_order_relaxed)) last_needed = now();
     }
+  }
+
+  // The system often wakes a worker on its caller's CPU, and takes many milliseconds to notice
+  // that another is idle.
+  void avoid_caller() {
+    const int cpu = callers_cpu_.load(std::memory_order_relaxed);
+    if (cpu >= 0 && cpu == os::current_cpu()) os::leave_cpu(cpu);
   }
 
   uint64_t await_invitation(int worker, uint64_t seen, Nanoseconds last_needed) {
@@ -270,7 +279,7 @@ class Pool final : os::Runnable {
 
   // Idle workers spin on this line, so it is written once per job and is apart from the gate.
   alignas(unshared) std::atomic<uint64_t> invitation_{0};  // A serial number and the head count.
-  std::atomic<int> cpus_{1}, named_{0};
+  std::atomic<int> cpus_{1}, named_{0}, callers_cpu_{-1};
 
   // Passing the gate brings the job along in the same line.
   alignas(unshared) Gate gate_;
