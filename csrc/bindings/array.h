@@ -47,6 +47,12 @@ inline PyArrayObject* as_plain_array(PyObject* object) {
   return is_plain ? reinterpret_cast<PyArrayObject*>(object) : nullptr;
 }
 
+// A broadcast_arrays result is writable only with a warning, which sets a private flag.
+inline bool is_plainly_writable(PyArrayObject* array) {
+  constexpr int public_flags = 0xffff;
+  return PyArray_ISWRITEABLE(array) && !(PyArray_FLAGS(array) & ~public_flags);
+}
+
 // False unless it is a 2-D array of one of the engine's types.
 bool read_matrix(PyObject* object, Matrix& matrix, Index& rows, Index& cols);
 

@@ -1,6 +1,7 @@
 // The callables through which products enter.
 #include "bindings/array.h"
 #include "bindings/options.h"
+#include "bindings/repeat.h"
 #include "bindings/run.h"
 
 namespace gemmkit::bindings {
@@ -36,7 +37,13 @@ PyObject* try_fast_path(PyObject* self, PyObject* const* args, Py_ssize_t positi
 }
 
 PyObject* call(PyObject* self, PyObject* const* args, size_t count, PyObject* keywords) {
-  PyObject* result = try_fast_path(self, args, PyVectorcall_NARGS(count), keywords);
+  const Py_ssize_t positional = PyVectorcall_NARGS(count);
+  PyObject* result;
+  if (fast_function(self).rules == Rules::matmul && !keywords &&
+      (positional == 2 || positional == 3) &&
+      repeat_matmul(args[0], args[1], positional == 3 ? args[2] : nullptr, result))
+    return result;
+  result = try_fast_path(self, args, positional, keywords);
   if (result != Py_NotImplemented) return result;
   Py_DECREF(result);
   return PyObject_Vectorcall(fast_function(self).function, args, count, keywords);

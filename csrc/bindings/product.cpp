@@ -212,9 +212,7 @@ bool memory_is_safe(const Arguments& arguments) {
   auto* c = reinterpret_cast<PyArrayObject*>(arguments[arg::c]);
   Extent written;
   if (c) {
-    // A broadcast_arrays result is writable only with a warning, which sets a private flag.
-    constexpr int public_flags = 0xffff;
-    if (!PyArray_ISWRITEABLE(c) || (PyArray_FLAGS(c) & ~public_flags)) return false;
+    if (!is_plainly_writable(c)) return false;
     if (!stays_in_buffer(c, written)) return false;
     if (!PyArray_ISONESEGMENT(c) && !written.is_empty() && !has_distinct_elements(layout_of(c)))
       return false;

@@ -6,13 +6,14 @@
 #include "bindings/forced.h"
 #include "bindings/options.h"
 #include "bindings/plan_cache.h"
+#include "bindings/repeat.h"
 #include "bindings/workspace.h"
 
 namespace gemmkit::bindings {
 namespace {
 
-// About 2 microseconds of float32 multiply-adds.
-constexpr double tiny_work = 60'000;
+// About 5 microseconds of float32 multiply-adds.
+constexpr double tiny_work = 320'000;
 
 unsigned long main_thread = 0;
 
@@ -132,6 +133,10 @@ PyObject* run_product(Rules rules, const Arguments& arguments, Product& product,
     Py_DECREF(c);
     return outcome == Outcome::declined ? declined() : nullptr;
   }
+  if (rules == Rules::matmul && !arguments.has_any(~arg::operands) && !plan &&
+      product.result_rank == 2 && !is_worth_releasing_gil({&product.problem}))
+    if (const Plan* found = find_plan(product.problem, {}))
+      remember_matmul(arguments[arg::a], arguments[arg::b], c, product.problem, *found);
   const bool is_scalar = product.result_rank == 0 && !arguments[arg::c];
   return is_scalar ? PyArray_Return(reinterpret_cast<PyArrayObject*>(c)) : c;
 }

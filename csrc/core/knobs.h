@@ -57,7 +57,7 @@ inline constexpr Knob knob_table[] = {
      "Largest m or n for the gemv route."},
     {"gemv_parallel_bytes", &Knobs::gemv_parallel_bytes, 98304, 0, largest_index, false,
      "Bytes of operands from which a product that is bound by memory is threaded."},
-    {"k_stream_max", &Knobs::k_stream_max, 16, 1, 4096, false,
+    {"k_stream_max", &Knobs::k_stream_max, 32, 1, 4096, false,
      "Rows of a streamed operand that are read side by side."},
 };
 // clang-format on

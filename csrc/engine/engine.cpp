@@ -35,17 +35,19 @@ Status run(const Job& job, const Plan& plan, Scratch& scratch, Executor& executo
   return run(job, frugal, scratch, executor);
 }
 
+}  // namespace
+
 // What the direct route would do, without making a Job: that takes as long as a 16 x 16 product.
-GEMMKIT_INLINE void run_bare(const Problem& p, const Plan& plan, const Machine& machine) {
+void execute_bare(const Problem& p, const Plan& plan, const Machine& machine) {
   const FamilyKernels& kernels = *table_of(machine, plan.arithmetic.strict)
                                       ->families[static_cast<int>(plan.arithmetic.family)];
   const Output output{p.beta.is_zero() ? Matrix{} : p.c, p.c, p.alpha, p.beta, 0, nullptr, nullptr};
   Sweep sweep(p, kernels, kernels.tiles, plan.schedule.tile_cols);
   sweep.read_in_place(p);
+  if (plan.schedule.fixed_size)
+    return sweep.through_stack(kernels.fixed[p.m], p.a.data, p.b.data, p.n, {}, output);
   sweep.all(p.a.data, p.b, {{0, p.m}, {0, p.n}}, output);
 }
-
-}  // namespace
 
 Status make_plan(const Problem& problem, const Machine& machine, const Settings& settings,
                  Plan& plan, const Forced* forced) {
@@ -55,7 +57,8 @@ Status make_plan(const Problem& problem, const Machine& machine, const Settings&
 
 Status execute(const Problem& problem, const Plan& plan, const Machine& machine, Scratch& scratch,
                Executor& executor) {
-  if (plan.is_bare && problem.stack_rank == 0) return run_bare(problem, plan, machine), Status::ok;
+  if (plan.is_bare && problem.stack_rank == 0)
+    return execute_bare(problem, plan, machine), Status::ok;
   Job job(problem, machine, plan.arithmetic.strict);
   if (!job.kernels) return Status::unsupported_types;
   adopt(job, plan);

@@ -25,6 +25,9 @@ Status make_plan(const Problem& problem, const Machine& machine, const Settings&
 Status execute(const Problem& problem, const Plan& plan, const Machine& machine, Scratch& scratch,
                Executor& executor);
 
+// `execute` for a Plan that `is_bare` and a Problem without a stack: it needs no host.
+void execute_bare(const Problem& problem, const Plan& plan, const Machine& machine);
+
 // make_plan, then execute.
 Status multiply(const Problem& problem, const Machine& machine, const Settings& settings,
                 Scratch& scratch, Executor& executor);

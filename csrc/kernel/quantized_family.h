@@ -12,7 +12,7 @@ class QuantizedFamily : public RealFamily<Simd<Isa, float>> {
   using S = Simd<Isa, float>;
   using Vector = typename S::Vector;
   static constexpr int rhs_bits = Bits, spare_registers = 1;
-  static constexpr bool padded = true;
+  static constexpr bool padded = true, has_segments = true;
   static_assert(Isa::tile_vectors % 2 == 0, "two vectors share the bytes of 4-bit codes");
 
   // One segment is what is left of one group of scales.

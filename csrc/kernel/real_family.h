@@ -16,7 +16,7 @@ struct RealFamily {
   using Vector = typename S::Vector;
   static constexpr int parts = 1, group = 1, rhs_bits = 8 * sizeof(Source);
   static constexpr int spare_registers = S::is_float ? 0 : 1;
-  static constexpr bool padded = false;
+  static constexpr bool padded = false, has_segments = false;
 
   // How many of the `left` steps from `b` on can be read alike.
   GEMMKIT_INLINE static Index next_segment(const TileRun&, const Byte*, Index left) { return left; }

@@ -62,58 +62,71 @@ struct Tile {
   GEMMKIT_INLINE void accumulate(const TileRun& run, const Byte* a, const Byte* b, Index a_ahead,
                                  Index b_ahead, int tail) {
     const Index a_row = run.a_row, a_step = run.a_step, b_step = run.b_step;
+    Index steps = run.steps;
+    if (a_ahead && magnitude(a_step) * steps <= stretch_bytes)
+      prefetch_lhs(a + a_ahead, a_row), a_ahead = 0;
+    if (F::has_segments || (a_ahead | b_ahead) || a_step == 0)
+      return accumulate_prefetching<Partial>(run, a, b, a_ahead, b_ahead, tail);
+    const Byte* rows[Rows];
+    if constexpr (Vectors == 1 && S::Isa::folds_broadcasts) {
+      if (a_step == contiguous && steps >= 4) {
+        locate_rows(rows, a, a_row);
+        do {
+          GEMMKIT_UNROLL
+          for (int u = 0; u < 4; ++u, b += b_step)
+            step<Partial>(F{}, rows, u * contiguous, b, tail);
+          GEMMKIT_UNROLL
+          for (int i = 0; i < Rows; ++i) S::Isa::pin(rows[i] += 4 * contiguous);
+        } while ((steps -= 4) >= 4);
+        if (steps == 0) return;
+        a = rows[0];
+      }
+    }
+    // The offset counts up to zero, which leaves two instructions a step beside loads and sums.
+    // Unrolling would save less than GCC then loses by moving the accumulators about.
+    Index k = -steps * a_step;
+    locate_rows(rows, a - k, a_row);
+    GEMMKIT_UNROLL
+    for (int i = 0; i < Rows; ++i) S::Isa::pin(rows[i]);
+    do {
+      step<Partial>(F{}, rows, k, b, tail);
+      b += b_step;
+    } while (k += a_step);
+  }
+
+  template <bool Partial>
+  GEMMKIT_INLINE void accumulate_prefetching(const TileRun& run, const Byte* a, const Byte* b,
+                                             Index a_ahead, Index b_ahead, int tail) {
+    const Index a_row = run.a_row, a_step = run.a_step, b_step = run.b_step;
     // Along k, each row of A needs one prefetch for each line; across k, one for each step.
-    const bool by_lines = a_ahead && a_step <= 2 * contiguous && a_step > 0;
-    const bool by_steps = b_ahead || (a_ahead && !by_lines) || a_step == 0;
+    const bool by_lines = a_ahead && a_step > 0 && a_step <= 2 * contiguous;
     const Index stretch =
-        by_lines ? 2 * cache_line / contiguous >> (a_step > contiguous) : largest_index;
+        by_lines ? stretch_bytes / contiguous >> (a_step > contiguous) : largest_index;
+    const Index a_each = by_lines ? 0 : a_ahead;
+    // Memory delivers several streams faster than one, so a contiguous B is fetched in parts.
+    const bool in_parts = b_step == rhs_lines * cache_line && b_ahead == run.steps * b_step;
+    const Index spacing = in_parts ? run.steps * cache_line : cache_line,
+                pace = in_parts ? cache_line : b_step;
+    const Byte* ahead = b + b_ahead;
     const Byte* rows[Rows];
     F family;
     for (Index left = run.steps, segment = 0; left > 0;) {
       if (segment == 0) segment = family.next_segment(run, b, left);
       Index steps = min(segment, stretch);
       left -= steps, segment -= steps;
-      if (by_lines) {
-        const Byte* row = a + a_ahead;
-        GEMMKIT_UNROLL
-        for (int i = 0; i < Rows; ++i, row += a_row)
-          __builtin_prefetch(row, 0, 2), __builtin_prefetch(row + cache_line, 0, 2);
-      }
-      if (by_steps) {
-        do {
-          prefetch_rhs(b + b_ahead);
-          if (a_ahead) __builtin_prefetch(a + a_ahead, 0, 2);
-          locate_rows(rows, a, a_row);
-          step<Partial>(family, rows, 0, b, tail);
-          a += a_step, b += b_step;
-        } while (--steps);
-        continue;
-      }
-      if constexpr (Vectors == 1 && S::Isa::folds_broadcasts) {
-        if (a_step == contiguous && steps >= 4) {
-          locate_rows(rows, a, a_row);
-          a += steps / 4 * 4 * contiguous;
-          do {
-            GEMMKIT_UNROLL
-            for (int u = 0; u < 4; ++u, b += b_step)
-              step<Partial>(family, rows, u * contiguous, b, tail);
-            GEMMKIT_UNROLL
-            for (int i = 0; i < Rows; ++i) S::Isa::pin(rows[i] += 4 * contiguous);
-          } while ((steps -= 4) >= 4);
-          if (steps == 0) continue;
-        }
-      }
-      // The offset counts up to zero, which leaves two instructions a step beside loads and sums.
-      // Unrolling would save less than GCC then loses by moving the accumulators about.
-      Index k = -steps * a_step;
-      a -= k;
-      locate_rows(rows, a, a_row);
-      GEMMKIT_UNROLL
-      for (int i = 0; i < Rows; ++i) S::Isa::pin(rows[i]);
+      if (by_lines) prefetch_lhs(a + a_ahead, a_row);
       do {
-        step<Partial>(family, rows, k, b, tail);
-        b += b_step;
-      } while (k += a_step);
+        if (b_ahead) {
+          GEMMKIT_UNROLL
+          for (int line = 0; line < rhs_lines; ++line)
+            __builtin_prefetch(ahead + line * spacing, 0, 2);
+          ahead += pace;
+        }
+        if (a_each) __builtin_prefetch(a + a_each, 0, 2);
+        locate_rows(rows, a, a_row);
+        step<Partial>(family, rows, 0, b, tail);
+        a += a_step, b += b_step;
+      } while (--steps);
     }
   }
 
@@ -175,11 +188,16 @@ struct Tile {
  private:
   static constexpr Index contiguous = sizeof(typename S::Scalar) * parts;  // A step of packed A.
 
-  GEMMKIT_INLINE static void prefetch_rhs(const Byte* b) {
+  static constexpr Index stretch_bytes = 2 * cache_line;
+  static constexpr int rhs_lines =
+      ceil_div(Vectors * vector_cols * F::group * F::rhs_bits / 8, cache_line);
+
+  GEMMKIT_INLINE static void prefetch_lhs(const Byte* row, Index stride) {
     GEMMKIT_UNROLL
-    for (int line = 0; line < Vectors * vector_cols * F::group * F::rhs_bits / 8;
-         line += cache_line)
-      __builtin_prefetch(b + line, 0, 2);
+    for (int i = 0; i < Rows; ++i, row += stride) {
+      __builtin_prefetch(row, 0, 2);
+      __builtin_prefetch(row + cache_line, 0, 2);
+    }
   }
 
   GEMMKIT_INLINE Vector& at(int n) {

@@ -42,14 +42,14 @@ class Blocking {
       s_.sweep_down = true;
     else if (plan_.route == Route::deep_k)
       block_for_deep_k();
-    else if (has_few_rows())
+    else if (has_few_rows() || keeps_lhs_cached())
       block_for_streaming();
     else
       block_for_caches();
     apply_forced(dots);
     bound_tasks();
     choose_prefetch(dots);
-    s_.fixed_size = job_.products > 1 && job_.m == job_.n && job_.m == job_.k && job_.k <= kc_ &&
+    s_.fixed_size = job_.m == job_.n && job_.m == job_.k && job_.k <= kc_ &&
                     job_.m <= largest_fixed_size && kernels_.fixed[job_.m] &&
                     runs_direct(job_, plan_) && stored_ == &kernels_.tiles &&
                     job_.has_plain_output();
@@ -62,10 +62,10 @@ class Blocking {
     return (plan_.route == Route::gemv || plan_.route == Route::skinny) && job_.m <= job_.n;
   }
 
-  // Memory delivers several streams faster than one, so a few rows take panels side by side.
-  bool streams_panels() const {
-    return job_.packed_b && plan_.route == Route::gemv && !s_.pack_rhs && job_.m <= s_.tile_rows &&
-           has_plain_panels(*job_.packed_b) && job_.packed_b->bytes > 4 * in_.caches.l2;
+  // Then each prepacked panel can come from memory once and meet every row of A.
+  bool keeps_lhs_cached() const {
+    return job_.packed_b && !s_.pack_rhs &&
+           double(job_.m) * double(job_.k) * double(size_of(kernels_.lhs)) <= double(rhs_budget());
   }
 
   Index rhs_size() const { return size_of(kernels_.rhs); }
@@ -147,12 +147,7 @@ class Blocking {
     s_.sweep_down = job_.m > s_.tile_rows;
     const bool by_rows =
         !job_.packed_b && magnitude(job_.b.col_stride) <= magnitude(job_.b.row_stride);
-    if (streams_panels()) {
-      s_.depth_step = min(kc_, round_up(1024 / bytes_per_depth(*job_.packed_b), 8));
-      s_.task_cols = min(job_.n, in_.knobs.k_stream_max / 2 * s_.tile_cols +
-                                     s_.tile_cols * (in_.knobs.k_stream_max == 1));
-      return;
-    }
+
     if (!by_rows) {
       if (s_.pack_rhs)
         s_.nc = s_.tile_cols;
@@ -163,11 +158,12 @@ class Blocking {
     s_.aligns_rhs = !s_.pack_rhs && job_.n >= 4 * s_.tile_cols &&
                     job_.b.row_stride % (kernels_.lanes * job_.b.col_stride) == 0;
     const Index streams = in_.knobs.k_stream_max *
-                          (plan_.route == Route::gemv || s_.pack_rhs ? 1 : 4) * kernels_.group;
+                          (plan_.route == Route::gemv || s_.pack_rhs ? 1 : 4) *
+                          min(kernels_.group, plan_.route == Route::gemv ? 1 : 2);
     const bool is_cached =
         double(job_.k) * double(job_.n) * double(size_of(job_.b.type)) <= double(in_.caches.l2);
-    if (s_.pack_rhs || (!is_cached && job_.k > 4 * in_.knobs.k_stream_max))
-      s_.depth_step = min(kc_, streams);
+    if (s_.pack_rhs || (!is_cached && job_.k > 2 * in_.knobs.k_stream_max))
+      s_.depth_step = min(kc_, round_up(streams, kernels_.group));
     if (s_.pack_rhs) s_.nc = whole_tiles(in_.caches.l1d / 2 / (s_.depth_step * rhs_size()));
   }
 
@@ -222,7 +218,7 @@ class Blocking {
       // Carried sums belong in L1, unless that cuts the rows of B into less than a page.
       const Index cols = carries(plan_) ? max(in_.caches.l1d / 2 / row_bytes, 4096 / size)
                                         : max(in_.caches.l2 / row_bytes, min<Index>(s_.nc, 1024));
-      s_.task_cols = min(s_.task_cols, whole_tiles(cols));
+      s_.task_cols = min(job_.n, whole_tiles(cols));
     }
     if (rows < job_.m) s_.mc = max<Index>(round_down(rows, s_.tile_rows), s_.tile_rows);
   }
@@ -231,7 +227,11 @@ class Blocking {
   Index rhs_lookahead(bool dots) const {
     constexpr Index few_rows = 4;
     const Matrix& b = job_.b;
-    if (job_.packed_b) return panel_lookahead;
+    if (job_.packed_b) {
+      if (!s_.sweep_down) return 0;
+      return job_.packed_b->bits ? panel_lookahead
+                                 : min(kc_, job_.k) * bytes_per_depth(*job_.packed_b);
+    }
     if (s_.symmetric) return 0;  // B is A.
     if (dots) return job_.m > few_rows ? max<Index>(2048, s_.tile_cols * b.col_stride) : 0;
     if (plan_.route == Route::direct) return job_.inner.b;

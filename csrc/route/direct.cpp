@@ -21,11 +21,11 @@ void run_direct(const Job& job, const Plan& plan, const StackAxis& at, Index cou
 
   const bool is_one_tile = job.m <= s.tile_rows && job.n <= s.tile_cols && !output.finish;
   if ((is_one_tile || s.fixed_size) && s.row_tasks * s.col_tasks == 1) {
-    run.a = product.a.data, run.b = product.b.data, run.cols = job.n, run.count = count;
-    run.a_next = job.inner.a, run.b_next = job.inner.b, run.c_next = job.inner.c;
-    run.row = run.col = run.row_next = run.col_next = 0;
     const Index vectors = count_of(job.n, job.kernels->lanes);
-    return (s.fixed_size ? job.kernels->fixed[job.m] : tiles.tiles[vectors][job.m])(run, output);
+    const TileKernel kernel =
+        s.fixed_size ? job.kernels->fixed[job.m] : tiles.tiles[vectors][job.m];
+    return sweep.through_stack(kernel, product.a.data, product.b.data, job.n,
+                               {count, job.inner.a, job.inner.b, job.inner.c}, output);
   }
 
   for (Index i = 0; i < count; ++i) {

@@ -54,6 +54,15 @@ class Sweep {
     run.b_step = problem.b.row_stride, run.steps = problem.k;
   }
 
+  // `stack.size` products that each take one call of `kernel`.
+  void through_stack(TileKernel kernel, const Byte* a, const Byte* b, Index cols,
+                     const StackAxis& stack, const Output& output) {
+    run.a = a, run.b = b, run.cols = cols, run.count = stack.size;
+    run.a_next = stack.a, run.b_next = stack.b, run.c_next = stack.c;
+    run.row = run.col = run.row_next = run.col_next = 0;
+    kernel(run, output);
+  }
+
   // A whole region, one column of tiles after another, with A and B as they lie.
   GEMMKIT_INLINE void all(const Byte* a, const Matrix& b, const Region& region,
                           const Output& output) {

@@ -29,9 +29,10 @@ constinit Level<std::atomic<Index>> from_setters, from_profile;
 // call costs one comparison and no lock is ever held, across a fork or otherwise.
 constinit std::atomic<uint64_t> generation{1};
 constexpr uint64_t stale = 0;
+constinit std::atomic<uint64_t> stamps{0};
 
 struct ThreadSettings {
-  uint64_t generation = stale;
+  uint64_t generation = stale, stamp = 0;
   Settings resolved;
   Level<Index> overrides;
 };
@@ -51,6 +52,7 @@ Environment read_environment() {
     mine.resolved.knobs.*knob_table[knob].value = get_setting(knob);
   mine.resolved.threads = static_cast<int>(get_setting(threads_setting));
   mine.resolved.strict = get_setting(strict_setting);
+  mine.stamp = ++stamps;
   return mine.resolved;
 }
 
@@ -88,6 +90,12 @@ const Settings& current_settings() {
   if (mine.generation == generation.load(std::memory_order_acquire)) [[likely]]
     return mine.resolved;
   return resolve(mine);
+}
+
+uint64_t settings_stamp() {
+  ThreadSettings& mine = this_thread;
+  if (mine.generation != generation.load(std::memory_order_acquire)) resolve(mine);
+  return mine.stamp;
 }
 
 }  // namespace gemmkit::runtime

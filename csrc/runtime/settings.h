@@ -43,4 +43,7 @@ Index exchange_override(int setting, Index value);  // Returns the old override,
 // All of this thread's settings, valid until its next use of this header.
 const Settings& current_settings();
 
+// Never 0. Wherever it is read, on any thread, the same stamp means the same settings.
+uint64_t settings_stamp();
+
 }  // namespace gemmkit::runtime
