@@ -31,7 +31,8 @@ list(FILTER portable_sources EXCLUDE REGEX os_windows)
 function(add_sanitized suffix sanitizers)
   set(code instrumented_${suffix})
   add_library(${code} OBJECT EXCLUDE_FROM_ALL ${portable_sources})
-  target_compile_options(${code} PUBLIC -O0 -g1 -fsanitize=${sanitizers} -fno-sanitize-recover=all)
+  target_compile_options(${code} PUBLIC -O0 -g1 -w -fsanitize=${sanitizers}
+    -fno-sanitize-recover=all -fno-sanitize=vptr)  # The engine has no RTTI.
   target_link_options(${code} PUBLIC -fsanitize=${sanitizers})
   target_link_libraries(${code} PUBLIC gemmkit::core Threads::Threads ${CMAKE_DL_LIBS})
   add_executable(conformance_${suffix} EXCLUDE_FROM_ALL conformance/main_hosted.cpp)
@@ -46,5 +47,5 @@ add_sanitized(tsan thread)
 file(GLOB wide_sources CONFIGURE_DEPENDS ${csrc}/isa/avx512*/*.cpp ${csrc}/isa/avxvnni/*.cpp)
 add_executable(conformance_emulated EXCLUDE_FROM_ALL conformance/main_hosted.cpp ${wide_sources})
 set_source_files_properties(${wide_sources} PROPERTIES COMPILE_OPTIONS
-  "-O0;-mavx2;-mfma;-mf16c;-Wno-psabi;-include;${CMAKE_CURRENT_SOURCE_DIR}/emulate_avx512.h")
+  "-O0;-w;-mavx2;-mfma;-mf16c;-Wno-psabi;-include;${CMAKE_CURRENT_SOURCE_DIR}/emulate_avx512.h")
 target_link_libraries(conformance_emulated PRIVATE conformance_suite gemmkit_runtime gemmkit::core)
