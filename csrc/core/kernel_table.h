@@ -112,9 +112,14 @@ struct FamilyKernels {
   PackKernel pack_lhs;  // Row-major; the group runs along the row.
   PackKernel pack_rhs;
   FinishKernel finish;
-  TileKernel fixed[largest_fixed_size + 1];  // Whole n x n x n products, or null.
+  TileKernel fixed[largest_fixed_size + 1][2];  // By k, then whether B is a single column.
   TermKernel row_terms, col_terms;
   Index (*peak)(Index rounds);  // Multiply-adds in registers alone; returns the operations done.
+
+  // The unrolled kernel for k rows of A and a k x n B, or null.
+  GEMMKIT_INLINE TileKernel fixed_kernel(Index k, Index n) const {
+    return k <= largest_fixed_size && (n == k || n == 1) ? fixed[k][n == 1] : nullptr;
+  }
 };
 
 struct KernelTable {

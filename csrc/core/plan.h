@@ -36,7 +36,7 @@ struct Schedule {
   bool symmetric = false;   // Computes one triangle and mirrors it.
   bool pack_lhs = false, pack_rhs = false, shared_lhs = false;
   bool sweep_down = false;  // Tiles follow each other down a column of C rather than along a row.
-  bool fixed_size = false;  // One unrolled kernel runs along the whole stack.
+  bool fixed_size = false;  // A fully unrolled kernel runs along the stack or down the rows.
   bool aligns_rhs = false;  // Takes the columns before the first aligned one of B apart.
   bool prefetch_lhs = false, prefetch_c = false;
   Index rhs_lookahead = 0;  // In bytes; 0 for no prefetch.

@@ -63,8 +63,10 @@ struct Tile {
                                  Index b_ahead, int tail) {
     const Index a_row = run.a_row, a_step = run.a_step, b_step = run.b_step;
     Index steps = run.steps;
-    if (a_ahead && magnitude(a_step) * steps <= stretch_bytes)
-      prefetch_lhs(a + a_ahead, a_row), a_ahead = 0;
+    // Along k, the hardware follows each row once it has its start; across k, every step needs
+    // help.
+    if (a_ahead && magnitude(a_step) <= 2 * contiguous)
+      prefetch_rows(a + a_ahead, a_row), a_ahead = 0;
     if (F::has_segments || (a_ahead | b_ahead) || a_step == 0)
       return accumulate_prefetching<Partial>(run, a, b, a_ahead, b_ahead, tail);
     const Byte* rows[Rows];
@@ -98,11 +100,6 @@ struct Tile {
   GEMMKIT_INLINE void accumulate_prefetching(const TileRun& run, const Byte* a, const Byte* b,
                                              Index a_ahead, Index b_ahead, int tail) {
     const Index a_row = run.a_row, a_step = run.a_step, b_step = run.b_step;
-    // Along k, each row of A needs one prefetch for each line; across k, one for each step.
-    const bool by_lines = a_ahead && a_step > 0 && a_step <= 2 * contiguous;
-    const Index stretch =
-        by_lines ? stretch_bytes / contiguous >> (a_step > contiguous) : largest_index;
-    const Index a_each = by_lines ? 0 : a_ahead;
     // Memory delivers several streams faster than one, so a contiguous B is fetched in parts.
     const bool in_parts = b_step == rhs_lines * cache_line && b_ahead == run.steps * b_step;
     const Index spacing = in_parts ? run.steps * cache_line : cache_line,
@@ -110,11 +107,9 @@ struct Tile {
     const Byte* ahead = b + b_ahead;
     const Byte* rows[Rows];
     F family;
-    for (Index left = run.steps, segment = 0; left > 0;) {
-      if (segment == 0) segment = family.next_segment(run, b, left);
-      Index steps = min(segment, stretch);
-      left -= steps, segment -= steps;
-      if (by_lines) prefetch_lhs(a + a_ahead, a_row);
+    for (Index left = run.steps; left > 0;) {
+      Index steps = family.next_segment(run, b, left);
+      left -= steps;
       do {
         if (b_ahead) {
           GEMMKIT_UNROLL
@@ -122,7 +117,7 @@ struct Tile {
             __builtin_prefetch(ahead + line * spacing, 0, 2);
           ahead += pace;
         }
-        if (a_each) __builtin_prefetch(a + a_each, 0, 2);
+        if (a_ahead) __builtin_prefetch(a + a_ahead, 0, 2);
         locate_rows(rows, a, a_row);
         step<Partial>(family, rows, 0, b, tail);
         a += a_step, b += b_step;
@@ -188,15 +183,14 @@ struct Tile {
  private:
   static constexpr Index contiguous = sizeof(typename S::Scalar) * parts;  // A step of packed A.
 
-  static constexpr Index stretch_bytes = 2 * cache_line;
   static constexpr int rhs_lines =
       ceil_div(Vectors * vector_cols * F::group * F::rhs_bits / 8, cache_line);
 
-  GEMMKIT_INLINE static void prefetch_lhs(const Byte* row, Index stride) {
-    GEMMKIT_UNROLL
+  GEMMKIT_INLINE static void prefetch_rows(const Byte* row, Index stride) {
+#pragma GCC unroll 1
     for (int i = 0; i < Rows; ++i, row += stride) {
-      __builtin_prefetch(row, 0, 2);
-      __builtin_prefetch(row + cache_line, 0, 2);
+      GEMMKIT_UNROLL
+      for (int line = 0; line < 3; ++line) __builtin_prefetch(row + line * cache_line, 0, 2);
     }
   }
 
@@ -238,11 +232,12 @@ void multiply_tiles(const TileRun& run, const Output& output) {
   }
 }
 
-// Whole Size x Size x Size products along a stack, fully unrolled. `output.finish` must be null.
-template <class F, int Size>
+// Products of a Size x Size A and a Size x Cols B along a stack, fully unrolled.
+// `output.finish` must be null.
+template <class F, int Size, int Cols>
 void multiply_fixed(const TileRun& shared_run, const Output& shared_output) {
-  constexpr int vector_cols = F::S::lanes / F::parts, vectors = ceil_div(Size, vector_cols);
-  constexpr int tail = (Size - (vectors - 1) * vector_cols) * F::parts;
+  constexpr int vector_cols = F::S::lanes / F::parts, vectors = ceil_div(Cols, vector_cols);
+  constexpr int tail = (Cols - (vectors - 1) * vector_cols) * F::parts;
   constexpr int most_rows = max(1, F::S::Isa::registers / 2 / (vectors * F::parts));
   constexpr int rows = Size <= most_rows                        ? Size
                        : Size % 2 == 0 && Size / 2 <= most_rows ? Size / 2
@@ -252,7 +247,7 @@ void multiply_fixed(const TileRun& shared_run, const Output& shared_output) {
   const Output output = shared_output;
   for (Index n = 0; n < run.count; ++n) {
     const Byte *a = run.a + n * run.a_next, *b = run.b + n * run.b_next;
-    Byte* c = output.to.data + n * run.c_next;
+    Byte* c = output.to.at(run.row, run.col) + n * run.c_next;
 #pragma GCC unroll 1
     for (int i = 0; i < Size; i += rows) {
       Tile<F, rows, vectors> tile;

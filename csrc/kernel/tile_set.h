@@ -38,7 +38,8 @@ constexpr TileSet make_tile_set() {
 
 template <class F, int... Size>
 constexpr void add_fixed_sizes(FamilyKernels& kernels, Sequence<Size...>) {
-  ((kernels.fixed[Size + 2] = multiply_fixed<F, Size + 2>), ...);
+  ((kernels.fixed[Size + 2][0] = multiply_fixed<F, Size + 2, Size + 2>), ...);
+  ((kernels.fixed[Size + 2][1] = multiply_fixed<F, Size + 2, 1>), ...);
 }
 
 // What follows from the family alone; its maker adds the types, the packing and the finish.

@@ -49,10 +49,11 @@ class Blocking {
     apply_forced(dots);
     bound_tasks();
     choose_prefetch(dots);
-    s_.fixed_size = job_.m == job_.n && job_.m == job_.k && job_.k <= kc_ &&
-                    job_.m <= largest_fixed_size && kernels_.fixed[job_.m] &&
-                    runs_direct(job_, plan_) && stored_ == &kernels_.tiles &&
-                    job_.has_plain_output();
+    s_.fixed_size = !dots && kernels_.fixed_kernel(job_.k, job_.n) && job_.m >= job_.k &&
+                    job_.n <= s_.tile_cols && job_.k <= min(kc_, s_.depth_step) && s_.sweep_down &&
+                    &job_.tiles(s_) == &kernels_.tiles && !s_.aligns_rhs &&
+                    job_.has_plain_output() && !job_.epilogue;
+    if (s_.fixed_size) s_.nc = s_.task_cols = job_.n;
     return true;
   }
 
@@ -157,14 +158,13 @@ class Blocking {
     }
     s_.aligns_rhs = !s_.pack_rhs && job_.n >= 4 * s_.tile_cols &&
                     job_.b.row_stride % (kernels_.lanes * job_.b.col_stride) == 0;
-    const Index streams = in_.knobs.k_stream_max *
-                          (plan_.route == Route::gemv || s_.pack_rhs ? 1 : 4) *
-                          min(kernels_.group, plan_.route == Route::gemv ? 1 : 2);
+    const Index streams =
+        in_.knobs.k_stream_max * (plan_.route == Route::gemv ? 1 : 4) * kernels_.group;
     const bool is_cached =
         double(job_.k) * double(job_.n) * double(size_of(job_.b.type)) <= double(in_.caches.l2);
     if (s_.pack_rhs || (!is_cached && job_.k > 2 * in_.knobs.k_stream_max))
-      s_.depth_step = min(kc_, round_up(streams, kernels_.group));
-    if (s_.pack_rhs) s_.nc = whole_tiles(in_.caches.l1d / 2 / (s_.depth_step * rhs_size()));
+      s_.depth_step = min(kc_, streams);
+    if (s_.pack_rhs) s_.nc = whole_tiles(in_.caches.l2 / 8 / (s_.depth_step * rhs_size()));
   }
 
   // The slices of both operands stay in L1 while every tile passes over them.
@@ -234,7 +234,7 @@ class Blocking {
     }
     if (s_.symmetric) return 0;  // B is A.
     if (dots) return job_.m > few_rows ? max<Index>(2048, s_.tile_cols * b.col_stride) : 0;
-    if (plan_.route == Route::direct) return job_.inner.b;
+
     if (plan_.route == Route::deep_k || job_.n <= 2 * s_.tile_cols)
       return min<Index>(s_.depth_step, 64) * b.row_stride;
     return job_.m > few_rows ? 8 * b.row_stride : 0;
@@ -242,12 +242,13 @@ class Blocking {
 
   bool is_lhs_streamed() const {
     const Index run = min(s_.depth_step, job_.k) * size_of(job_.a.type);
-    return job_.a.has_contiguous_rows() && job_.products == 1 && job_.n <= s_.tile_cols &&
+    return job_.a.has_contiguous_rows() && job_.n <= s_.tile_cols &&
            (run >= 4096 || run < cache_line);
   }
 
   // A prefetch costs an instruction, so there is none for what L2 holds anyway.
   void choose_prefetch(bool dots) {
+    if (plan_.route == Route::direct) return;
     const auto is_far = [&](Index rows, Index cols, DType type) {
       return double(job_.products) * double(rows) * double(cols) * double(size_of(type)) >
              double(in_.caches.l2 / 2);
@@ -259,8 +260,7 @@ class Blocking {
         clamp(forced_or(in_.forced.rhs_lookahead, ahead), -largest_block, largest_block);
     s_.prefetch_lhs =
         forced_or(in_.forced.prefetch_lhs, is_far(job_.m, job_.k, job_.a.type) &&
-                                               (job_.m > s_.tile_rows || job_.products > 1) &&
-                                               !is_lhs_streamed());
+                                               job_.m > s_.tile_rows && !is_lhs_streamed());
     s_.prefetch_c = forced_or(in_.forced.prefetch_c,
                               is_far(job_.m, job_.n, job_.c.type) && job_.c.has_contiguous_rows());
   }

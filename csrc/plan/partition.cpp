@@ -152,10 +152,7 @@ class Partition {
   // Workers never run quite alike, so part of one task is spent waiting for the last.
   double total_cycles(Index row_tasks, Index col_tasks) const {
     const double rounds = double(ceil_div(row_tasks * col_tasks * job_.products, s_.workers));
-    return (rounds + (s_.symmetric    ? 1
-                      : s_.alternates ? 0.3
-                                      : 0.15)) *
-           task_cycles(row_tasks, col_tasks);
+    return (rounds + (s_.symmetric ? 1 : 0.3)) * task_cycles(row_tasks, col_tasks);
   }
 
   // Cuts the rows or the columns `factor` times finer, whichever is better, if that helps.

@@ -29,6 +29,7 @@ class Driver {
                                      : output_.to),
         sweep_(job, kernels_, tiles_, s_.tile_cols) {
     sweep_.run.b_ahead = s_.rhs_lookahead;
+    if (s_.fixed_size) sweep_.fixed = kernels_.fixed_kernel(job.k, job.n);
   }
 
   void run(Span depth, const Byte* shared_lhs) {

@@ -14,16 +14,12 @@ void run_direct(const Job& job, const Plan& plan, const StackAxis& at, Index cou
   TileRun& run = sweep.run;
   sweep.read_in_place(job);
 
-  // In a stack, what to prefetch is the next product.
-  run.b_ahead = s.rhs_lookahead;
-  run.c_ahead = s.prefetch_c ? job.inner.c : 0;
-  run.a_ahead = s.prefetch_lhs ? job.inner.a : 0;
-
-  const bool is_one_tile = job.m <= s.tile_rows && job.n <= s.tile_cols && !output.finish;
-  if ((is_one_tile || s.fixed_size) && s.row_tasks * s.col_tasks == 1) {
+  if (s.fixed_size) sweep.fixed = job.kernels->fixed_kernel(job.k, job.n);
+  const bool is_one_call =
+      s.fixed_size ? job.m == job.k : job.m <= s.tile_rows && job.n <= s.tile_cols;
+  if (is_one_call && !output.finish && s.row_tasks * s.col_tasks == 1) {
     const Index vectors = count_of(job.n, job.kernels->lanes);
-    const TileKernel kernel =
-        s.fixed_size ? job.kernels->fixed[job.m] : tiles.tiles[vectors][job.m];
+    const TileKernel kernel = s.fixed_size ? sweep.fixed : tiles.tiles[vectors][job.m];
     return sweep.through_stack(kernel, product.a.data, product.b.data, job.n,
                                {count, job.inner.a, job.inner.b, job.inner.c}, output);
   }

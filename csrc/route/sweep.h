@@ -24,14 +24,17 @@ class Sweep {
   // `rows` x `cols` elements from (row, col), at most one tile wide; `a` and `b` are theirs.
   GEMMKIT_INLINE void down(const Byte* a, const Byte* b, Index row, Index col, Index rows,
                            Index cols, const Output& output) {
-    const int vectors = static_cast<int>(count_of(cols, lanes_)), height = tiles_.rows[vectors];
+    const int vectors = static_cast<int>(count_of(cols, lanes_)),
+              height = fixed ? static_cast<int>(run.steps) : tiles_.rows[vectors];
     const Index whole = rows < 2 * height ? rows >= height : rows / height;
     run.a_next = height * run.a_row, run.c_next = height * output.to.row_stride,
     run.row_next = height;
     run.b_next = run.col_next = 0;
-    if (whole > 0) launch(a, b, row, col, height, cols, whole, output);
+    if (whole > 0) launch(a, b, row, col, height, cols, whole, output, fixed);
     const Index done = whole * height;
     if (done == rows) return;
+    if (fixed)
+      return down_remainder(a + done * run.a_row, b, row + done, col, rows - done, cols, output);
     const Index b_ahead = run.b_ahead;
     if (whole > 0) run.b_ahead = 0;
     launch(a + done * run.a_row, b, row + done, col, rows - done, cols, 1, output);
@@ -74,13 +77,23 @@ class Sweep {
   }
 
   TileRun run;
+  TileKernel fixed = nullptr;  // If set, `down` takes as many rows at a time as there are steps.
 
  private:
+  // The rows that a fixed kernel leaves may still be more than one tile takes.
+  void down_remainder(const Byte* a, const Byte* b, Index row, Index col, Index rows, Index cols,
+                      const Output& output) {
+    for (Index i = 0, height; i < rows; i += height) {
+      height = min<Index>(rows - i, tiles_.rows[count_of(cols, lanes_)]);
+      launch(a + i * run.a_row, b, row + i, col, height, cols, 1, output);
+    }
+  }
+
   void launch(const Byte* a, const Byte* b, Index row, Index col, Index rows, Index cols,
-              Index count, const Output& output) {
+              Index count, const Output& output, TileKernel kernel = nullptr) {
     const Index vectors = count_of(cols, lanes_);
     run.a = a, run.b = b, run.row = row, run.col = col, run.cols = cols, run.count = count;
-    tiles_.tiles[vectors][rows](run, output);
+    (kernel ? kernel : tiles_.tiles[vectors][rows])(run, output);
     // Every step of a chunk visits the tiles in the same order, so each finds its own sums here.
     if (run.carry) run.carry += count * rows * vectors * carry_vector_;
   }
