@@ -158,8 +158,11 @@ class Blocking {
     }
     s_.aligns_rhs = !s_.pack_rhs && job_.n >= 4 * s_.tile_cols &&
                     job_.b.row_stride % (kernels_.lanes * job_.b.col_stride) == 0;
-    const Index streams =
-        in_.knobs.k_stream_max * (plan_.route == Route::gemv ? 1 : 4) * kernels_.group;
+    // More rows than the hardware can follow pay only if each visit takes several lines of them.
+    const Index lines = plan_.route == Route::gemv
+                            ? 1
+                            : ceil_div(s_.tile_cols * size_of(kernels_.accumulator), cache_line);
+    const Index streams = in_.knobs.k_stream_max * lines * kernels_.group;
     const bool is_cached =
         double(job_.k) * double(job_.n) * double(size_of(job_.b.type)) <= double(in_.caches.l2);
     if (s_.pack_rhs || (!is_cached && job_.k > 2 * in_.knobs.k_stream_max))
@@ -237,7 +240,8 @@ class Blocking {
 
     if (plan_.route == Route::deep_k || job_.n <= 2 * s_.tile_cols)
       return min<Index>(s_.depth_step, 64) * b.row_stride;
-    return job_.m > few_rows ? 8 * b.row_stride : 0;
+    if (job_.m <= few_rows) return 0;
+    return s_.tile_cols * b.col_stride > 2 * cache_line ? 8 * b.row_stride : 4 * cache_line;
   }
 
   bool is_lhs_streamed() const {

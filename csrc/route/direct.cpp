@@ -11,7 +11,7 @@ void run_direct(const Job& job, const Plan& plan, const StackAxis& at, Index cou
   Product product(job, at);
   Output& output = product.output;
   Sweep sweep(job, *job.kernels, tiles, s.tile_cols);
-  TileRun& run = sweep.run;
+
   sweep.read_in_place(job);
 
   if (s.fixed_size) sweep.fixed = job.kernels->fixed_kernel(job.k, job.n);
