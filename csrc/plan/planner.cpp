@@ -107,8 +107,8 @@ Index choose_kc(const PlanInputs& in, const Plan& plan) {
     return balanced(job.k, round_down(in.caches.l1d * 2 / 3 / (rows * size), 64));
   }
   // A deeper chunk passes over C less often, but narrows the block of B that L2 holds.
-  const Index most = clamp(in.caches.l2 / (2 * kib), Index{256}, Index{512});
-  return balanced(job.k, round_down(size < 4 ? most * 4 / size : size > 8 ? most / 2 : most, 64));
+  const Index bytes = clamp(in.caches.l2 / 256, 2 * kib, 4 * kib);
+  return balanced(job.k, round_down(min(bytes / size, 2 * kib), 64));
 }
 
 bool is_own_transpose(const Job& job) {
