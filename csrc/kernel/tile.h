@@ -60,7 +60,7 @@ struct Tile {
 
   template <bool Partial>
   GEMMKIT_INLINE void accumulate(const TileRun& run, const Byte* a, const Byte* b, Index a_ahead,
-                                 Index b_ahead, int tail) {
+                                 Index b_ahead, const Byte* warm, int tail) {
     const Index a_row = run.a_row, a_step = run.a_step, b_step = run.b_step;
     Index steps = run.steps;
     // Along k, the hardware follows each row once it has its start; across k, every step needs
@@ -90,6 +90,15 @@ struct Tile {
     locate_rows(rows, a - k, a_row);
     GEMMKIT_UNROLL
     for (int i = 0; i < Rows; ++i) S::Isa::pin(rows[i]);
+    if (!Partial && Vectors > 1 && Rows > 2 && warm) {
+      S::Isa::pin(warm -= k);
+      do {
+        __builtin_prefetch(warm + k, 0, 2);
+        step<Partial>(F{}, rows, k, b, tail);
+        b += b_step;
+      } while (k += a_step);
+      return;
+    }
     do {
       step<Partial>(F{}, rows, k, b, tail);
       b += b_step;
@@ -208,14 +217,18 @@ void multiply_tiles(const TileRun& run, const Output& output) {
     const Byte *a = run.a + n * run.a_next, *b = run.b + n * run.b_next;
     const Index a_ahead = n == 0 || run.a_next ? run.a_ahead : 0;
     const Index b_ahead = n == 0 || run.b_next ? run.b_ahead : 0;
+    // Tiles that share a strip of A each bring one row of the next strip, starting from its last.
+    const Byte* warm = run.a_ahead && !run.a_next && n < Rows
+                           ? a + run.a_ahead + (Rows - 1 - n) * run.a_row
+                           : nullptr;
     Byte* c = first_c + n * run.c_next;
     if (run.c_ahead) T::prefetch_output(c + run.c_ahead, output.to.row_stride);
     T tile;
     tile.start(run.resume ? run.carry + n * sizeof tile : nullptr);
     if (F::padded || tail == F::S::lanes)
-      tile.template accumulate<false>(run, a, b, a_ahead, b_ahead, tail);
+      tile.template accumulate<false>(run, a, b, a_ahead, b_ahead, warm, tail);
     else
-      tile.template accumulate<!F::padded>(run, a, b, a_ahead, b_ahead, tail);
+      tile.template accumulate<!F::padded>(run, a, b, a_ahead, b_ahead, warm, tail);
     if (run.suspend) {
       tile.suspend(run.carry + n * sizeof tile);
       continue;

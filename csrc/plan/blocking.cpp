@@ -70,7 +70,7 @@ class Blocking {
   }
 
   Index rhs_size() const { return size_of(kernels_.rhs); }
-  Index rhs_budget() const { return in_.caches.l2 * 7 / 16; }
+  Index rhs_budget() const { return in_.caches.l2 * 5 / 8; }
   Index whole_tiles(Index cols) const {
     return max<Index>(round_down(cols, s_.tile_cols), s_.tile_cols);
   }

@@ -100,7 +100,7 @@ class Partition {
     } else {
       if (job_.products < wanted && (s_.alternates || !has_stack_to_share))
         refine_grid(s_.symmetric ? 2 * wanted : wanted);
-      while (task_cycles(s_.row_tasks, s_.col_tasks) > most_task_cycles && split_grid(2, true))
+      while (task_cycles(s_.row_tasks, s_.col_tasks) > most_task_cycles && split_grid(2, 2, true))
         continue;
       const Index grid = s_.row_tasks * s_.col_tasks;
       if (grid == 1) {
@@ -138,7 +138,7 @@ class Partition {
     const double rhs = double(cols) * k_ * double(size_of(job_.b.type));
     const double speed = plan_.route == Route::direct ? 8 * bytes_per_cycle : bytes_per_cycle;
     // An A that is read in place is read again for each block of B in any case.
-    const double passes = s_.pack_lhs ? 1 : max(1.0, double(cols) / double(s_.nc)) / 2;
+    const double passes = s_.pack_lhs ? 1 : double(ceil_div(cols, s_.nc)) / 2;
     // Where two tasks meet within a row of C, they share a line of the cache.
     // So do the rows of a B that is read where it lies, whose streams then start afresh.
     const bool cuts_streams = !job_.packed_b && plan_.arithmetic.form == Form::chain &&
@@ -155,22 +155,29 @@ class Partition {
     return (rounds + (s_.symmetric ? 1 : 0.3)) * task_cycles(row_tasks, col_tasks);
   }
 
-  // Cuts the rows or the columns `factor` times finer, whichever is better, if that helps.
-  bool split_grid(Index factor, bool regardless) {
-    const Index rows = min(row_tiles_, s_.row_tasks * factor),
-                cols = min(col_tiles_, s_.col_tasks * factor);
-    const double now = regardless ? 1e300 : total_cycles(s_.row_tasks, s_.col_tasks);
-    const double by_rows = rows > s_.row_tasks ? total_cycles(rows, s_.col_tasks) : now;
-    const double by_cols = cols > s_.col_tasks ? total_cycles(s_.row_tasks, cols) : now;
-    if (min(by_rows, by_cols) >= now) return false;
-    (by_rows <= by_cols ? s_.row_tasks : s_.col_tasks) = by_rows <= by_cols ? rows : cols;
-    return true;
+  // Cuts the rows or the columns finer by one of these factors, whichever is best, if that helps.
+  bool split_grid(Index factor, Index other_factor, bool regardless) {
+    double best = regardless ? 1e300 : total_cycles(s_.row_tasks, s_.col_tasks);
+    const Index row_tasks = s_.row_tasks, col_tasks = s_.col_tasks;
+    const auto consider = [&](Index rows, Index cols) {
+      rows = min(rows, row_tiles_), cols = min(cols, col_tiles_);
+      if (rows == row_tasks && cols == col_tasks) return;
+      const double cycles = total_cycles(rows, cols);
+      if (cycles < best) best = cycles, s_.row_tasks = rows, s_.col_tasks = cols;
+    };
+    consider(row_tasks * factor, col_tasks), consider(row_tasks, col_tasks * factor);
+    if (other_factor != factor)
+      consider(row_tasks * other_factor, col_tasks), consider(row_tasks, col_tasks * other_factor);
+    return s_.row_tasks != row_tasks || s_.col_tasks != col_tasks;
   }
 
+  // First until every worker has as many tasks, then for balance.
   void refine_grid(Index wanted) {
     for (Index tasks; (tasks = s_.row_tasks * s_.col_tasks * job_.products) < wanted;) {
       const Index lacking = s_.workers / greatest_common_divisor(s_.workers, tasks);
-      if (!split_grid(lacking > 1 ? smallest_factor(lacking) : 2, tasks < s_.workers)) return;
+      const Index factor = lacking > 1 ? smallest_factor(lacking) : 2;
+      if (!split_grid(factor, lacking == 1 && 3 * tasks <= wanted ? 3 : factor, tasks < s_.workers))
+        return;
     }
   }
 
