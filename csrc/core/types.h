@@ -46,7 +46,21 @@ GEMMKIT_INLINE constexpr Index saturating_product(Index a, Index b) {
 }
 
 enum class DType : uint8_t {
-  f32, f64, f16, bf16, c64, c128, boolean, i8, u8, i16, u16, i32, u32, i64, u64,
+  f32,
+  f64,
+  f16,
+  bf16,
+  c64,
+  c128,
+  boolean,
+  i8,
+  u8,
+  i16,
+  u16,
+  i32,
+  u32,
+  i64,
+  u64,
 };
 inline constexpr int dtype_count = 15;
 

@@ -1,12 +1,13 @@
 // The microkernel. One template serves every ISA, family and route, packed or in place.
 //
-// A family F supplies:
-//   S, parts, rhs_bits          its vocabulary; accumulators for each vector of C; size of B's
-//   elements padded                      whether B is always readable in whole vectors load_lhs(a,
-//   part)           one step of a row of A, in every lane load_rhs(b, v[, count])     vector v of
-//   one step of B multiply_add(a, b, sum) collapse(parts, run, i, j)  the accumulators of one
-//   vector of C as one
-// or inherits them from RealFamily in kernel/real_family.h.
+// A family F inherits from RealFamily in kernel/real_family.h, and hides what differs:
+//   parts, group, rhs_bits      accumulators for each vector of C; k in a step; B's element size
+//   padded                      whether B is always readable in whole vectors
+//   has_segments, next_segment  for a B whose decoding changes along k
+//   load_lhs(a, part)           one step of a row of A, in every lane
+//   load_rhs(b, v[, count])     vector v of one step of B
+//   multiply_add(a, b, sum)
+//   collapse(sums, run, i, j)   the accumulators of one vector of C as one
 #pragma once
 
 #include "kernel/update.h"
@@ -58,6 +59,7 @@ struct Tile {
     }
   }
 
+  // `warm` is a row of A for a later tile, to be prefetched along the way, or null.
   template <bool Partial>
   GEMMKIT_INLINE void accumulate(const TileRun& run, const Byte* a, const Byte* b, Index a_ahead,
                                  Index b_ahead, const Byte* warm, int tail) {

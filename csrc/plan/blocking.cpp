@@ -133,13 +133,14 @@ class Blocking {
 
   // The block of B stays in L2 while strips of A pass over it.
   void block_for_caches() {
+    // Shallow chunks, such as strict mode's, go several to a block.
+    const Index chunks = max<Index>(1, best_depth(job_, in_.caches) / kc_);
+    s_.depth_step = kc_ * ceil_div(ceil_div(job_.k, kc_), ceil_div(job_.k, kc_ * chunks));
     s_.nc = in_.knobs.nc_reg_panels > 0
                 ? in_.knobs.nc_reg_panels * s_.tile_cols
-                : whole_tiles(rhs_budget() / (min(kc_, job_.k) * rhs_size()));
-    // A narrow B fits several chunks deep, and A is then read in longer runs.
-    if (s_.nc >= 2 * job_.n && !s_.pack_lhs)
-      s_.depth_step = kc_ * (s_.nc / round_up(job_.n, s_.tile_cols));
-    s_.depth_step = max(s_.depth_step, kc_);
+                : whole_tiles(rhs_budget() / (min(s_.depth_step, job_.k) * rhs_size()));
+    // A narrow B fits deeper still, and A is then read in longer runs.
+    if (!s_.pack_lhs) s_.depth_step *= max<Index>(1, s_.nc / round_up(job_.n, s_.tile_cols));
     s_.sweep_down = job_.n <= s_.tile_cols && job_.k <= kc_;
   }
 
@@ -148,7 +149,6 @@ class Blocking {
     s_.sweep_down = job_.m > s_.tile_rows;
     const bool by_rows =
         !job_.packed_b && magnitude(job_.b.col_stride) <= magnitude(job_.b.row_stride);
-
     if (!by_rows) {
       if (s_.pack_rhs)
         s_.nc = s_.tile_cols;
@@ -237,7 +237,6 @@ class Blocking {
     }
     if (s_.symmetric) return 0;  // B is A.
     if (dots) return job_.m > few_rows ? max<Index>(2048, s_.tile_cols * b.col_stride) : 0;
-
     if (plan_.route == Route::deep_k || job_.n <= 2 * s_.tile_cols)
       return min<Index>(s_.depth_step, 64) * b.row_stride;
     if (job_.m <= few_rows) return 0;

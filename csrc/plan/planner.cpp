@@ -106,9 +106,7 @@ Index choose_kc(const PlanInputs& in, const Plan& plan) {
     const Index rows = min<Index>(min(job.m, job.n), job.kernels->tiles.dot_rows);
     return balanced(job.k, round_down(in.caches.l1d * 2 / 3 / (rows * size), 64));
   }
-  // A deeper chunk passes over C less often, but narrows the block of B that L2 holds.
-  const Index bytes = clamp(in.caches.l2 / 256, 2 * kib, 4 * kib);
-  return balanced(job.k, round_down(min(bytes / size, 2 * kib), 64));
+  return balanced(job.k, best_depth(job, in.caches));
 }
 
 bool is_own_transpose(const Job& job) {

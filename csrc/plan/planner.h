@@ -33,6 +33,12 @@ bool choose_blocks(const PlanInputs& inputs, Plan& plan);
 
 void partition(const PlanInputs& inputs, int threads, Plan& plan);
 
+// A deeper block passes over C less often, but narrows the block of B that L2 holds.
+inline Index best_depth(const Job& job, const Caches& caches) {
+  const Index bytes = clamp<Index>(caches.l2 / 256, 2048, 4096);
+  return round_down(min<Index>(bytes / size_of(job.kernels->lhs), 2048), 64);
+}
+
 inline bool carries(const Plan& plan) { return plan.schedule.depth_step < plan.arithmetic.kc; }
 
 // Whether sums wait in scratch from one chunk to the next, because C cannot hold them.
