@@ -48,8 +48,7 @@ Byte* data_of(PyArrayObject* array) { return static_cast<Byte*>(PyArray_DATA(arr
 void remember_matmul(PyObject* first, PyObject* second, PyObject* result, const Problem& problem,
                      const Plan& plan) {
   PyArrayObject *a = as_matrix(first), *b = as_matrix(second), *c = as_matrix(result);
-  if (!a || !b || !c || !plan.is_bare || plan.arithmetic.strict || !PyArray_IS_C_CONTIGUOUS(c))
-    return;
+  if (!a || !b || !c || !plan.is_bare || !PyArray_IS_C_CONTIGUOUS(c)) return;
   PyArray_Descr* builtin = PyArray_DescrFromType(PyArray_TYPE(c));
   Py_DECREF(builtin);  // NumPy keeps it.
   if (PyArray_DESCR(a) == builtin && PyArray_DESCR(b) == builtin && PyArray_DESCR(c) == builtin)
@@ -64,7 +63,8 @@ bool repeat_matmul(PyObject* first, PyObject* second, PyObject* out, PyObject*& 
   Extent read_a, read_b, written;
   if (Header::of(a) != entry.a || Header::of(b) != entry.b || !stays_in_buffer(a, read_a) ||
       !stays_in_buffer(b, read_b) || entry.settings != runtime::settings_stamp() ||
-      forced_choices())
+      forced_choices() ||
+      (entry.plan.arithmetic.strict && runtime::float_mode() != runtime::ieee_mode))
     return false;
 
   if (out) {

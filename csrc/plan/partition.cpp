@@ -7,7 +7,8 @@ namespace {
 // Tasks stay under about a quarter of a second, so that an interrupt is noticed.
 constexpr double most_task_cycles = 6e8;
 constexpr double task_overhead_cycles = 400;
-constexpr double bytes_per_cycle = 8;  // From beyond L2.
+constexpr double bytes_per_cycle = 8;          // From beyond L2.
+constexpr double packed_bytes_per_cycle = 12;  // Into L2.
 
 Index smallest_factor(Index x) {
   for (Index factor = 2; factor * factor <= x; ++factor)
@@ -145,14 +146,21 @@ class Partition {
                               job_.b.has_contiguous_rows() && plan_.route != Route::direct;
     const double seams = col_tasks > 1 ? 40 * double(rows) + (cuts_streams ? 80 * k_ : 0) : 0;
     return cycles() * (double(rows) / m_) * (double(cols) / n_) + (lhs * passes + rhs) / speed +
-           seams + (s_.pack_lhs ? packing_cycles(job_, job_.a, rows, job_.k) : 0) +
-           (s_.pack_rhs ? packing_cycles(job_, job_.b, job_.k, cols) : 0) + task_overhead_cycles;
+           seams +
+           (s_.pack_lhs ? packing_cycles(job_, job_.a, rows, job_.k) + lhs / packed_bytes_per_cycle
+                        : 0) +
+           (s_.pack_rhs ? packing_cycles(job_, job_.b, job_.k, cols) + rhs / packed_bytes_per_cycle
+                        : 0) +
+           task_overhead_cycles;
   }
 
   // Workers never run quite alike, so part of one task is spent waiting for the last.
   double total_cycles(Index row_tasks, Index col_tasks) const {
     const double rounds = double(ceil_div(row_tasks * col_tasks * job_.products, s_.workers));
-    return (rounds + (s_.symmetric ? 1 : 0.3)) * task_cycles(row_tasks, col_tasks);
+    const double mean_over_largest = double(row_tiles_) / double(round_up(row_tiles_, row_tasks)) *
+                                     double(col_tiles_) / double(round_up(col_tiles_, col_tasks));
+    return (1 + (rounds - 1) * mean_over_largest + (s_.symmetric ? 1 : 0.25)) *
+           task_cycles(row_tasks, col_tasks);
   }
 
   // Cuts the rows or the columns finer by one of these factors, whichever is best, if that helps.

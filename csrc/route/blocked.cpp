@@ -169,19 +169,21 @@ class Driver {
 
   void sweep_along(Span cols) {
     TileRun& run = sweep_.run;
-    const Index rows = rows_for(cols);
+    const Index rows = rows_for(cols), c_ahead = run.c_ahead;
     for (Index row = 0; row < rows; row += s_.tile_rows) {
       const Index below =
           s_.symmetric ? max<Index>(0, region_.rows.begin + row - cols.begin) / s_.tile_cols : 0;
       const Index col = cols.begin + below * s_.tile_cols;
       for_each_chunk([&](Index step, const Output& output) {
         const Byte* a = a_ + row * run.a_row + step * run.a_step;
+        run.c_ahead = step == 0 ? c_ahead : 0;  // Later chunks find C in the cache.
 
         sweep_.along(a, b_ + below * b_panel_ + step * run.b_step, b_panel_, row,
                      col - region_.cols.begin, min<Index>(s_.tile_rows, rows - row), cols.end - col,
                      output);
       });
     }
+    run.c_ahead = c_ahead;
   }
 
   void multiply_dots(Span cols) {
