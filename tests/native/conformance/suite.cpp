@@ -67,7 +67,10 @@ Forced random_choices(Random& random, bool strict) {
           .pack_lhs = sometimes(random.between(0, 1)),
           .pack_rhs = sometimes(random.between(0, 1)),
           .sweep_down = sometimes(random.between(0, 1)),
-          .workers = sometimes(random.between(2, 5))};
+          .workers = sometimes(random.between(2, 5)),
+          .prefetch_lhs = sometimes(1),
+          .prefetch_c = sometimes(1),
+          .rhs_lookahead = sometimes(512)};
 }
 
 // Runs the tasks backwards and under every worker's name, which no result may depend on.
@@ -75,6 +78,7 @@ class AwkwardExecutor final : public Executor {
   void run(int workers, Index tasks, Task task, const void* context) override {
     while (tasks-- > 0) task(context, tasks, static_cast<int>(tasks % workers));
   }
+  bool turn_around() override { return true; }
 };
 
 class Suite final : Scratch {
@@ -150,7 +154,8 @@ class Suite final : Scratch {
       const Forced forced = plain ? Forced{.transposed = 0} : random_choices(random, strict);
       status = make_plan(problem, machine, settings, plan, &forced);
     }
-    if (status == Status::impossible_plan) status = make_plan(problem, machine, settings, plan);
+    const bool is_forced = status != Status::impossible_plan;
+    if (!is_forced) status = make_plan(problem, machine, settings, plan);
     if (status != Status::ok) return "has no plan";
     note_coverage(problem, plan, one.packing());
 
@@ -158,7 +163,9 @@ class Suite final : Scratch {
     __builtin_memcpy(platform_.regions[for_old_c], c.data, c.bytes);
     AwkwardExecutor awkward;
     Executor& executor = platform_.threads && random.one_in(2) ? *platform_.threads : awkward;
-    if (execute(problem, plan, machine, *this, executor) != Status::ok) return "did not run";
+    status = is_forced ? execute(problem, plan, machine, *this, executor)
+                       : multiply(problem, machine, settings, *this, executor);
+    if (status != Status::ok) return "did not run";
     return find_fault_in_c(one, strict);
   }
 
