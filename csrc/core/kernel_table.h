@@ -10,6 +10,8 @@ inline constexpr int most_tile_rows = 8;
 inline constexpr int most_tile_vectors = 4;
 inline constexpr int largest_fixed_size = 8;
 inline constexpr int widest_vector = 64;
+// A contiguous B that is prefetched this many steps ahead is fetched as several streams.
+inline constexpr Index span_steps = 128;
 
 // Sums in the accumulator's type, for `rows` x `cols` elements of the output from (row, col) on.
 struct Sums {

@@ -111,22 +111,26 @@ struct Tile {
   GEMMKIT_INLINE void accumulate_prefetching(const TileRun& run, const Byte* a, const Byte* b,
                                              Index a_ahead, Index b_ahead, int tail) {
     const Index a_row = run.a_row, a_step = run.a_step, b_step = run.b_step;
-    // Memory delivers several streams faster than one, so a contiguous B is fetched in parts.
-    const bool in_parts = b_step == rhs_lines * cache_line && b_ahead == run.steps * b_step;
-    const Index spacing = in_parts ? run.steps * cache_line : cache_line,
-                pace = in_parts ? cache_line : b_step;
-    const Byte* ahead = b + b_ahead;
+    // Memory delivers several streams faster than one. So a contiguous B is prefetched a span at a
+    // time, from all of its pages in turn: the even steps take one half of them, the odd the other.
+    constexpr Index span = rhs_lines * cache_line * span_steps, page = span_steps / 2 * cache_line;
+    const bool by_pages = !F::has_segments && b_step == rhs_lines * cache_line && b_ahead == span;
+    const Index spacing = by_pages ? page : cache_line,
+                two_paces = by_pages ? cache_line : 2 * b_step;
     const Byte* rows[Rows];
     F family;
     for (Index left = run.steps; left > 0;) {
       Index steps = family.next_segment(run, b, left);
+      if (by_pages) steps = min(steps, span_steps);
       left -= steps;
+      const Byte* ahead = b + b_ahead;
+      Index pace = by_pages ? span / 2 : b_step;
       do {
         if (b_ahead) {
           GEMMKIT_UNROLL
           for (int line = 0; line < rhs_lines; ++line)
             __builtin_prefetch(ahead + line * spacing, 0, 2);
-          ahead += pace;
+          ahead += pace, pace = two_paces - pace;
         }
         if (a_ahead) __builtin_prefetch(a + a_ahead, 0, 2);
         locate_rows(rows, a, a_row);

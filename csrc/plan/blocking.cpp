@@ -233,7 +233,7 @@ class Blocking {
     if (job_.packed_b) {
       if (!s_.sweep_down) return 0;
       return job_.packed_b->bits ? panel_lookahead
-                                 : min(kc_, job_.k) * bytes_per_depth(*job_.packed_b);
+                                 : span_steps * kernels_.group * bytes_per_depth(*job_.packed_b);
     }
     if (s_.symmetric) return 0;  // B is A.
     if (dots) return job_.m > few_rows ? max<Index>(2048, s_.tile_cols * b.col_stride) : 0;

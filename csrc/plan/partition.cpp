@@ -159,7 +159,10 @@ class Partition {
     const double rounds = double(ceil_div(row_tasks * col_tasks * job_.products, s_.workers));
     const double mean_over_largest = double(row_tiles_) / double(round_up(row_tiles_, row_tasks)) *
                                      double(col_tiles_) / double(round_up(col_tiles_, col_tasks));
-    return (1 + (rounds - 1) * mean_over_largest + (s_.symmetric ? 1 : 0.25)) *
+    return (1 + (rounds - 1) * mean_over_largest +
+            (s_.symmetric    ? 1
+             : s_.alternates ? 0.3
+                             : 0.15)) *
            task_cycles(row_tasks, col_tasks);
   }
 

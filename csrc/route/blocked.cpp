@@ -153,15 +153,10 @@ class Driver {
   }
 
   void sweep_down(Span cols) {
-    TileRun& run = sweep_.run;
+    const TileRun& run = sweep_.run;
     const Byte* b = b_;
     for (Index col = cols.begin; col < cols.end; col += s_.tile_cols, b += b_panel_)
       for_each_chunk([&](Index step, const Output& output) {
-        // What follows the last prepacked chunk is another task's, and maybe another worker's.
-        const bool is_end = job_.packed_b && !job_.packed_b->bits &&
-                            col + s_.tile_cols >= region_.cols.end &&
-                            step + run.steps >= steps(job_.k);
-        run.b_ahead = is_end ? 0 : s_.rhs_lookahead;
         sweep_.down(a_ + step * run.a_step, b + step * run.b_step, 0, col - region_.cols.begin,
                     region_.rows.size(), min<Index>(s_.tile_cols, cols.end - col), output);
       });
