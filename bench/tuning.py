@@ -13,10 +13,11 @@ from gemmkit._measure.timing import geomean, paired_ratio, take_turns
 from gemmkit._profile import read_profile
 from gemmkit.tune._axes import make_agenda
 from gemmkit.tune._bench import MachineBench
+from gemmkit.tune._grid import shape_grid
 from gemmkit.tune._regret import summarize
-from gemmkit.tune._routes import measure_routes, shape_grid
+from gemmkit.tune._routes import measure_routes
 from gemmkit.tune._search import Knobs, Search
-from gemmkit.tune._tune import SPAN, default_knobs
+from gemmkit.tune._tune import default_knobs
 
 BAD_KNOBS = {
     "gemv_threshold": 0,
@@ -37,11 +38,12 @@ BAD_KNOBS = {
 }
 
 
-def tuned_from(start: Knobs, repeats: int) -> Knobs:
+def tuned_from(start: Knobs, args: argparse.Namespace) -> Knobs:
     """What the sweep arrives at if it takes `start` for the defaults."""
     agenda = make_agenda(gemmkit.get_num_threads(), l3_bytes=0, allowance_gib=None)
-    search = Search(MachineBench(agenda.probes, SPAN), start, repeats=repeats, clock=time.monotonic)
-    verdicts = search.run(agenda.axes, lambda *_: print(".", end="", flush=True))
+    bench = MachineBench(agenda.probes, args.span / 1000)
+    search = Search(bench, start, repeats=args.rounds, clock=time.monotonic)
+    verdicts = search.run(agenda.axes, agenda.probes, lambda *_: print(".", end="", flush=True))
     print()
     return {**start, **{knob: verdict.value for knob, verdict in verdicts.items()}}
 
@@ -83,7 +85,7 @@ def agreement(args: argparse.Namespace) -> None:
         stored: list[Knobs] = [read_profile(path).by_name() for path in args.profiles or ()]
     except ValueError as error:
         raise cases.BenchmarkError(error) from None
-    profiles = stored or [tuned_from(defaults, args.rounds) for _ in range(2)]
+    profiles = stored or [tuned_from(defaults, args) for _ in range(2)]
     first, second = ({k: profile.get(k, v) for k, v in defaults.items()} for profile in profiles)
     print(f"First sweep's changes: {changes(first, defaults)}")
     print(f"Second sweep's changes: {changes(second, defaults)}")
@@ -93,7 +95,7 @@ def agreement(args: argparse.Namespace) -> None:
 
 def recovery(args: argparse.Namespace) -> None:
     bad = default_knobs() | BAD_KNOBS
-    recovered = tuned_from(bad, args.rounds)
+    recovered = tuned_from(bad, args)
     print(f"From bad values, the sweep changes: {changes(recovered, bad)}")
     print_speeds({"bad values": bad, "recovered": recovered}, held_out(args), args.rounds)
 

@@ -8,6 +8,7 @@ from gemmkit._measure.host import Host
 from gemmkit._measure.shapes import Shape
 from gemmkit.tune import _routes
 from gemmkit.tune._document import render
+from gemmkit.tune._grid import shape_grid
 from gemmkit.tune._regret import noise_by_duration, summarize, threshold_curve
 from gemmkit.tune._report import main
 from gemmkit.tune._timings import Arm, Row, Timings
@@ -82,9 +83,9 @@ def test_noise_is_the_step_between_rounds():
 
 
 def test_the_grid_is_fixed_by_its_seed():
-    grid = _routes.shape_grid(280, 1)
-    assert len(set(grid)) == 280 and grid == _routes.shape_grid(280, 1)
-    assert not set(grid) & set(_routes.shape_grid(280, 2))
+    grid = shape_grid(280, 1)
+    assert len(set(grid)) == 280 and grid == shape_grid(280, 1)
+    assert not set(grid) & set(shape_grid(280, 2))
 
 
 def test_a_measured_report_is_rebuilt_from_its_json(tmp_path, monkeypatch, without_charts):

@@ -30,7 +30,7 @@ class FakeMachine:
 
     def search(self, axes=(X, Y), x=4, y=4, **options):
         search = Search(self, {"x": x, "y": y}, repeats=7, clock=lambda: self.now, **options)
-        return search.run(axes, lambda *progress: self.announced.append(progress))
+        return search.run(axes, [P, Q, R], lambda *progress: self.announced.append(progress))
 
     def values(self, *axes, **options):
         return {knob: verdict.value for knob, verdict in self.search(*axes, **options).items()}
@@ -86,7 +86,7 @@ def test_a_winner_must_win_again():
 @pytest.mark.parametrize("victim", [Q, R])
 def test_a_gain_at_another_products_expense_is_refused(victim):
     def cost(probe, x, y, now):
-        return {P: 0.3, victim: 1.3}.get(probe, 1) if x == 8 else 1
+        return {P: 0.6, victim: 1.3}.get(probe, 1) if x == 8 else 1
 
     assert FakeMachine(cost).values()["x"] == 4
 

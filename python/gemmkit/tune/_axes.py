@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from gemmkit._measure.shapes import Shape
 from gemmkit.tune._bench import Prepacked, memory_needed
+from gemmkit.tune._grid import shape_grid
 from gemmkit.tune._search import Axis
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
@@ -51,7 +52,9 @@ AXES = (
         "rhs_pack_threshold",
         (8, 16, 32, 48, 96, 192),
         [Shape(m, 2000, 768) for m in (12, 24, 40, 80, 160)]
-        + [Shape(m, 1000, 600, "f64", "nt") for m in (12, 24, 40, 80, 160)],
+        + [Shape(m, 1000, 600, "f64", "nt") for m in (12, 24, 40, 80, 160)]
+        + [Shape(m, 5000, 100) for m in (12, 24, 40, 80)]
+        + [Shape(1500, n, 200, "f64", "tn") for n in (12, 24, 40, 80)],
     ),
     Axis(
         "lhs_pack_threshold",
@@ -69,7 +72,9 @@ AXES = (
     Axis(
         "gemv_parallel_bytes",
         (48 * KIB, 96 * KIB, 192 * KIB, 512 * KIB, 2 * MIB),
-        [Shape(1, n, 256, layout=x) for n in (64, 128, 320, 1000, 3000) for x in ("nn", "nt")],
+        [Shape(1, n, 256, layout=x) for n in (64, 128, 320, 1000, 3000) for x in ("nn", "nt")]
+        + [Shape(m, 6, 6, "f64") for m in (700, 1500, 3000)]
+        + [Shape(m, 100, 2) for m in (180, 360, 720)],
     ),
     Axis("kc", (0, 128, 192, 256, 384, 512, 768), _BLOCKED),
     Axis("mc_reg_panels", (0, 8, 16, 32, 64, 128), _BLOCKED),
@@ -131,7 +136,9 @@ class Agenda:
 
     @property
     def probes(self) -> list[Shape]:
-        return [probe for axis in self.axes for probe in axis.probes]
+        """Every knob's, and a broad sample on which a value has to do no harm."""
+        own = [probe for axis in self.axes for probe in axis.probes]
+        return list(dict.fromkeys([*own, *shape_grid(210, seed=0)]))
 
 
 def make_agenda(workers: int, l3_bytes: int, allowance_gib: float | None) -> Agenda:

@@ -10,8 +10,9 @@ from gemmkit._measure.arguments import positive_integer
 from gemmkit.tune._command import add_threads_argument, run_command, use_threads
 from gemmkit.tune._document import render
 from gemmkit.tune._files import why_unwritable, write_atomically
+from gemmkit.tune._grid import shape_grid
 from gemmkit.tune._regret import summarize
-from gemmkit.tune._routes import measure_routes, shape_grid
+from gemmkit.tune._routes import measure_routes
 from gemmkit.tune._timings import Timings
 
 

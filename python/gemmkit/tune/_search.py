@@ -16,7 +16,8 @@ Knobs = Mapping[str, int]
 
 LEAST_MARGIN = 0.05  # Even on a silent machine, a smaller gain does not displace a default.
 NOISE_FACTOR = 3  # The margin is at least this many standard errors.
-WORST_LOSS = 0.10  # What one probe may lose for the others' sake.
+WORST_LOSS = 0.10  # What one probe may lose for the others' sake, unless they gain more.
+MOST_GUARDS = 12
 MOST_PASSES = 3
 
 
@@ -52,8 +53,8 @@ class Score:
 
     @property
     def is_harmless(self) -> bool:
-        worst = min(self.speedups, default=1.0)
-        return self.speedup >= 1 - self.margin / 2 and worst >= 1 - max(WORST_LOSS, self.margin)
+        tolerated = min(1 - WORST_LOSS, 1 - self.margin, 1 / self.speedup)
+        return self.speedup >= 1 - self.margin / 2 and min(self.speedups, default=1) >= tolerated
 
     @property
     def wins(self) -> bool:
@@ -89,9 +90,15 @@ class Search:
         self._knobs = dict(defaults)
 
     def run(
-        self, axes: Sequence[Axis], announce: Callable[[str, Verdict], None]
+        self,
+        axes: Sequence[Axis],
+        guards: Sequence[Shape],
+        announce: Callable[[str, Verdict], None],
     ) -> dict[str, Verdict]:
-        """The verdict on each knob that was reached in time; `announce(progress, verdict)`."""
+        """The verdict on each knob that was reached in time; `announce(progress, verdict)`.
+
+        No value is taken that harms the `guards`.
+        """
         verdicts: dict[str, Verdict] = {}
 
         def accept(progress: str, verdict: Verdict) -> None:
@@ -105,13 +112,13 @@ class Search:
                 plans = self._plans(axis)
                 if compared.get(axis.knob) != plans:
                     compared[axis.knob] = plans
-                    accept(f"pass {number + 1}, {place}/{len(axes)}", self._decide(axis, axes))
+                    accept(f"pass {number + 1}, {place}/{len(axes)}", self._decide(axis, guards))
             tuned = [axis for axis in axes if self._knobs[axis.knob] != self._defaults[axis.knob]]
             for place, axis in enumerate(tuned, start=1):
                 accept(f"last check, {place}/{len(tuned)}", self._check(axis))
         return verdicts
 
-    def _decide(self, axis: Axis, axes: Sequence[Axis]) -> Verdict:
+    def _decide(self, axis: Axis, guards: Sequence[Shape]) -> Verdict:
         knob, default = axis.knob, self._defaults[axis.knob]
         scores = self._score(axis, [value for value in axis.candidates if value != default])
         keep_default = partial(Verdict, knob, default, 1.0, scores=scores)
@@ -129,11 +136,17 @@ class Search:
         again = self._score(axis, [best])[best]
         if not again.wins:
             return keep_default(f"{best} did not win again ({again.speedup:.2f}x)")
-        others = dict.fromkeys(p for other in axes for p in other.probes if p not in axis.probes)
-        elsewhere = self._score(Axis(knob, (), list(others)), [best])[best]
+        elsewhere = self._score(self._guarding(axis, best, guards), [best])[best]
         if not elsewhere.is_harmless:
             return keep_default(f"{best} slows other products ({min(elsewhere.speedups):.2f}x)")
         return Verdict(knob, best, again.speedup, "won twice", scores)
+
+    def _guarding(self, axis: Axis, value: int, guards: Sequence[Shape]) -> Axis:
+        """An even sample of the guards whose plan the value changes, other than its own probes."""
+        before, after = ({**self._knobs, axis.knob: v} for v in (self._defaults[axis.knob], value))
+        plan = self._bench.plan
+        changed = [g for g in guards if g not in axis.probes and plan(g, before) != plan(g, after)]
+        return Axis(axis.knob, (), changed[:: max(1, math.ceil(len(changed) / MOST_GUARDS))])
 
     def _check(self, axis: Axis) -> Verdict:
         """A shared machine changes its character for seconds on end, so a win has to last."""

@@ -124,7 +124,7 @@ def sweep(
         print(describe_verdict(verdict, default), flush=True)
 
     search = Search(bench, defaults, repeats=repeats, clock=clock, deadline=deadline)
-    return search.run(agenda.axes, announce)
+    return search.run(agenda.axes, agenda.probes, announce)
 
 
 def _tune(argv: Sequence[str] | None, clock: Clock) -> int:
