@@ -17,7 +17,7 @@ from gemmkit.tune._grid import shape_grid
 from gemmkit.tune._regret import summarize
 from gemmkit.tune._routes import measure_routes
 from gemmkit.tune._search import Knobs, Search
-from gemmkit.tune._tune import default_knobs
+from gemmkit.tune._tune import SPAN, default_knobs
 
 BAD_KNOBS = {
     "gemv_threshold": 0,
@@ -111,6 +111,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("checks", nargs="*", help=f"default: {' '.join(CHECKS)}")
     parser.add_argument("--shapes", type=positive_integer, default=280, help="default: 280")
     parser.add_argument("--seed", type=positive_integer, default=2, help="the report's is 1")
+    parser.add_argument(
+        "--span", type=positive_integer, default=round(1000 * SPAN), help="ms per timing of a sweep"
+    )
     parser.add_argument("--profiles", nargs=2, help="for agreement: two results of gemmkit-tune")
 
 
