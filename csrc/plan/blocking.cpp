@@ -141,7 +141,11 @@ class Blocking {
                 : whole_tiles(rhs_budget() / (min(s_.depth_step, job_.k) * rhs_size()));
     // A narrow B fits deeper still, and A is then read in longer runs.
     if (!s_.pack_lhs) s_.depth_step *= max<Index>(1, s_.nc / round_up(job_.n, s_.tile_cols));
-    s_.sweep_down = job_.n <= s_.tile_cols && job_.k <= kc_;
+    // A row of few and shallow tiles is not worth a call of the kernel each.
+    const bool is_shallow = job_.k <= 128 && job_.n <= 2 * s_.tile_cols;
+    const bool has_cached_c =
+        job_.k <= 32 && job_.m * job_.n <= in_.caches.l2 / size_of(job_.c.type);
+    s_.sweep_down = job_.k <= kc_ && (job_.n <= s_.tile_cols || is_shallow || has_cached_c);
   }
 
   // B comes from memory once, in the order in which it is stored.
@@ -167,6 +171,8 @@ class Blocking {
         double(job_.k) * double(job_.n) * double(size_of(job_.b.type)) <= double(in_.caches.l2);
     if (s_.pack_rhs || (!is_cached && job_.k > 2 * in_.knobs.k_stream_max))
       s_.depth_step = min(kc_, streams);
+    else if (s_.sweep_down && job_.k > 2 * streams)  // The later tiles then find B in L1.
+      s_.depth_step = min(kc_, ceil_div(streams, 2));
     if (s_.pack_rhs) s_.nc = whole_tiles(in_.caches.l2 / 8 / (s_.depth_step * rhs_size()));
   }
 
@@ -212,6 +218,10 @@ class Blocking {
     else if (s_.pack_lhs || needs_row_terms(job_))  // In L3 if it meets several blocks of B.
       rows = (job_.n > s_.nc ? min(in_.caches.l3 / 4, 4 * in_.caches.l2) : in_.caches.l2 / 4) /
              (depth * size_of(kernels_.lhs));
+    else if (s_.sweep_down && job_.n > s_.tile_cols && job_.m > job_.n &&
+             plan_.route != Route::direct && plan_.route != Route::deep_k)
+      rows =
+          in_.caches.l2 / 2 / ((depth + job_.n) * size);  // Each column of tiles reads them again.
     rows = forced_or(in_.forced.mc, rows);
     if (s_.pack_lhs || needs_row_terms(job_))
       rows = min(rows, largest_block / max<Index>(depth, 64));
@@ -243,10 +253,12 @@ class Blocking {
     return s_.tile_cols * b.col_stride > 2 * cache_line ? 8 * b.row_stride : 4 * cache_line;
   }
 
-  bool is_lhs_streamed() const {
+  bool wants_lhs_prefetch() const {
+    if (!s_.pack_lhs && magnitude(job_.a.col_stride) > cache_line)
+      return plan_.route == Route::deep_k;
+    // The hardware follows long rows that are read once, and short ones that are one stream.
     const Index run = min(s_.depth_step, job_.k) * size_of(job_.a.type);
-    return job_.a.has_contiguous_rows() && job_.n <= s_.tile_cols &&
-           (run >= 4096 || run < cache_line);
+    return job_.n > s_.tile_cols || (run < 4096 && run >= 2 * cache_line);
   }
 
   // A prefetch costs an instruction, so there is none for what L2 holds anyway.
@@ -254,7 +266,7 @@ class Blocking {
     if (plan_.route == Route::direct) return;
     const auto is_far = [&](Index rows, Index cols, DType type) {
       return double(job_.products) * double(rows) * double(cols) * double(size_of(type)) >
-             double(in_.caches.l2 / 2);
+             double(in_.caches.l2);
     };
 
     const Index ahead =
@@ -263,7 +275,7 @@ class Blocking {
         clamp(forced_or(in_.forced.rhs_lookahead, ahead), -largest_block, largest_block);
     s_.prefetch_lhs =
         forced_or(in_.forced.prefetch_lhs, is_far(job_.m, job_.k, job_.a.type) &&
-                                               job_.m > s_.tile_rows && !is_lhs_streamed());
+                                               job_.m > s_.tile_rows && wants_lhs_prefetch());
     s_.prefetch_c = forced_or(in_.forced.prefetch_c,
                               is_far(job_.m, job_.n, job_.c.type) && job_.c.has_contiguous_rows());
   }

@@ -83,9 +83,9 @@ double dot_cycles(const Job& job, bool transposed) {
   constexpr double lane_sum_cycles = 2.5;
   const Side side = side_of(job, transposed);
   const double vectors = double(count_of(job.k, job.kernels->lanes));
-  const double slowdown = side.m == 1    ? 2
-                          : side.m <= 12 ? 1.3
-                                         : 1.7;  // More loads than a tile, and seldom aligned.
+  const double slowdown = side.m == 1   ? 2
+                          : side.m <= 8 ? 1.3
+                                        : 1.8;  // More loads than a tile, and seldom aligned.
   const auto packing = [&](const Matrix& matrix, Index rows) {
     return matrix.has_contiguous_rows() ? 0 : packing_cycles(job, matrix, rows, job.k);
   };

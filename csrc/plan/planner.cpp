@@ -59,7 +59,7 @@ Index deep_chunk(const Job& job, const Knobs& knobs) {
 
 Route choose_route(const Job& job, const Knobs& knobs, Form form) {
   const Index thin = min(job.m, job.n), wide = max(job.m, job.n);
-  if (job.k >= 128 && job.k / 16 >= wide &&
+  if (job.k >= 128 && job.k / 16 >= wide && job.k / 3 >= job.m * job.n &&
       job.m * job.n <= knobs.small_mn_dim * knobs.small_mn_dim && !is_packed(job) &&
       job.k >= 2 * deep_chunk(job, knobs))
     return Route::deep_k;

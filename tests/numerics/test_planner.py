@@ -70,8 +70,8 @@ def plans_of_many_shapes():
     plans = [
         plan_for(shape, "f32", orders, threads=4) for shape in shapes for orders in ("CC", "FC")
     ]
-    packed = gemmkit.pack_rhs(np.zeros((100, 100), np.float32))
-    return [*plans, gemmkit.plan(unbacked((100_000, 100), "f"), packed, threads=4)]
+    packed = gemmkit.pack_rhs(np.zeros((1000, 1000), np.float32))
+    return [*plans, gemmkit.plan(unbacked((3000, 1000), "f"), packed, threads=4)]
 
 
 @pytest.mark.parametrize("name", KNOBS)
