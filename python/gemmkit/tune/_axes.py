@@ -21,8 +21,27 @@ _BLOCKED = [
     Shape(3000, 300, 800, layout="tn"),
 ]
 
-# The knobs that choose a route come first: they decide which products the others affect.
+# Blocking and threading come first: a choice between routes is only as good as the routes.
 AXES = (
+    Axis("kc", (0, 128, 192, 256, 384, 512, 768), _BLOCKED),
+    Axis("mc_reg_panels", (0, 8, 16, 32, 64, 128), _BLOCKED),
+    Axis(
+        "nc_reg_panels",
+        (0, 2, 4, 8, 16, 32),
+        [*_BLOCKED, Shape(500, 3000, 40), Shape(800, 2000, 8, "f64")],
+    ),
+    Axis(
+        "par_mnk_per_worker",
+        (25_000, 75_000, 200_000, 600_000, 2_000_000),
+        _NEAR_THREADING,
+        unmasking={"parallel_threshold": 0},
+    ),
+    Axis("parallel_threshold", (50_000, 150_000, 400_000, 1_000_000, 4_000_000), _NEAR_THREADING),
+    Axis(
+        "parallel_oversample",
+        (1, 2, 4, 8, 16),
+        [Shape(200, 200, 200), *_BLOCKED[:3], Shape(16, 3000, 768), Shape(16, 16, 16, batch=1000)],
+    ),
     Axis(
         "gemv_threshold",
         (1, 2, 4, 8, 16),
@@ -41,6 +60,13 @@ AXES = (
         (0, 4, 8, 16, 32, 64),
         [Shape(1000, 1500, k) for k in (3, 8, 16, 32, 64)]
         + [Shape(300, 6000, k, "f64") for k in (3, 8, 16, 32, 64)],
+    ),
+    Axis(
+        "deep_kc_bytes",
+        (32 * KIB, 128 * KIB, 512 * KIB, 2 * MIB),
+        [Shape(side, side, 40000, "f64", "tn") for side in (8, 32)]
+        + [Shape(side, side, 40000, layout="nt") for side in (16, 64)],
+        unmasking={"small_mn_dim": 96},
     ),
     Axis(
         "small_mn_dim",
@@ -63,37 +89,16 @@ AXES = (
         + [Shape(500, n, 500, "f64", "tn") for n in (48, 100, 200, 600)],
     ),
     Axis(
-        "par_mnk_per_worker",
-        (25_000, 75_000, 200_000, 600_000, 2_000_000),
-        _NEAR_THREADING,
-        unmasking={"parallel_threshold": 0},
-    ),
-    Axis("parallel_threshold", (50_000, 150_000, 400_000, 1_000_000, 4_000_000), _NEAR_THREADING),
-    Axis(
         "gemv_parallel_bytes",
         (48 * KIB, 96 * KIB, 192 * KIB, 512 * KIB, 2 * MIB),
         [Shape(1, n, 256, layout=x) for n in (64, 128, 320, 1000, 3000) for x in ("nn", "nt")]
         + [Shape(m, 6, 6, "f64") for m in (700, 1500, 3000)]
         + [Shape(m, 100, 2) for m in (180, 360, 720)],
     ),
-    Axis("kc", (0, 128, 192, 256, 384, 512, 768), _BLOCKED),
-    Axis("mc_reg_panels", (0, 8, 16, 32, 64, 128), _BLOCKED),
-    Axis("nc_reg_panels", (0, 2, 4, 8, 16, 32), _BLOCKED),
-    Axis(
-        "parallel_oversample",
-        (1, 2, 4, 8, 16),
-        [Shape(200, 200, 200), *_BLOCKED[:3], Shape(16, 3000, 768), Shape(16, 16, 16, batch=1000)],
-    ),
     Axis(
         "packed_oversample",
         (1, 2, 4, 8, 16),
         [Prepacked(m, n, 768) for m, n in ((1, 3072), (8, 3072), (64, 768), (256, 3072))],
-    ),
-    Axis(
-        "deep_kc_bytes",
-        (32 * KIB, 128 * KIB, 512 * KIB, 2 * MIB),
-        [Shape(side, side, 40000, "f64", "tn") for side in (8, 32)]
-        + [Shape(side, side, 40000, layout="nt") for side in (16, 64)],
     ),
 )
 
