@@ -45,6 +45,8 @@ bool lay_out(Packed& packed, const Machine& machine) {
   if (packed.bits && ((packed.bits != 4 && packed.bits != 8) || packed.group <= 0 ||
                       packed.group % quantization_group_step != 0 || packed.type != DType::f32))
     return false;
+  if (is_integral(packed.type) && packed.type != DType::i8 && packed.type != DType::u8)
+    return false;
   if (packed.depth < 0 || packed.width < 0 || packed.depth > largest_index >> 12) return false;
   const FamilyKernels& kernels = kernels_for(packed.type, machine);
   packed.lanes = kernels.lanes;

@@ -13,7 +13,8 @@ namespace gemmkit {
 inline constexpr Index quantization_group_step = 8;
 
 // Fills in the sizes of the panels from depth, width, type, bits and group. The caller
-// then provides `data`. False if the size overflows, or for a bad `bits` or `group`.
+// then provides `data`. False if the size overflows, or for a bad `bits`, `group` or type: only
+// floats, complex numbers and 8-bit integers can be packed.
 bool lay_out(Packed& packed, const Machine& machine);
 
 // `source` and `target` have the packed type. `unpack` of quantised weights gives code * scale,
