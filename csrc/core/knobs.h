@@ -43,7 +43,7 @@ inline constexpr Knob knob_table[] = {
      "Columns of C above which an A without contiguous rows is packed rather than read in place."},
     {"rhs_pack_threshold", &Knobs::rhs_pack_threshold, 32, 0, largest_index, false,
      "Rows of C above which a large B is packed rather than streamed in place."},
-    {"shared_lhs_mnk", &Knobs::shared_lhs_mnk, 200'000'000, 0, largest_index, false,
+    {"shared_lhs_mnk", &Knobs::shared_lhs_mnk, 2'000'000'000, 0, largest_index, false,
      "Work from which workers share one packed block of A instead of each packing its own."},
     {"direct_bytes", &Knobs::direct_bytes, 262144, 0, 1 << 24, false,
      "Most bytes of A, B and C together for the direct route, which has no blocking."},

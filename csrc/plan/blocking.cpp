@@ -169,7 +169,7 @@ class Blocking {
     const Index streams = in_.knobs.k_stream_max * lines * kernels_.group;
     const bool is_cached =
         double(job_.k) * double(job_.n) * double(size_of(job_.b.type)) <= double(in_.caches.l2);
-    if (s_.pack_rhs || (!is_cached && job_.k > 2 * in_.knobs.k_stream_max))
+    if (s_.pack_rhs || (!is_cached && job_.k > in_.knobs.k_stream_max))
       s_.depth_step = min(kc_, streams);
     else if (s_.sweep_down && job_.k > 2 * streams)  // The later tiles then find B in L1.
       s_.depth_step = min(kc_, ceil_div(streams, 2));
@@ -276,8 +276,9 @@ class Blocking {
     s_.prefetch_lhs =
         forced_or(in_.forced.prefetch_lhs, is_far(job_.m, job_.k, job_.a.type) &&
                                                job_.m > s_.tile_rows && wants_lhs_prefetch());
-    s_.prefetch_c = forced_or(in_.forced.prefetch_c,
-                              is_far(job_.m, job_.n, job_.c.type) && job_.c.has_contiguous_rows());
+    s_.prefetch_c =
+        forced_or(in_.forced.prefetch_c, is_far(job_.m, job_.n, job_.c.type) &&
+                                             job_.c.has_contiguous_rows() && job_.n > s_.tile_cols);
   }
 
   const PlanInputs& in_;
