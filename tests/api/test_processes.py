@@ -155,6 +155,7 @@ def test_ctrl_c_interrupts_a_product_that_would_take_hours():
     printed = run_script(
         """
         import signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         a = np.broadcast_to(np.float32(1), (20_000, 10**6))
         b = np.broadcast_to(np.float32(2), (10**6, 20_000))
         workspace = gemmkit.Workspace()

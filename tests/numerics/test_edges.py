@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
+import gemmkit
 from support.cases import KERNEL_KINDS, KINDS, Case
 from support.compare import assert_same_bits
 from support.layouts import EDGES, INPUT_LAYOUTS, OUTPUT_LAYOUTS
@@ -71,7 +72,9 @@ def test_stacks_of_every_fixed_size(kind):
         case = Case(kind, (size,) * 3, stacks=((5,), (5,)), edge=edge, **scalars)
         plan = case.check(threads=1)
         if kind in ("f32", "f64"):
-            assert plan.fixed_size == (2 <= size <= 8)
+            # A row must fit one tile, and the portable tile holds four float64 columns.
+            largest = 4 if (gemmkit.info()["isa"], kind) == ("scalar", "f64") else 8
+            assert plan.fixed_size == (2 <= size <= largest)
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (7, 19, 21)])
