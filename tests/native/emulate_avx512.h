@@ -91,6 +91,13 @@ template <class A, class B, class V>
   return sum;
 }
 
+inline __m512i permute(__m512i indices, __m512i v) {
+  const auto from = __v16su(indices), lanes = __v16su(v);
+  __v16su result;
+  for (int i = 0; i < 16; ++i) result[i] = lanes[from[i] % 16];
+  return __m512i(result);
+}
+
 }  // namespace
 }  // namespace emulated
 
@@ -102,6 +109,7 @@ template <class A, class B, class V>
 
 #define _mm512_fmadd_ps emulated::fmadd
 #define _mm512_fmadd_pd emulated::fmadd
+#define _mm512_permutexvar_epi32 emulated::permute
 #define _mm512_mask_loadu_epi32 emulated::masked_load<4>
 #define _mm512_mask_loadu_epi8 emulated::masked_load<1>
 #define _mm256_mask_loadu_epi8 emulated::masked_load<1>
