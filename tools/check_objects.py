@@ -63,16 +63,18 @@ def foreign_instructions(tools: Binutils, path: Path) -> Iterator[str]:
             return
 
 
-def straight_loops(function: str) -> Iterator[list[str]]:
-    """Yield each AArch64 basic block that branches back to its own start."""
-    block: list[tuple[str, str]] = []
+def inner_loops(function: str) -> Iterator[list[str]]:
+    """Yield each AArch64 loop that holds no other. It may branch forwards, around a prefetch."""
+    run: list[tuple[str, str]] = []
     for address, _, text in INSTRUCTION.findall(function):
-        block.append((address, text))
-        if branch := re.match(r"(?:b|b\.\w+|[ct]bn?z)\t(?:[^<]* )?([0-9a-f]+) <", text):
-            addresses = [start for start, _ in block]
+        run.append((address, text))
+        if re.match(r"(?:b|bl|blr|ret)(?:\t|$)", text):
+            run = []
+        elif branch := re.match(r"(?:b\.\w+|[ct]bn?z)\t(?:[^<]* )?([0-9a-f]+) <", text):
+            addresses = [start for start, _ in run]
             if branch[1] in addresses:
-                yield [line for _, line in block[addresses.index(branch[1]) :]]
-            block = []
+                yield [line for _, line in run[addresses.index(branch[1]) :]]
+                run = []
 
 
 def neon_spills(tools: Binutils, path: Path) -> Iterator[str]:
@@ -81,7 +83,7 @@ def neon_spills(tools: Binutils, path: Path) -> Iterator[str]:
         name = function.partition("\n")[0]
         if "multiply_tiles<" not in name and "multiply_dots<" not in name:
             continue
-        for loop in straight_loops(function):
+        for loop in inner_loops(function):
             if any(map(NEON_MULTIPLY.match, loop)):
                 checked += 1
                 if any(map(NEON_SPILL.match, loop)):
