@@ -41,7 +41,7 @@ inline constexpr Knob knob_table[] = {
      "Columns of a block of B, in register tiles; 0 derives it from the L2 cache."},
     {"lhs_pack_threshold", &Knobs::lhs_pack_threshold, 128, 0, largest_index, false,
      "Columns of C above which an A without contiguous rows is packed rather than read in place."},
-    {"rhs_pack_threshold", &Knobs::rhs_pack_threshold, 32, 0, largest_index, false,
+    {"rhs_pack_threshold", &Knobs::rhs_pack_threshold, 48, 0, largest_index, false,
      "Rows of C above which a large B is packed rather than streamed in place."},
     {"shared_lhs_mnk", &Knobs::shared_lhs_mnk, 2'000'000'000, 0, largest_index, false,
      "Work from which workers share one packed block of A instead of each packing its own."},
