@@ -48,7 +48,7 @@ FAULTS = [
           "source.from(piece.k, piece.col)", "source.from(0, piece.col)"),
     Fault("packing", "prepacking forgets the columns after its first piece",
           "csrc/engine/prepack.cpp",
-          "col < packed.width; col += most_width", "col < 1; col += most_width"),
+          "col < packed.width; col += max_width", "col < 1; col += max_width"),
     Fault("planner", "transposing keeps the zero points", "csrc/plan/job.cpp",
           "swap(a_zero_point, b_zero_point);", ""),
     Fault("planner", "a stack is folded across a bias for each row", "csrc/plan/job.cpp",

@@ -6,7 +6,7 @@ namespace gemmkit::bindings {
 namespace {
 
 // More than any real chain of bases has; a chain through Python objects might be a loop.
-constexpr int most_bases = 4096;
+constexpr int max_bases = 4096;
 
 Extent extent_at(const void* data, Py_ssize_t bytes) {
   const auto begin = reinterpret_cast<uintptr_t>(data);
@@ -57,7 +57,7 @@ bool read_matrix(PyObject* object, Matrix& matrix, Index& rows, Index& cols) {
 
 bool find_buffer(PyArrayObject* array, Extent& buffer) {
   PyObject* base = reinterpret_cast<PyObject*>(array);
-  for (int depth = 0; base && depth < most_bases; ++depth) {
+  for (int depth = 0; base && depth < max_bases; ++depth) {
     if (PyArray_Check(base)) {
       array = reinterpret_cast<PyArrayObject*>(base);
       if (PyArray_CHKFLAGS(array, NPY_ARRAY_OWNDATA)) {

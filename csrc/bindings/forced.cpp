@@ -7,14 +7,14 @@
 namespace gemmkit::bindings {
 namespace {
 
-thread_local std::optional<Forced> choices;
+thread_local std::optional<PlanOverrides> choices;
 bool was_ever_forced = false;  // Spares ordinary programs the look at thread-local storage.
 
 // exchange_forced(choices) takes a dict, and returns the one that it replaces.
 PyObject* exchange_forced(PyObject*, PyObject* wanted) {
-  Forced forced;
+  PlanOverrides forced;
   if (!read_forced(wanted, forced)) return nullptr;
-  PyObject* before = dict_of(choices.value_or(Forced{}));
+  PyObject* before = dict_of(choices.value_or(PlanOverrides{}));
   if (!before) return nullptr;
   choices = PyObject_IsTrue(wanted) ? std::optional(forced) : std::nullopt;
   was_ever_forced = true;
@@ -23,7 +23,7 @@ PyObject* exchange_forced(PyObject*, PyObject* wanted) {
 
 }  // namespace
 
-const Forced* forced_choices() { return was_ever_forced && choices ? &*choices : nullptr; }
+const PlanOverrides* forced_choices() { return was_ever_forced && choices ? &*choices : nullptr; }
 
 void refuse_forced_choices() {
   PyErr_SetString(PyExc_ValueError, "No plan for this product has the forced choices.");

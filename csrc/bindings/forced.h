@@ -8,7 +8,7 @@
 namespace gemmkit::bindings {
 
 // What this thread forces now, or null. The caller holds the GIL.
-const Forced* forced_choices();
+const PlanOverrides* forced_choices();
 
 // Sets the exception for Status::impossible_plan.
 void refuse_forced_choices();

@@ -27,12 +27,12 @@ void add_tables(py::module_& module) {
   module.attr("ACTIVATIONS") = tuple_of(std::span(activation_names).subspan(1), name);
   module.attr("ROUTES") = tuple_of(route_names, name);
   module.attr("FORMS") = tuple_of(form_names, name);
-  module.attr("FORCED_FIELDS") = tuple_of(forced_fields, [](auto& field) { return field.name; });
+  module.attr("FORCED_FIELDS") = tuple_of(override_fields, [](auto& field) { return field.name; });
   module.attr("KNOBS") = tuple_of(knob_table, [](const Knob& knob) {
     return py::make_tuple(knob.name, knob.initial, knob.lowest, knob.highest, knob.changes_bits,
                           knob.meaning);
   });
-  module.attr("MOST_THREADS") = most_threads;
+  module.attr("MOST_THREADS") = max_threads;
   module.attr("GROUP_STEP") = quantization_group_step;
 }
 

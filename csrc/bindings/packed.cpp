@@ -83,9 +83,9 @@ PyObject* create(PyTypeObject* type, PyObject* args, PyObject*) {
     Py_DECREF(object);
     return nullptr;
   }
-  const bool finished = run_interruptibly([&](Lookout lookout) {
-    if (bits) return pack_quantized(self.packed, contents.values, contents.scales, lookout);
-    pack(self.packed, contents.values, runtime::machine(), lookout);
+  const bool finished = run_interruptibly([&](CancelPoller poller) {
+    if (bits) return pack_quantized(self.packed, contents.values, contents.scales, poller);
+    pack(self.packed, contents.values, runtime::machine(), poller);
   });
   if (!finished) Py_CLEAR(object);
   return object;
@@ -105,9 +105,9 @@ PyObject* unpack_into(PyObject* self, PyObject* args) {
       !read_contents(storage(self), values, scales, contents))
     return nullptr;
   const Packed& packed = storage(self).packed;
-  const bool finished = run_interruptibly([&](Lookout lookout) {
-    if (scales == Py_None) return unpack(packed, contents.values, runtime::machine(), lookout);
-    unpack_quantized(packed, contents.values, contents.scales, lookout);
+  const bool finished = run_interruptibly([&](CancelPoller poller) {
+    if (scales == Py_None) return unpack(packed, contents.values, runtime::machine(), poller);
+    unpack_quantized(packed, contents.values, contents.scales, poller);
   });
   return finished ? Py_NewRef(Py_None) : nullptr;
 }

@@ -24,15 +24,15 @@ PyObject* dict_of(const Plan& plan) {
   return dict;
 }
 
-PyObject* dict_of(const Forced& forced) {
+PyObject* dict_of(const PlanOverrides& forced) {
   PyObject* dict = PyDict_New();
-  for (const ForcedField& field : forced_fields)
-    if (forced.*field.value != Forced::unset) put(dict, field.name, forced.*field.value);
+  for (const OverrideField& field : override_fields)
+    if (forced.*field.value != PlanOverrides::unset) put(dict, field.name, forced.*field.value);
   return dict;
 }
 
-bool read_forced(PyObject* dict, Forced& forced) {
-  for (const ForcedField& field : forced_fields) {
+bool read_forced(PyObject* dict, PlanOverrides& forced) {
+  for (const OverrideField& field : override_fields) {
     if (PyObject* value = PyDict_GetItemString(dict, field.name))
       forced.*field.value = PyLong_AsLongLong(value);
     if (PyErr_Occurred()) return false;

@@ -9,9 +9,9 @@ namespace gemmkit::bindings {
 
 // New references, or null with an exception set.
 PyObject* dict_of(const Plan& plan);
-PyObject* dict_of(const Forced& forced);
+PyObject* dict_of(const PlanOverrides& forced);
 
 // Sets the fields that the dict names. False with an exception set.
-bool read_forced(PyObject* dict, Forced& forced);
+bool read_forced(PyObject* dict, PlanOverrides& forced);
 
 }  // namespace gemmkit::bindings

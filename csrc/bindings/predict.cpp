@@ -51,7 +51,7 @@ PyObject* ranking(const Problem& problem, const predict::Hardware& hardware,
   Py_ssize_t top;
   PyObject *fixed, *same_bits_as;
   predict::Space space;
-  Forced reference;
+  PlanOverrides reference;
   if (!PyArg_ParseTuple(search, "nO!IO", &top, &PyDict_Type, &fixed, &space.routes,
                         &same_bits_as) ||
       !read_forced(fixed, space.fixed))
@@ -63,7 +63,7 @@ PyObject* ranking(const Problem& problem, const predict::Hardware& hardware,
   Plan usual;
   if (make_plan(problem, hardware.machine, settings, usual) != Status::ok) return declined();
 
-  const Index capacity = clamp<Index>(top, 0, predict::most_candidates);
+  const Index capacity = clamp<Index>(top, 0, predict::max_candidates);
   const std::unique_ptr<predict::Candidate[]> best(new (std::nothrow) predict::Candidate[capacity]);
   if (!best) return PyErr_NoMemory();
   const Index count = predict::rank(problem, hardware, settings, space, best.get(), capacity);
@@ -121,7 +121,7 @@ PyObject* estimate_sketch(PyObject*, PyObject* args) {
   const Index count = bytes / sizeof(predict::Costs);
   const Machine& machine = sketch.hardware.machine;
   return list_of(PyList_GET_SIZE(choices), [&](Index index) -> PyObject* {
-    Forced forced;
+    PlanOverrides forced;
     if (!read_forced(PyList_GET_ITEM(choices, index), forced)) return nullptr;
     gemmkit::Job job(sketch.problem, machine, sketch.settings.strict);
     Plan plan;
@@ -158,7 +158,7 @@ PyObject* hardware_limits(PyObject*, PyObject*) {
     const HardwareRate& rate = hardware_rates[i];
     return Py_BuildValue("s(dd)", rate.name, rate.lowest, rate.highest);
   }));
-  return Py_BuildValue("{sNsNs(ii)s(LL)}", "isas", isas, "rates", rates, "cores", 1, most_cores,
+  return Py_BuildValue("{sNsNs(ii)s(LL)}", "isas", isas, "rates", rates, "cores", 1, max_cores,
                        "bytes", static_cast<long long>(smallest_cache),
                        static_cast<long long>(largest_cache));
 }

@@ -1,5 +1,7 @@
 #include "bindings/product.h"
 
+#include <initializer_list>
+
 #include "bindings/array.h"
 #include "bindings/options.h"
 #include "bindings/packed.h"

@@ -22,7 +22,7 @@ struct Product {
     Epilogue epilogue;
   };
   union {
-    StackAxis stack[most_stack_axes];
+    StackAxis stack[max_stack_axes];
   };
   float scale;
   PyArray_Descr* result_type;  // Borrowed. It and the shape are C's, whether given or not.

@@ -47,7 +47,7 @@ void remember_matmul(PyObject* first, PyObject* second, PyObject* result, const 
     return;
   const uint64_t stamp = runtime::settings_stamp();
   CachedPlan* entry = find_plan(problem, {});
-  if (!entry || !entry->circumstances.threads || !entry->plan.is_bare ||
+  if (!entry || !entry->circumstances.threads || !entry->plan.skips_driver ||
       !is_product_of(problem, a, b, c))
     return;
   entry->stamp = stamp, ++entry->changes;
@@ -89,7 +89,7 @@ bool repeat_matmul(PyObject* first, PyObject* second, PyObject* out, PyObject*& 
   const Problem& problem = entry.model.moved_to(data_of(a), data_of(b),
                                                 data_of(reinterpret_cast<PyArrayObject*>(result)));
   runtime::take_float_flags();
-  execute_bare(problem, entry.plan, runtime::machine());
+  execute_without_driver(problem, entry.plan, runtime::machine());
   const runtime::FloatFlags flags = runtime::take_float_flags();
   if (flags && !report_float_errors(flags)) Py_CLEAR(result);
   return true;

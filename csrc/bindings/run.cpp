@@ -81,7 +81,7 @@ bool read_call_options(const Arguments& arguments, runtime::CallOptions& options
   }
   if (PyObject* workspace = arguments[arg::workspace])
     if (!(options.workspace = as_workspace(workspace))) return false;
-  return read_integer(arguments[arg::threads], 1, most_threads, options.threads);
+  return read_integer(arguments[arg::threads], 1, max_threads, options.threads);
 }
 
 Outcome run(Job&& job, const Arguments& arguments) {

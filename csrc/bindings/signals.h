@@ -13,17 +13,17 @@ void set_main_thread(unsigned long identifier);
 // Python's signal handlers and says whether one raised. Null on any thread but the main one.
 runtime::Interrupt::Poll signal_poll();
 
-// Runs work(lookout) without the GIL. False, with an exception set, if a signal stopped it.
+// Runs work(poller) without the GIL. False, with an exception set, if a signal stopped it.
 template <class Work>
 bool run_interruptibly(Work work) {
-  struct Signals final : Stopper {
+  struct Signals final : CancelSource {
     explicit Signals(PyThreadState* thread) : interrupt(signal_poll(), thread) {}
     bool wants_stop(int) override { return interrupt.check(); }
     runtime::Interrupt interrupt;
   };
   PyThreadState* thread = PyEval_SaveThread();
   Signals signals(thread);
-  work(Lookout(signals));
+  work(CancelPoller(signals));
   PyEval_RestoreThread(thread);
   return !signals.interrupt.raised();
 }

@@ -88,7 +88,7 @@ bool Sketch::read_product(PyObject* product) {
   }
 
   settings = runtime::current_settings();
-  settings.threads = clamp(threads, 1, most_threads);
+  settings.threads = clamp(threads, 1, max_threads);
   settings.strict = strict;
   return true;
 }

@@ -11,7 +11,7 @@ namespace {
 using tuning::Shape;
 using tuning::Trial;
 
-constexpr Forced nothing_forced;
+constexpr PlanOverrides no_overrides;
 
 // A product without a sum has nothing to tune.
 std::optional<Shape> find_shape(const Problem& problem, int threads, bool strict) {
@@ -36,11 +36,11 @@ bool Call::plan_with_aids(const Problem& problem, Job& job, const Settings& sett
                           Plan& plan) const {
   const tuning::Table* table = aids_->table && aids_->table->may_have(job) ? aids_->table : nullptr;
   if ((!table && !online_) || !job.has_sum())
-    return plan_job(job, machine_.caches, settings, nothing_forced, plan);
+    return plan_job(job, machine_.caches, settings, no_overrides, plan);
   const Shape shape = tuning::shape_of(problem, job, settings.threads, settings.strict);
   if (const auto* tuned = table ? table->find(shape) : nullptr)
     return tuning::Table::plan(*tuned, shape, problem, settings, plan), false;
-  plan_job(job, machine_.caches, settings, nothing_forced, plan);
+  plan_job(job, machine_.caches, settings, no_overrides, plan);
   return !online_ || !online_->improve(shape, problem, settings, plan);
 }
 
@@ -82,7 +82,7 @@ Status Call::multiply_with_aids(const Problem& problem) {
   if (!job.kernels) return Status::unsupported_types;
   Plan plan;
   const bool has_adopted = plan_with_aids(problem, job, settings_, plan);
-  if (!has_adopted || plan.is_bare || aids_->log) return execute(problem, plan);
+  if (!has_adopted || plan.skips_driver || aids_->log) return execute(problem, plan);
   const StrictRounding rounding(settings_.strict);
   return execute_job(job, plan, *scratch_, *this);
 }

@@ -23,7 +23,7 @@ Byte* Call::reserve(Index bytes) {
   return buffer_.grow(bytes);
 }
 
-bool Call::turn_around() {
+bool Call::reverse_next_pass() {
   static constinit thread_local bool backwards = true;
   return backwards = !backwards;
 }

@@ -12,7 +12,7 @@
 namespace gemmkit::runtime {
 
 struct CallOptions {
-  int threads = unset;           // Or 1 to most_threads.
+  int threads = unset;           // Or 1 to max_threads.
   int strict = unset;            // Or 0 or 1.
   Scratch* workspace = nullptr;  // Null: this thread's own. Acquire a Workspace first.
   // Asked on the calling thread, about ten times a second, whether to give up.
@@ -49,7 +49,8 @@ class Call final : Scratch, Executor {
 
   // As in engine/engine.h, with the tuning table, the log and online tuning, of which `make_plan`
   // only takes the winners. Strict mode's rounding is set up and undone here.
-  Status make_plan(const Problem& problem, Plan& plan, const Forced* forced = nullptr) const {
+  Status make_plan(const Problem& problem, Plan& plan,
+                   const PlanOverrides* forced = nullptr) const {
     if (aids_ && !forced) return make_tuned_plan(problem, settings_, plan);
     return gemmkit::make_plan(problem, machine_, settings_, plan, forced);
   }
@@ -90,7 +91,7 @@ class Call final : Scratch, Executor {
 
   Byte* reserve(Index bytes) override;
   void run(int workers, Index tasks, Task task, const void* context) override;
-  bool turn_around() override;
+  bool reverse_next_pass() override;
   bool wants_stop(int worker) override {
     return worker == 0 ? interrupt_.check() : interrupt_.raised();
   }

@@ -10,7 +10,7 @@ namespace {
 
 constexpr gemmkit_options default_options = GEMMKIT_OPTIONS_INIT;
 constexpr gemmkit_search default_search = GEMMKIT_SEARCH_INIT;
-constexpr Index most_elements = Index{1} << 56;  // Their bytes fit an Index, several times over.
+constexpr Index max_elements = Index{1} << 56;  // Their bytes fit an Index, several times over.
 
 bool find_hardware(const gemmkit_search& search, predict::Hardware& found) {
   if (search.size != sizeof search || (search.server && search.hardware)) return false;
@@ -39,11 +39,11 @@ bool find_hardware(const gemmkit_search& search, predict::Hardware& found) {
   return is_plausible(found);
 }
 
-// The elements from the first of a matrix to its last, or more than `most_elements`.
+// The elements from the first of a matrix to its last, or more than `max_elements`.
 Index reach_of(const gemmkit_matrix& x) {
   const auto along = [](Index size, Index stride) {
-    const Index distance = magnitude(clamp(stride, -most_elements, most_elements));
-    return size > 1 ? min(saturating_product(size - 1, distance), most_elements) : 0;
+    const Index distance = magnitude(clamp(stride, -max_elements, max_elements));
+    return size > 1 ? min(saturating_product(size - 1, distance), max_elements) : 0;
   };
   return 1 + along(x.rows, x.row_stride) + along(x.cols, x.col_stride);
 }
@@ -58,7 +58,7 @@ gemmkit_status check_sizes(const Arguments& arguments, Index batch_count) {
   };
   const gemmkit_matrix* const matrices[] = {a, b, c, options->bias, options->residual};
   for (const gemmkit_matrix* x : matrices)
-    if (x && times_stack(max(reach_of(*x), saturating_product(x->rows, x->cols))) > most_elements)
+    if (x && times_stack(max(reach_of(*x), saturating_product(x->rows, x->cols))) > max_elements)
       return GEMMKIT_TOO_LARGE;
   const Index work = times_stack(saturating_product(c->rows * c->cols, a->cols));
   return work == largest_index ? GEMMKIT_TOO_LARGE : GEMMKIT_OK;
@@ -120,19 +120,19 @@ gemmkit_status gemmkit_predict(const gemmkit_matrix* a, const gemmkit_matrix* b,
   problem.stack = &stack, problem.stack_rank = search->batch_count != 1;
 
   const bool is_this_machine = !search->server && !search->hardware;
-  const int all = is_this_machine ? 0 : min(hardware.cores, most_threads);
+  const int all = is_this_machine ? 0 : min(hardware.cores, max_threads);
   const Settings settings =
       settings_for(options->threads ? options->threads : all, options->strict);
   Plan usual;
   if (gemmkit::make_plan(problem, hardware.machine, settings, usual) != Status::ok)
     return GEMMKIT_UNSUPPORTED_TYPES;
-  const Forced nothing;
+  const PlanOverrides nothing;
   if (search->same_bits) space.same_bits_as = &nothing;
 
-  const auto capacity = static_cast<Index>(min<size_t>(*count, predict::most_candidates));
+  const auto capacity = static_cast<Index>(min<size_t>(*count, predict::max_candidates));
   *count = static_cast<size_t>(
       predict::rank(problem, hardware, settings, space, best, capacity,
-                    [&](gemmkit_prediction& slot, const Forced& forced, const Plan& plan) {
+                    [&](gemmkit_prediction& slot, const PlanOverrides& forced, const Plan& plan) {
                       slot.same_bits = predict::same_bits(plan, usual);
                       predict::write_choices(forced, slot.choices, sizeof slot.choices);
                       predict::write_plan(plan, slot.plan, sizeof slot.plan);

@@ -66,7 +66,7 @@ gemmkit_status check_options(const gemmkit_options& options) {
   // A later version will accept this size too, and give its further fields their defaults.
   if (options.size != sizeof options) return GEMMKIT_BAD_OPTION;
   const bool valid =
-      options.threads >= 0 && options.threads <= most_threads && options.strict >= -1 &&
+      options.threads >= 0 && options.threads <= max_threads && options.strict >= -1 &&
       options.strict <= 1 && options.activation >= GEMMKIT_IDENTITY &&
       options.activation < activation_count &&
       (options.activation != GEMMKIT_CLAMP || options.low <= options.high) &&

@@ -6,39 +6,39 @@
 namespace gemmkit {
 
 // How long work learns that its caller has given up.
-class Stopper {
+class CancelSource {
  public:
   // Once true, it stays true. Worker 0 is the caller's own thread.
   virtual bool wants_stop(int /*worker*/) { return false; }
 
  protected:
-  ~Stopper() = default;
+  ~CancelSource() = default;
 };
 
-// One worker's way to ask a Stopper so rarely that asking costs nothing.
-class Lookout {
+// One worker's way to ask a CancelSource so rarely that asking costs nothing.
+class CancelPoller {
  public:
   // In multiply-adds or elements: 30 microseconds at the fastest, a tenth of a second at worst.
   static constexpr Index interval = 1 << 22;
 
-  explicit Lookout(Stopper& stopper, int worker = 0) : stopper_(stopper), worker_(worker) {}
+  explicit CancelPoller(CancelSource& source, int worker = 0) : source_(source), worker_(worker) {}
 
   // Counts work that is about to be done, and says whether to leave it undone.
   bool stops_before(Index work) {
     if ((credit_ -= work) >= 0) [[likely]]
       return false;
-    credit_ = stopper_.wants_stop(worker_) ? -1 : interval;
+    credit_ = source_.wants_stop(worker_) ? -1 : interval;
     return has_stopped();
   }
   bool has_stopped() const { return credit_ < 0; }
 
  private:
-  Stopper& stopper_;
+  CancelSource& source_;
   const int worker_;
   Index credit_ = interval;
 };
 
-class Executor : public Stopper {
+class Executor : public CancelSource {
  public:
   using Task = void (*)(const void* context, Index task, int worker);
 
@@ -49,7 +49,7 @@ class Executor : public Stopper {
   virtual void run(int workers, Index tasks, Task task, const void* context) = 0;
 
   // Changes with every question, if the host can remember. See Schedule::alternates.
-  virtual bool turn_around() { return false; }
+  virtual bool reverse_next_pass() { return false; }
 
  protected:
   ~Executor() = default;

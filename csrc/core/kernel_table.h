@@ -1,13 +1,22 @@
 // What a backend offers the routes. A route knows element types only through these numbers.
 #pragma once
 
-#include "core/plan.h"
-#include "core/problem.h"
+#include "core/epilogue.h"
 
 namespace gemmkit {
 
-inline constexpr int most_tile_rows = 8;
-inline constexpr int most_tile_vectors = 4;
+enum class Family : uint8_t { f32, f64, c64, c128, int8, int32, int64, bf16_dot };
+inline constexpr int family_count = 8;
+inline constexpr const char* family_names[] = {"float32", "float64", "complex64", "complex128",
+                                               "int8",    "int32",   "int64",     "bf16_dot"};
+
+// `chain` adds the products of a chunk one after another; `dot` adds them in one chain per vector
+// lane, and then the lanes pairwise.
+enum class Form : uint8_t { chain, dot };
+inline constexpr const char* form_names[] = {"chain", "dot"};
+
+inline constexpr int max_tile_rows = 8;
+inline constexpr int max_tile_vectors = 4;
 inline constexpr int largest_fixed_size = 8;
 inline constexpr int widest_vector = 64;
 // A contiguous B that is prefetched this many steps ahead is fetched as several streams.
@@ -48,8 +57,8 @@ struct TileRun {
   Index a_next, b_next, c_next, row_next, col_next;  // From one tile to the next.
 
   // A chunk may be cut into several runs without a change in its bits: each but the last leaves
-  // its accumulators in `carry`, and each but the first takes them from there.
-  Byte* carry;
+  // its accumulators in `partial_sums`, and each but the first takes them from there.
+  Byte* partial_sums;
   bool resume, suspend;
 
   // How far ahead of each load to prefetch, or 0. Tiles that share an operand prefetch it once.
@@ -59,8 +68,8 @@ struct TileRun {
 
   bool conj_a, conj_b;
   // What the zero points of 8-bit operands add to each row and each column of the output, or null.
-  const int32_t *row_terms, *col_terms;
-  Index col_terms_from;  // The column of the first of those.
+  const int32_t *zero_point_row_sums, *zero_point_col_sums;
+  Index zero_point_col_sums_from;  // The column of the first of those.
   // For quantised B: from `b` to its scales, and the steps in a group and left in the first one.
   Index scales_offset, group, first_group;
 };
@@ -68,9 +77,9 @@ using TileKernel = void (*)(const TileRun&, const Output&);
 
 // What a kernel that reads an 8-bit B as it is stored has to do in the place of packing.
 struct StoredBytes {
-  const int32_t* row_terms;  // As in TileRun.
-  uint32_t col_factor;       // Of the sum of each column of B.
-  bool flips_rhs;            // Whether B has the other signedness than the instruction takes.
+  const int32_t* zero_point_row_sums;  // As in TileRun.
+  uint32_t col_factor;                 // Of the sum of each column of B.
+  bool flips_rhs;  // Whether B has the other signedness than the instruction takes.
 };
 
 // The dot products of a few rows of A with `cols` columns of B, all contiguous along k.
@@ -97,7 +106,7 @@ struct StreamRun {
 };
 // Returns where in its first row the sums begin.
 using StreamKernel = const Byte* (*)(const StreamRun&);
-inline constexpr int most_stream_rows = 4;
+inline constexpr int max_stream_rows = 4;
 
 // A packed matrix: panels of `width` columns, `stride` bytes apart, in which each row (or group
 // of rows) is contiguous. A row-major copy is a single wide panel.
@@ -111,22 +120,22 @@ using PackKernel = void (*)(const Matrix& source, Index rows, Index cols, const 
 struct TileSet {
   int bits;     // Of one element of B.
   int vectors;  // Width of the main tile, and so of a prepacked panel.
-  int most_vectors;
-  int rows[most_tile_vectors + 1];                              // The tallest tile of each width.
-  TileKernel tiles[most_tile_vectors + 1][most_tile_rows + 1];  // By vectors, then rows.
-  int dot_rows;                                                 // 0 if there is no dot form.
-  DotKernel dots[most_tile_rows + 1];
+  int max_vectors;
+  int rows[max_tile_vectors + 1];                             // The tallest tile of each width.
+  TileKernel tiles[max_tile_vectors + 1][max_tile_rows + 1];  // By vectors, then rows.
+  int dot_rows;                                               // 0 if there is no dot form.
+  DotKernel dots[max_tile_rows + 1];
   DotKernel dot_pairs;  // Row j of A with column j of B, for each j. May be null.
   int stream_rows;      // 0 if there are no stream kernels.
-  StreamKernel streams[most_stream_rows + 1];
+  StreamKernel streams[max_stream_rows + 1];
   // For quantised B: writes one panel's `run.steps` rows as the family's own panel.
   void (*expand)(const TileRun& run, Byte* panel);
 };
 
 // 8-bit operands are stored shifted to the signedness that the instructions take. These kernels
 // write `factor * sum + constant` for each row of packed A, or each column of a panel of B.
-using TermKernel = void (*)(const Byte* data, Index stride, Index lines, Index steps,
-                            int32_t factor, int32_t constant, int32_t* terms);
+using ZeroPointSumKernel = void (*)(const Byte* data, Index stride, Index lines, Index steps,
+                                    int32_t factor, int32_t constant, int32_t* terms);
 
 struct FamilyKernels {
   DType accumulator;
@@ -141,7 +150,7 @@ struct FamilyKernels {
   PackKernel pack_rhs;
   FinishKernel finish;
   TileKernel fixed[largest_fixed_size + 1][2];  // By k, then whether B is a single column.
-  TermKernel row_terms, col_terms;
+  ZeroPointSumKernel zero_point_row_sums, zero_point_col_sums;
   Index (*peak)(Index rounds);  // Multiply-adds in registers alone; returns the operations done.
 
   // The unrolled kernel for k rows of A and a k x n B, or null.

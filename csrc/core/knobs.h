@@ -70,7 +70,7 @@ constexpr Knobs default_knobs() {
   return knobs;
 }
 
-inline constexpr int most_threads = 1024;
+inline constexpr int max_threads = 1024;
 
 // One call's snapshot of everything that a user can set.
 struct Settings {

@@ -1,7 +1,7 @@
 // How one Problem is computed: plain data that can be printed, kept and forced.
 #pragma once
 
-#include "core/types.h"
+#include "core/kernel_table.h"
 
 namespace gemmkit {
 
@@ -9,16 +9,6 @@ namespace gemmkit {
 enum class Route : uint8_t { scale, direct, small_k, skinny, gemv, deep_k, blocked };
 inline constexpr const char* route_names[] = {"scale", "direct", "small_k", "skinny",
                                               "gemv",  "deep_k", "blocked"};
-
-enum class Family : uint8_t { f32, f64, c64, c128, int8, int32, int64, bf16_dot };
-inline constexpr int family_count = 8;
-inline constexpr const char* family_names[] = {"float32", "float64", "complex64", "complex128",
-                                               "int8",    "int32",   "int64",     "bf16_dot"};
-
-// `chain` adds the products of a chunk one after another; `dot` adds them in one chain per vector
-// lane, and then the lanes pairwise.
-enum class Form : uint8_t { chain, dot };
-inline constexpr const char* form_names[] = {"chain", "dot"};
 
 inline constexpr Index strict_kc = 256;
 
@@ -51,16 +41,16 @@ struct Schedule {
   // Every other call takes each worker's tasks backwards. A program that multiplies by the same
   // large operand again then begins with the part that is still in the cache.
   bool alternates = false;
-  Index wave = 0;  // Chunks whose sums the deep-K route holds at once.
+  Index split_k_slots = 0;  // Chunks whose sums the deep-K route holds at once.
 };
 
 // Offsets into one worker's scratch, which begins with the packed block of B.
 struct ScratchLayout {
-  Index lhs = 0, staging = 0, carry = 0, row_terms = 0, col_terms = 0;
+  Index lhs = 0, staging = 0, partial_sums = 0, zero_point_row_sums = 0, zero_point_col_sums = 0;
   Index lhs_row = 0, rhs_panel = 0, staging_row = 0,
         stream_row = 0;  // Strides; 0 for a part that is not used.
   Index worker_bytes = 0;
-  Index shared_bytes = 0;  // Before the workers' own: the shared block of A, or a wave's sums.
+  Index shared_bytes = 0;  // Before the workers' own: the shared block of A, or the split-K slots.
 };
 
 struct GeneratedKernel;
@@ -71,7 +61,7 @@ struct Plan {
   Arithmetic arithmetic;
   Schedule schedule;
   Index tasks = 1;
-  bool is_bare = false;  // One task on the direct route, with nothing to transpose or convert.
+  bool skips_driver = false;  // One task on the direct route, with nothing to transpose or convert.
   ScratchLayout scratch;
   const GeneratedKernel* generated = nullptr;  // Runs in the route's place: engine/generated.h.
 
@@ -120,7 +110,7 @@ void describe(const Plan& plan, Visit&& visit) {
 
 // Decisions taken out of the planner's hands, for tuners and tests. The planner derives the rest
 // and refuses what cannot run, so no value here can make an unsafe Plan.
-struct Forced {
+struct PlanOverrides {
   static constexpr Index unset = -1;
   Index route = unset, form = unset;  // Positions in route_names and form_names.
   Index kc = unset, transposed = unset, tile_rows = unset, tile_cols = unset;
@@ -130,28 +120,28 @@ struct Forced {
   Index streams_rhs = unset;
 };
 
-struct ForcedField {
+struct OverrideField {
   const char* name;
-  Index Forced::* value;
+  Index PlanOverrides::* value;
 };
-inline constexpr ForcedField forced_fields[] = {
-    {"route", &Forced::route},
-    {"form", &Forced::form},
-    {"kc", &Forced::kc},
-    {"transposed", &Forced::transposed},
-    {"tile_rows", &Forced::tile_rows},
-    {"tile_cols", &Forced::tile_cols},
-    {"mc", &Forced::mc},
-    {"nc", &Forced::nc},
-    {"depth_step", &Forced::depth_step},
-    {"pack_lhs", &Forced::pack_lhs},
-    {"pack_rhs", &Forced::pack_rhs},
-    {"sweep_down", &Forced::sweep_down},
-    {"workers", &Forced::workers},
-    {"prefetch_lhs", &Forced::prefetch_lhs},
-    {"prefetch_c", &Forced::prefetch_c},
-    {"rhs_lookahead", &Forced::rhs_lookahead},
-    {"streams_rhs", &Forced::streams_rhs},
+inline constexpr OverrideField override_fields[] = {
+    {"route", &PlanOverrides::route},
+    {"form", &PlanOverrides::form},
+    {"kc", &PlanOverrides::kc},
+    {"transposed", &PlanOverrides::transposed},
+    {"tile_rows", &PlanOverrides::tile_rows},
+    {"tile_cols", &PlanOverrides::tile_cols},
+    {"mc", &PlanOverrides::mc},
+    {"nc", &PlanOverrides::nc},
+    {"depth_step", &PlanOverrides::depth_step},
+    {"pack_lhs", &PlanOverrides::pack_lhs},
+    {"pack_rhs", &PlanOverrides::pack_rhs},
+    {"sweep_down", &PlanOverrides::sweep_down},
+    {"workers", &PlanOverrides::workers},
+    {"prefetch_lhs", &PlanOverrides::prefetch_lhs},
+    {"prefetch_c", &PlanOverrides::prefetch_c},
+    {"rhs_lookahead", &PlanOverrides::rhs_lookahead},
+    {"streams_rhs", &PlanOverrides::streams_rhs},
 };
 
 }  // namespace gemmkit

@@ -1,41 +1,9 @@
 // What a caller asks for: C = activation(alpha * A * B + beta * C + bias) + residual.
 #pragma once
 
-#include "core/types.h"
+#include "core/epilogue.h"
 
 namespace gemmkit {
-
-enum class Activation : uint8_t {
-  none,
-  relu,
-  leaky_relu,
-  clamp,
-  gelu,
-  gelu_tanh,
-  silu,
-  sigmoid,
-  tanh,
-};
-inline constexpr const char* activation_names[] = {
-    "none", "relu", "leaky_relu", "clamp", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh"};
-
-// Every matrix here is m x n, and absent when its data is null. One value per column has a row
-// stride of 0, one per row a column stride of 0.
-struct Epilogue {
-  Matrix bias;  // Of any type that widens to the accumulator's; so is the residual.
-  Matrix residual;
-  // float32, for 8-bit operands only. It turns the int32 sum, bias included, into C's type:
-  // float32 as it is; int8 or uint8 rounded to even, moved by `zero_point` and clamped.
-  Matrix scale;
-  int32_t zero_point = 0;
-  Activation activation = Activation::none;  // For real floating-point products only.
-  double slope = 0;                          // Of leaky_relu.
-  double low = 0, high = 0;                  // Of clamp.
-
-  GEMMKIT_INLINE bool is_empty() const {
-    return !bias.data && !residual.data && !scale.data && activation == Activation::none;
-  }
-};
 
 // A depth x width operand stored as panels of `panel_width` columns, each as deep as the operand,
 // so that it serves any blocking. A packed A is stored as its transpose. See engine/prepack.h.
@@ -53,7 +21,7 @@ struct StackAxis {
   Index size = 1;
   Index a = 0, b = 0, c = 0, residual = 0;
 };
-inline constexpr int most_stack_axes = 64;
+inline constexpr int max_stack_axes = 64;
 
 // A is m x k, B is k x n and C is m x n. C's type decides the accumulator (see `family_of`); A and
 // B are converted to it as they are read. The caller guarantees that C overlaps neither itself

@@ -5,7 +5,7 @@ namespace gemmkit {
 
 struct Registers {
   int bytes, count;
-  int tile_vectors, most_vectors;  // Across the main tile, and across the widest.
+  int tile_vectors, max_vectors;  // Across the main tile, and across the widest.
 };
 
 inline constexpr Registers avx2_registers{32, 16, 2, 4};
@@ -16,7 +16,7 @@ inline constexpr Registers neon_registers{16, 29, 4, 4};
 template <Registers R>
 struct TiledFor {
   static constexpr int registers = R.count;
-  static constexpr int tile_vectors = R.tile_vectors, most_vectors = R.most_vectors;
+  static constexpr int tile_vectors = R.tile_vectors, max_vectors = R.max_vectors;
 };
 
 }  // namespace gemmkit

@@ -8,6 +8,13 @@
 // would keep one copy, possibly the one with the widest instructions.
 #define GEMMKIT_INLINE [[gnu::always_inline]] inline
 
+// The engine has no C library to report with, so a debugger or a sanitizer names the line.
+#ifdef GEMMKIT_ASSERTIONS
+#define GEMMKIT_ASSERT(condition) ((condition) ? void() : __builtin_trap())
+#else
+#define GEMMKIT_ASSERT(condition) void(sizeof(!(condition)))
+#endif
+
 namespace gemmkit {
 
 using Index = int64_t;

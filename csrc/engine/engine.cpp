@@ -7,12 +7,12 @@
 namespace gemmkit {
 namespace {
 
-constexpr Forced nothing_forced;
+constexpr PlanOverrides no_overrides;
 
 // One worker of another executor, on its own.
 class Alone final : public Executor {
  public:
-  Alone(Stopper& outer, int worker) : outer_(outer), worker_(worker) {}
+  Alone(CancelSource& outer, int worker) : outer_(outer), worker_(worker) {}
 
   void run(int, Index tasks, Task task, const void* context) override {
     for (Index index = 0; index < tasks && (index == 0 || !wants_stop(0)); ++index)
@@ -21,12 +21,12 @@ class Alone final : public Executor {
   bool wants_stop(int) override { return outer_.wants_stop(worker_); }
 
  private:
-  Stopper& outer_;
+  CancelSource& outer_;
   const int worker_;
 };
 
 Status plan_for(Job& job, const Machine& machine, const Settings& settings, Plan& plan,
-                const Forced& forced = nothing_forced) {
+                const PlanOverrides& forced = no_overrides) {
   if (!job.kernels) return Status::unsupported_types;
   return plan_job(job, machine.caches, settings, forced, plan) ? Status::ok
                                                                : Status::impossible_plan;
@@ -48,10 +48,10 @@ Status execute_job(const Job& job, const Plan& plan, Scratch& scratch, Executor&
 }
 
 // What the direct route would do, without making a Job: that takes as long as a 16 x 16 product.
-void execute_bare(const Problem& p, const Plan& plan, const Machine& machine) {
+void execute_without_driver(const Problem& p, const Plan& plan, const Machine& machine) {
   const FamilyKernels& kernels = *table_of(machine, plan.arithmetic.strict)
                                       ->families[static_cast<int>(plan.arithmetic.family)];
-  if (plan.generated) return run_generated_bare(p, plan, kernels);
+  if (plan.generated) return run_generated_without_driver(p, plan, kernels);
   const Output output{p.beta.is_zero() ? Matrix{} : p.c, p.c, p.alpha, p.beta, 0, nullptr, nullptr};
   Sweep sweep(p, kernels, plan.schedule.transposes_rhs ? kernels.transposing : kernels.tiles,
               plan.schedule.tile_cols);
@@ -61,15 +61,15 @@ void execute_bare(const Problem& p, const Plan& plan, const Machine& machine) {
 }
 
 Status make_plan(const Problem& problem, const Machine& machine, const Settings& settings,
-                 Plan& plan, const Forced* forced) {
+                 Plan& plan, const PlanOverrides* forced) {
   Job job(problem, machine, settings.strict);
-  return plan_for(job, machine, settings, plan, forced ? *forced : nothing_forced);
+  return plan_for(job, machine, settings, plan, forced ? *forced : no_overrides);
 }
 
 Status execute(const Problem& problem, const Plan& plan, const Machine& machine, Scratch& scratch,
                Executor& executor) {
-  if (plan.is_bare && problem.stack_rank == 0)
-    return execute_bare(problem, plan, machine), Status::ok;
+  if (plan.skips_driver && problem.stack_rank == 0)
+    return execute_without_driver(problem, plan, machine), Status::ok;
   Job job(problem, machine, plan.arithmetic.strict);
   if (!job.kernels) return Status::unsupported_types;
   adopt(job, plan);
@@ -143,10 +143,10 @@ Status multiply_each(const Problem* problems, Index count, const Machine& machin
   if (tasks == 0) return Status::ok;
   for_each_task(executor, workers, tasks, [&](Index task, int worker) {
     Alone serial(executor, worker);
-    Lookout lookout(serial);
+    CancelPoller poller(serial);
     const Span some = part_of(count, 1, tasks, task);
     for (Index i = some.begin; i < some.end; ++i)
-      if (!is_large(i) && !lookout.stops_before(Index(min(work_of(problems[i]), 1e18))))
+      if (!is_large(i) && !poller.stops_before(Index(min(work_of(problems[i]), 1e18))))
         with_plan(i, [&](const Job& job, const Plan& plan) {
           run_job(job, plan, memory + worker * each, serial);
         });

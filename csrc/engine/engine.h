@@ -17,7 +17,7 @@ enum class Status : uint8_t { ok, unsupported_types, impossible_plan, out_of_mem
 // A pure function of its arguments. Of the operands' addresses it sees only whether B is A's own
 // transpose. `impossible_plan` comes only from `forced`.
 Status make_plan(const Problem& problem, const Machine& machine, const Settings& settings,
-                 Plan& plan, const Forced* forced = nullptr);
+                 Plan& plan, const PlanOverrides* forced = nullptr);
 
 // `plan` must come from a Problem that differs from this one at most in its addresses and in the
 // values of its scalars, with alpha zero in both or neither, and beta too. Short of memory, it
@@ -29,8 +29,8 @@ Status execute(const Problem& problem, const Plan& plan, const Machine& machine,
 struct Job;
 Status execute_job(const Job& job, const Plan& plan, Scratch& scratch, Executor& executor);
 
-// `execute` for a Plan that `is_bare` and a Problem without a stack: it needs no host.
-void execute_bare(const Problem& problem, const Plan& plan, const Machine& machine);
+// `execute` for a Plan that `skips_driver` and a Problem without a stack: it needs no host.
+void execute_without_driver(const Problem& problem, const Plan& plan, const Machine& machine);
 
 // make_plan, then execute.
 Status multiply(const Problem& problem, const Machine& machine, const Settings& settings,

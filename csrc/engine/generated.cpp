@@ -6,7 +6,7 @@
 namespace gemmkit {
 namespace {
 
-constexpr Index most_worker_bytes = 64 << 20;
+constexpr Index max_worker_bytes = 64 << 20;
 
 bool widens_to(DType type, DType accumulator) {
   return type == accumulator || (accumulator == DType::f32 && is_half(type));
@@ -23,7 +23,7 @@ const char* obstacle(const Job& job, const Plan& plan) {
   if (!widens_to(job.a.type, accumulator) || !widens_to(job.b.type, accumulator))
     return "an operand needs a conversion other than from half precision to float32";
   if (plan.schedule.symmetric) return "its plan computes only one triangle";
-  if (plan.schedule.wave > 0) return "its plan shares the sum out among the workers";
+  if (plan.schedule.split_k_slots > 0) return "its plan shares the sum out among the workers";
   if (plan.arithmetic.form == Form::dot && !job.b.has_contiguous_cols())
     return "its plan takes dot products of a packed copy";
   return nullptr;
@@ -81,7 +81,7 @@ void cut(const Job& job, const GeneratedKernel& kernel, Plan& plan) {
 void lay_out_scratch(const Job& job, const GeneratedKernel& kernel, Plan& plan) {
   const Schedule& s = plan.schedule;
   const auto rows_of = [&](Index bytes) {
-    return min(saturating_product(bytes, s.mc), most_worker_bytes);
+    return min(saturating_product(bytes, s.mc), max_worker_bytes);
   };
   ScratchLayout& layout = plan.scratch = {};
   layout.lhs = kernel.rhs_bytes;
@@ -108,9 +108,10 @@ bool adopt_generated(const Problem& problem, const Machine& machine, const Gener
   adopted.generated = &kernel;
   cut(job, kernel, adopted);
   lay_out_scratch(job, kernel, adopted);
-  if (adopted.scratch.worker_bytes >= most_worker_bytes) return false;
-  adopted.is_bare = adopted.tasks == 1 && !job.epilogue && !job.packed_b &&
-                    job.k <= plan.arithmetic.kc && adopted.scratch_bytes() <= bare_scratch_bytes;
+  if (adopted.scratch.worker_bytes >= max_worker_bytes) return false;
+  adopted.skips_driver = adopted.tasks == 1 && !job.epilogue && !job.packed_b &&
+                         job.k <= plan.arithmetic.kc &&
+                         adopted.scratch_bytes() <= stack_scratch_bytes;
   plan = adopted;
   return true;
 }

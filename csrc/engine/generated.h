@@ -3,6 +3,8 @@
 
 #include "core/generated.h"
 #include "core/machine.h"
+#include "core/plan.h"
+#include "core/problem.h"
 
 namespace gemmkit {
 

@@ -15,24 +15,24 @@ struct Piece {
 };
 
 template <class Visit>
-void for_each_piece(const Packed& packed, Lookout& lookout, Visit visit) {
-  constexpr Index most_depth = 1024;
+void for_each_piece(const Packed& packed, CancelPoller& poller, Visit visit) {
+  constexpr Index max_depth = 1024;
   // Each panel begins in a fresh page, which may be a huge one that the system has to clear.
-  constexpr Index page_work = Lookout::interval / 16;
-  const Index most_width = 16 * packed.panel_width;
-  for (Index k = 0; k < packed.depth; k += most_depth)
-    for (Index col = 0; col < packed.width; col += most_width) {
-      const Piece piece{k, col, min(most_depth, packed.depth - k),
-                        min(most_width, packed.width - col)};
-      if (lookout.stops_before(page_work * ceil_div(piece.width, packed.panel_width))) return;
+  constexpr Index page_work = CancelPoller::interval / 16;
+  const Index max_width = 16 * packed.panel_width;
+  for (Index k = 0; k < packed.depth; k += max_depth)
+    for (Index col = 0; col < packed.width; col += max_width) {
+      const Piece piece{k, col, min(max_depth, packed.depth - k),
+                        min(max_width, packed.width - col)};
+      if (poller.stops_before(page_work * ceil_div(piece.width, packed.panel_width))) return;
       visit(piece);
     }
 }
 
-void fill(Byte* data, int value, Index bytes, Lookout& lookout) {
+void fill(Byte* data, int value, Index bytes, CancelPoller& poller) {
   for (Index done = 0, some; done < bytes; done += some) {
-    some = min(Lookout::interval, bytes - done);
-    if (lookout.stops_before(some)) return;
+    some = min(CancelPoller::interval, bytes - done);
+    if (poller.stops_before(some)) return;
     __builtin_memset(data + done, value, some);
   }
 }
@@ -49,22 +49,22 @@ void pack_halves(const Packed& packed, const Matrix& source, const Piece& piece)
 
 // Calls visit(column, col, k) for every code, in an order that suits the cache.
 template <class Visit>
-void for_each_code(const Packed& packed, Lookout& lookout, Visit visit) {
+void for_each_code(const Packed& packed, CancelPoller& poller, Visit visit) {
   constexpr Index band = 64;
   for (Index first = 0; first < packed.depth; first += band)
     for (Index col = 0; col < packed.width; ++col) {
-      if (lookout.stops_before(band)) return;
+      if (poller.stops_before(band)) return;
       const QuantizedColumn column(packed, col);
       for (Index k = first; k < min(first + band, packed.depth); ++k) visit(column, col, k);
     }
 }
 
 template <class Visit>
-void for_each_scale(const Packed& packed, Lookout& lookout, Visit visit) {
+void for_each_scale(const Packed& packed, CancelPoller& poller, Visit visit) {
   for (Index col = 0; col < packed.width && packed.depth > 0; ++col) {
     const QuantizedColumn column(packed, col);
     for (Index group = 0; group < ceil_div(packed.depth, packed.group); ++group) {
-      if (lookout.stops_before(1)) return;
+      if (poller.stops_before(1)) return;
       visit(column.scale(group), group, col);
     }
   }
@@ -91,12 +91,12 @@ bool lay_out(Packed& packed, const Machine& machine) {
                                  &packed.bytes);
 }
 
-void pack(const Packed& packed, const Matrix& source, const Machine& machine, Lookout lookout) {
+void pack(const Packed& packed, const Matrix& source, const Machine& machine, CancelPoller poller) {
   if (packed.bytes == 0) return;
-  fill(panel_of(packed, packed.width - 1), 0, packed.panel_bytes, lookout);
+  fill(panel_of(packed, packed.width - 1), 0, packed.panel_bytes, poller);
   const FamilyKernels& kernels = kernels_for(packed.type, machine);
   const Index row = bytes_per_depth(packed);
-  for_each_piece(packed, lookout, [&](const Piece& piece) {
+  for_each_piece(packed, poller, [&](const Piece& piece) {
     if (is_half(packed.type)) return pack_halves(packed, source, piece);
     kernels.pack_rhs(source.from(piece.k, piece.col), piece.depth, piece.width,
                      {panel_of(packed, piece.col) + piece.k * row, kernels.group * row,
@@ -104,36 +104,37 @@ void pack(const Packed& packed, const Matrix& source, const Machine& machine, Lo
   });
 }
 
-void unpack(const Packed& packed, const Matrix& target, const Machine& machine, Lookout lookout) {
+void unpack(const Packed& packed, const Matrix& target, const Machine& machine,
+            CancelPoller poller) {
   if (packed.bytes == 0) return;
-  for_each_piece(packed, lookout, [&](const Piece& piece) {
+  for_each_piece(packed, poller, [&](const Piece& piece) {
     unpack_block(packed, kernels_for(DType::i8, machine), piece.k, piece.col, piece.depth,
                  piece.width, target.from(piece.k, piece.col));
   });
 }
 
 void pack_quantized(const Packed& packed, const Matrix& codes, const Matrix& scales,
-                    Lookout lookout) {
+                    CancelPoller poller) {
   if (packed.bytes == 0) return;
-  fill(packed.data, 0, packed.bytes, lookout);
+  fill(packed.data, 0, packed.bytes, poller);
   // Spare columns get a NaN for a scale: see Simd::load.
   const Index offset = scales_offset(packed);
-  fill(panel_of(packed, packed.width - 1) + offset, 0xff, packed.panel_bytes - offset, lookout);
-  for_each_code(packed, lookout, [&](const QuantizedColumn& column, Index col, Index k) {
+  fill(panel_of(packed, packed.width - 1) + offset, 0xff, packed.panel_bytes - offset, poller);
+  for_each_code(packed, poller, [&](const QuantizedColumn& column, Index col, Index k) {
     column.set_code(k, static_cast<int8_t>(*codes.at(k, col)));
   });
-  for_each_scale(packed, lookout, [&](Byte* scale, Index group, Index col) {
+  for_each_scale(packed, poller, [&](Byte* scale, Index group, Index col) {
     __builtin_memcpy(scale, scales.at(group, col), 4);
   });
 }
 
 void unpack_quantized(const Packed& packed, const Matrix& codes, const Matrix& scales,
-                      Lookout lookout) {
+                      CancelPoller poller) {
   if (packed.bytes == 0) return;
-  for_each_code(packed, lookout, [&](const QuantizedColumn& column, Index col, Index k) {
+  for_each_code(packed, poller, [&](const QuantizedColumn& column, Index col, Index k) {
     *codes.at(k, col) = static_cast<Byte>(column.code(k));
   });
-  for_each_scale(packed, lookout, [&](const Byte* scale, Index group, Index col) {
+  for_each_scale(packed, poller, [&](const Byte* scale, Index group, Index col) {
     __builtin_memcpy(scales.at(group, col), scale, 4);
   });
 }

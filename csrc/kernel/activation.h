@@ -2,7 +2,7 @@
 // so every ISA gives the same bits. That order is part of strict mode's definition and must stay.
 #pragma once
 
-#include "core/problem.h"
+#include "core/epilogue.h"
 #include "kernel/activation_constants.h"
 
 namespace gemmkit {

@@ -50,9 +50,9 @@ void multiply_int8_dots(const DotRun& shared_run) {
         if (run.bytes.col_factor) sum[i][j] += rhs_sum[j] * run.bytes.col_factor;
       Byte* sums = run.sums + i * run.sums_row + 4 * col;
       store_lane_sums<S>(sums, sum[i]);
-      if (run.bytes.row_terms)
-        write(sums,
-              read<VectorOf<uint32_t, 4>>(sums) + static_cast<uint32_t>(run.bytes.row_terms[i]));
+      if (run.bytes.zero_point_row_sums)
+        write(sums, read<VectorOf<uint32_t, 4>>(sums) +
+                        static_cast<uint32_t>(run.bytes.zero_point_row_sums[i]));
     }
   }
 }

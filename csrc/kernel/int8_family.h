@@ -34,14 +34,15 @@ struct Int8Family : RealFamily<Simd<Isa, uint32_t>> {
   GEMMKIT_INLINE static Vector collapse(const Vector (&sum)[1], const TileRun& run, Index row,
                                         Index col) {
     Vector total = sum[0];
-    if (run.row_terms) total += static_cast<uint32_t>(run.row_terms[row]);
-    if (run.col_terms)
-      total += S::load(reinterpret_cast<const Byte*>(run.col_terms + (col - run.col_terms_from)));
+    if (run.zero_point_row_sums) total += static_cast<uint32_t>(run.zero_point_row_sums[row]);
+    if (run.zero_point_col_sums)
+      total += S::load(reinterpret_cast<const Byte*>(run.zero_point_col_sums +
+                                                     (col - run.zero_point_col_sums_from)));
     return total;
   }
 
-  static void row_terms(const Byte* a, Index stride, Index rows, Index steps, int32_t factor,
-                        int32_t constant, int32_t* terms) {
+  static void zero_point_row_sums(const Byte* a, Index stride, Index rows, Index steps,
+                                  int32_t factor, int32_t constant, int32_t* terms) {
     const int tail = steps % S::lanes;
     const Index whole = 4 * (steps - tail);
     for (Index first = 0; first < rows; first += 4) {
@@ -64,8 +65,8 @@ struct Int8Family : RealFamily<Simd<Isa, uint32_t>> {
     }
   }
 
-  static void col_terms(const Byte* b, Index stride, Index cols, Index steps, int32_t factor,
-                        int32_t constant, int32_t* terms) {
+  static void zero_point_col_sums(const Byte* b, Index stride, Index cols, Index steps,
+                                  int32_t factor, int32_t constant, int32_t* terms) {
     for (int v = 0; v * S::lanes < cols; ++v) {
       Vector sum{};
       // Added apart from the product, whose latency would set the pace.
@@ -87,8 +88,8 @@ constexpr FamilyKernels int8_kernels() {
   kernels.pack_lhs = pack_grouped_lhs<Isa, typename F::Lhs, F::group>;
   kernels.pack_rhs = GroupedPacker<Isa, typename F::Rhs, F::group>::pack;
   kernels.finish = finish<typename F::S>;
-  kernels.row_terms = F::row_terms;
-  kernels.col_terms = F::col_terms;
+  kernels.zero_point_row_sums = F::zero_point_row_sums;
+  kernels.zero_point_col_sums = F::zero_point_col_sums;
   add_int8_dots<F>(kernels.tiles);
   add_int8_streams<F>(kernels.tiles);
   return kernels;

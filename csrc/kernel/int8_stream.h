@@ -97,7 +97,7 @@ class Int8Stream {
 
   GEMMKIT_INLINE void put_in_order(int row, Index col) const {
     constexpr int blocks = span / 16, piece = 4 * 16 / group;
-    const uint32_t term = run_.bytes.row_terms ? run_.bytes.row_terms[row] : 0;
+    const uint32_t term = run_.bytes.zero_point_row_sums ? run_.bytes.zero_point_row_sums[row] : 0;
     Vector sums[vectors];
     GEMMKIT_UNROLL
     for (int v = 0; v < vectors; ++v)
@@ -120,10 +120,10 @@ const Byte* multiply_int8_stream(const StreamRun& run) {
 
 template <class F>
 constexpr void add_int8_streams(TileSet& set) {
-  set.stream_rows = most_stream_rows;
+  set.stream_rows = max_stream_rows;
   [&]<int... Row>(Sequence<Row...>) {
     ((set.streams[Row + 1] = multiply_int8_stream<F, Row + 1>), ...);
-  }(UpTo<most_stream_rows>{});
+  }(UpTo<max_stream_rows>{});
 }
 
 }  // namespace gemmkit

@@ -43,7 +43,7 @@ struct RealFamily {
 // Each row of A takes a register and dot_cols accumulators, and B one register.
 template <class S, class Source>
 constexpr void add_dots(TileSet& set) {
-  constexpr int rows = min((S::Isa::registers - 1) / (dot_cols + 1), most_tile_rows);
+  constexpr int rows = min((S::Isa::registers - 1) / (dot_cols + 1), max_tile_rows);
   set.dot_rows = rows;
   set.dot_pairs = multiply_dot_pairs<S, Source>;
   [&]<int... Row>(Sequence<Row...>) {

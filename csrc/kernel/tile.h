@@ -22,17 +22,17 @@ struct Tile {
 
   Vector sum[Rows][Vectors][parts];
 
-  GEMMKIT_INLINE void start(const Byte* carry) {
+  GEMMKIT_INLINE void start(const Byte* partial_sums) {
     GEMMKIT_UNROLL
     for (int n = 0; n < Rows * Vectors * parts; ++n) at(n) = Vector{};
-    if (!carry) return;
+    if (!partial_sums) return;
     GEMMKIT_UNROLL
-    for (int n = 0; n < Rows * Vectors * parts; ++n) at(n) = S::load(carry + n * bytes);
+    for (int n = 0; n < Rows * Vectors * parts; ++n) at(n) = S::load(partial_sums + n * bytes);
   }
 
-  GEMMKIT_INLINE void suspend(Byte* carry) {
+  GEMMKIT_INLINE void suspend(Byte* partial_sums) {
     GEMMKIT_UNROLL
-    for (int n = 0; n < Rows * Vectors * parts; ++n) S::store(carry + n * bytes, at(n));
+    for (int n = 0; n < Rows * Vectors * parts; ++n) S::store(partial_sums + n * bytes, at(n));
   }
 
   // One step, `k` bytes into the rows of A. If `Partial`, only `tail` lanes of the last vector of B
@@ -199,7 +199,7 @@ struct Tile {
   // What follows the last step of the `n`-th tile of a run, which belongs at `c`.
   GEMMKIT_INLINE void conclude(const TileRun& run, const Output& output, Index n, Byte* c,
                                int tail) {
-    if (run.suspend) return suspend(run.carry + n * sizeof *this);
+    if (run.suspend) return suspend(run.partial_sums + n * sizeof *this);
     const Index row = run.row + n * run.row_next, col = run.col + n * run.col_next;
     collapse(run, row, col);
     if (output.finish)
@@ -249,7 +249,7 @@ void multiply_tiles(const TileRun& run, const Output& output) {
     Byte* c = first_c + n * run.c_next;
     if (run.c_ahead) T::prefetch_output(c + run.c_ahead, output.to.row_stride);
     T tile;
-    tile.start(run.resume ? run.carry + n * sizeof tile : nullptr);
+    tile.start(run.resume ? run.partial_sums + n * sizeof tile : nullptr);
     if (F::padded || tail == F::S::lanes)
       tile.template accumulate<false>(run, a, b, a_ahead, b_ahead, warm, tail);
     else
@@ -264,10 +264,10 @@ template <class F, int Size, int Cols>
 void multiply_fixed(const TileRun& shared_run, const Output& shared_output) {
   constexpr int vector_cols = F::S::lanes / F::parts, vectors = ceil_div(Cols, vector_cols);
   constexpr int tail = (Cols - (vectors - 1) * vector_cols) * F::parts;
-  constexpr int most_rows = max(1, F::S::Isa::registers / 2 / (vectors * F::parts));
-  constexpr int rows = Size <= most_rows                        ? Size
-                       : Size % 2 == 0 && Size / 2 <= most_rows ? Size / 2
-                                                                : 1;
+  constexpr int max_rows = max(1, F::S::Isa::registers / 2 / (vectors * F::parts));
+  constexpr int rows = Size <= max_rows                        ? Size
+                       : Size % 2 == 0 && Size / 2 <= max_rows ? Size / 2
+                                                               : 1;
   // Copies, so that a store to C cannot be taken to change them.
   const TileRun run = shared_run;
   const Output output = shared_output;

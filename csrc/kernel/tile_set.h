@@ -9,7 +9,7 @@ namespace gemmkit {
 template <class F>
 constexpr int tallest_tile(int vectors) {
   const int rows = (F::S::Isa::registers - vectors - 1 - F::spare_registers) / vectors;
-  return max(1, min(rows, most_tile_rows) / F::parts);
+  return max(1, min(rows, max_tile_rows) / F::parts);
 }
 
 template <class F, int Vectors, int... Row>
@@ -27,11 +27,11 @@ constexpr void add_widths(TileSet& set, Sequence<V...>) {
 template <class F>
 constexpr TileSet make_tile_set() {
   using Isa = typename F::S::Isa;
-  constexpr int widest = F::padded ? Isa::tile_vectors : Isa::most_vectors;
+  constexpr int widest = F::padded ? Isa::tile_vectors : Isa::max_vectors;
   TileSet set{};
   set.bits = F::rhs_bits;
   set.vectors = Isa::tile_vectors;
-  set.most_vectors = widest;
+  set.max_vectors = widest;
   add_widths<F>(set, UpTo<widest>{});
   return set;
 }

@@ -17,7 +17,7 @@ GEMMKIT_INLINE void run_transposing_tiles(const TileRun& run, const Output& outp
   Byte* c = output.to.at(run.row, run.col);
   for (Index n = 0; n < run.count; ++n, a += run.a_next, b += run.b_next, c += run.c_next) {
     Tile<F, Rows, 1> tile;
-    tile.start(run.resume ? run.carry + n * sizeof tile : nullptr);
+    tile.start(run.resume ? run.partial_sums + n * sizeof tile : nullptr);
     const Byte* lhs = a;
     transposer.for_each_row(b, steps, [&](Index, typename S::Vector rhs) GEMMKIT_INLINE_LAMBDA {
       GEMMKIT_UNROLL
@@ -42,11 +42,11 @@ template <class F>
 constexpr TileSet transposing_tiles() {
   TileSet set{};
   set.bits = F::rhs_bits;
-  set.vectors = set.most_vectors = 1;
-  set.rows[1] = most_tile_rows;
+  set.vectors = set.max_vectors = 1;
+  set.rows[1] = max_tile_rows;
   [&]<int... Row>(Sequence<Row...>) {
     ((set.tiles[1][Row + 1] = multiply_transposing<F, Row + 1>), ...);
-  }(UpTo<most_tile_rows>{});
+  }(UpTo<max_tile_rows>{});
   return set;
 }
 

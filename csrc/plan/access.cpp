@@ -9,12 +9,12 @@ namespace {
 Index tile_vectors_for(const TileSet& set, Index rows, Index needed) {
   if (needed <= set.vectors) return needed;
   if (rows <= set.rows[2]) {  // The widest tile that takes all rows, to read B once.
-    Index vectors = min<Index>(set.most_vectors, needed);
+    Index vectors = min<Index>(set.max_vectors, needed);
     while (set.rows[vectors] < rows) --vectors;
     return vectors;
   }
   // A last tile of one vector has too few sums to keep the units busy.
-  if (set.vectors == 2 && set.most_vectors > 2 && needed % 2 == 1 && needed % 3 != 1 && needed < 12)
+  if (set.vectors == 2 && set.max_vectors > 2 && needed % 2 == 1 && needed % 3 != 1 && needed < 12)
     return 3;
   // Equal tiles rather than a thin last one.
   if (needed <= 2 * set.vectors) return (needed + 1) / 2;
@@ -58,7 +58,7 @@ class Access : public PlanStep {
   // wants them, or come from memory, a copy pays as soon as there is a next tile.
   Index rows_to_pack_for_narrow_tiles() const {
     const Index threshold = in_.knobs.rhs_pack_threshold;
-    const bool is_far = all_rhs_bytes() > near_bytes();
+    const bool is_far = all_rhs_bytes() > fast_cache_bytes();
     // The hardware follows one stream a page, so short rows are best read one after another.
     if (is_far && magnitude(job_.b.row_stride) <= 2048) return threshold / 24;
     return (is_far || job_.b.row_stride % 2048 == 0) && job_.k > 16 ? threshold / 8 : threshold / 2;
@@ -79,7 +79,7 @@ class Access : public PlanStep {
     if (has_few_rows()) return false;
     const bool stays_in_l1 = panel_footprint() <= in_.caches.l1d * 2 / 3;
     const double bytes = bytes_of(job_.k, job_.n, job_.b.type);
-    const bool is_near = in_.caches.has_near_l3 && bytes <= near_bytes();
+    const bool is_near = in_.caches.has_near_l3 && bytes <= fast_cache_bytes();
     if (plan_.route == Route::direct) return !stays_in_l1 && job_.m >= (is_near ? 256 : 32);
     if (stays_in_l1 && bytes <= double(in_.caches.l1d) && stored_ == &kernels_.tiles) return false;
     if (is_near && job_.n <= kernels_.lanes * kernels_.tiles.vectors &&
@@ -106,7 +106,8 @@ class Access : public PlanStep {
     s_.pack_lhs = forced_or(in_.forced.pack_lhs, wants_lhs || !reads_lhs);
     s_.pack_rhs = forced_or(in_.forced.pack_rhs, wants_rhs || !reads_rhs);
     s_.transposes_rhs = transposes && !s_.pack_rhs;
-    if (s_.pack_rhs && (job_.packed_b ? is_byte(job_.b.type) : dots_ && kernels_.row_terms))
+    if (s_.pack_rhs &&
+        (job_.packed_b ? is_byte(job_.b.type) : dots_ && kernels_.zero_point_row_sums))
       return false;
     return (s_.pack_lhs || reads_lhs) && (s_.pack_rhs || reads_rhs);
   }
@@ -132,12 +133,12 @@ class Access : public PlanStep {
     Index vectors = job_.packed_b ? set.vectors : tile_vectors_for(set, job_.m, needed);
     if (needed > 3 * vectors && fits_taller_tiles(set, vectors)) --vectors;
     // Stores set the pace, and arrive faster in fewer and longer runs.
-    if (has_narrow_near_tiles() && !job_.packed_b && vectors == 2 && set.most_vectors > 2 &&
+    if (has_narrow_near_tiles() && !job_.packed_b && vectors == 2 && set.max_vectors > 2 &&
         job_.k <= 4 && needed > 7)
       vectors = 3;
-    if (in_.forced.tile_cols != Forced::unset) {
+    if (in_.forced.tile_cols != PlanOverrides::unset) {
       const Index asked = in_.forced.tile_cols / kernels_.lanes;
-      if (asked < 1 || asked > set.most_vectors || asked * kernels_.lanes != in_.forced.tile_cols ||
+      if (asked < 1 || asked > set.max_vectors || asked * kernels_.lanes != in_.forced.tile_cols ||
           (job_.packed_b && asked != vectors))
         return false;
       vectors = asked;
@@ -166,7 +167,7 @@ class Access : public PlanStep {
   }
 
   bool choose_stream() {
-    const Forced& forced = in_.forced;
+    const PlanOverrides& forced = in_.forced;
     const bool is_int8 = job_.family == Family::int8;
     const TileSet* set = is_int8 && job_.b.type != DType::boolean ? &kernels_.tiles : stored_;
     const bool can =

@@ -53,7 +53,7 @@ class Blocking : public PlanStep {
     const double row = bytes_of(1, job_.n, job_.c.type);
     if (!in_.caches.has_near_l3 || row * double(job_.m) <= double(in_.caches.l1d)) return false;
     if (has_narrow_near_tiles() && job_.k <= 32 && job_.n > 2 * s_.tile_cols &&
-        stack_bytes(job_.m, job_.n, job_.c.type) > near_bytes())
+        stack_bytes(job_.m, job_.n, job_.c.type) > fast_cache_bytes())
       return true;
     return job_.k <= (row > 4096 ? 16 : 4) && job_.n > 4 * s_.tile_cols;
   }
@@ -82,11 +82,11 @@ class Blocking : public PlanStep {
     if (job_.k > 128) return false;
     // A row of few and shallow tiles is not worth a call of the kernel each.
     if (job_.n <= 2 * s_.tile_cols)
-      return !has_narrow_near_tiles() || operand_bytes(job_) <= near_bytes();
+      return !has_narrow_near_tiles() || operand_bytes(job_) <= fast_cache_bytes();
     if (is_bound_by_stores()) return false;
     // From a near L3, a column of tiles gains more by keeping its B in L1 than it loses on C.
-    const bool has_near_c =
-        in_.caches.has_near_l3 && job_.c.row_stride % 1024 != 0 && c_bytes <= near_bytes() / 2;
+    const bool has_near_c = in_.caches.has_near_l3 && job_.c.row_stride % 1024 != 0 &&
+                            c_bytes <= fast_cache_bytes() / 2;
     // Across a mesh, wide tiles gain if several rows of C share a page.
     const Index stride = magnitude(job_.c.row_stride);
     const bool has_short_rows = !in_.caches.has_near_l3 && has_wide_tiles() && job_.k <= 16 &&
@@ -117,7 +117,7 @@ class Blocking : public PlanStep {
     const double bytes = bytes_of(job_.k, job_.n, job_.b.type);
     const bool is_cached = bytes <= double(in_.caches.l2);
     if (in_.caches.has_near_l3 && !s_.pack_rhs &&
-        (has_wide_tiles() || has_narrow_near_tiles() ? bytes <= near_bytes() : is_cached))
+        (has_wide_tiles() || has_narrow_near_tiles() ? bytes <= fast_cache_bytes() : is_cached))
       return;
     if (has_narrow_near_tiles()) {
       if (s_.pack_rhs)
@@ -166,17 +166,17 @@ class Blocking : public PlanStep {
   }
 
   void apply_forced() {
-    const Forced& forced = in_.forced;
+    const PlanOverrides& forced = in_.forced;
     s_.sweep_down = forced_or(forced.sweep_down, s_.sweep_down) && !s_.symmetric && !dots_ &&
                     !s_.streams_rhs && !has_low_tile();
-    if (forced.nc != Forced::unset) s_.nc = whole_tiles(forced.nc);
-    if (forced.depth_step != Forced::unset && !dots_) {
+    if (forced.nc != PlanOverrides::unset) s_.nc = whole_tiles(forced.nc);
+    if (forced.depth_step != PlanOverrides::unset && !dots_) {
       const Index step = clamp(forced.depth_step, Index{1}, Index{65536});
       s_.depth_step = step < kc_ ? min(kc_, round_up(step, kernels_.group)) : round_down(step, kc_);
     }
     if (job_.k <= s_.depth_step) s_.depth_step = job_.k <= kc_ ? kc_ : round_up(job_.k, kc_);
     // Integer sums can be cut anywhere, and zero points are applied once for each block.
-    if (kernels_.row_terms) plan_.arithmetic.kc = s_.depth_step;
+    if (kernels_.zero_point_row_sums) plan_.arithmetic.kc = s_.depth_step;
   }
 
   // Whatever a task keeps in scratch has to fit a cache, however large the product.
@@ -185,13 +185,14 @@ class Blocking : public PlanStep {
     if (s_.streams_rhs) s_.nc = min(s_.nc, whole_tiles(largest_block / 16));
     if (s_.pack_rhs && (job_.n > 1024 || depth > 1024))
       s_.nc = min(s_.nc, whole_tiles(largest_block / depth));
-    if (needs_col_terms(job_) && !s_.streams_rhs)
+    if (needs_zero_point_col_sums(job_) && !s_.streams_rhs)
       s_.nc = min(s_.nc, whole_tiles(rhs_budget() / depth));
     s_.nc = min(s_.nc, job_.n);
     Index rows = job_.m;
     if (in_.knobs.mc_reg_panels > 0 && plan_.route != Route::direct)
       rows = in_.knobs.mc_reg_panels * s_.tile_rows;
-    else if (s_.pack_lhs || needs_row_terms(job_))  // In L3 if it meets several blocks of B.
+    else if (s_.pack_lhs ||
+             needs_zero_point_row_sums(job_))  // In L3 if it meets several blocks of B.
       rows = (job_.n > s_.nc ? min(in_.caches.l3 / 4, 4 * in_.caches.l2) : in_.caches.l2 / 4) /
              (depth * size_of(kernels_.lhs));
     else if (s_.sweep_down && job_.n > s_.tile_cols && job_.m > job_.n &&
@@ -201,14 +202,15 @@ class Blocking : public PlanStep {
     // Each block of A packs B again.
     if (s_.pack_lhs && s_.pack_rhs && in_.knobs.mc_reg_panels == 0) rows = max<Index>(rows, 240);
     rows = forced_or(in_.forced.mc, rows);
-    if (s_.pack_lhs || needs_row_terms(job_))
+    if (s_.pack_lhs || needs_zero_point_row_sums(job_))
       rows = min(rows, largest_block / max<Index>(depth, 64));
-    if (carries(plan_) || stages(job_, plan_)) {
+    if (keeps_partial_sums(plan_) || stages(job_, plan_)) {
       rows = clamp<Index>(rows, s_.tile_rows, 1024);
       const Index row_bytes = min(rows, job_.m) * size * kernels_.parts;
       // Carried sums belong in L1, unless that cuts the rows of B into less than a page.
-      const Index cols = carries(plan_) ? max(in_.caches.l1d / 2 / row_bytes, 4096 / size)
-                                        : max(in_.caches.l2 / row_bytes, min<Index>(s_.nc, 1024));
+      const Index cols = keeps_partial_sums(plan_)
+                             ? max(in_.caches.l1d / 2 / row_bytes, 4096 / size)
+                             : max(in_.caches.l2 / row_bytes, min<Index>(s_.nc, 1024));
       s_.task_cols = min(job_.n, whole_tiles(cols));
     }
     if (rows < job_.m) s_.mc = max<Index>(round_down(rows, s_.tile_rows), s_.tile_rows);

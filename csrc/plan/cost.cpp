@@ -44,11 +44,11 @@ class Side {
   double tiles() const {
     const TileSet& set = kernels_.tiles;
     const Index chains =
-        min(m_, chains_needed) * min<Index>(vectors_, set.most_vectors) * kernels_.parts;
+        min(m_, chains_needed) * min<Index>(vectors_, set.max_vectors) * kernels_.parts;
     // A tile one vector wide has a load for every multiply-add.
     const double slowdown = max(double(chains_needed) / double(chains), vectors_ == 1 ? 1.5 : 1.2);
     const double count =
-        double(count_of(m_, most_tile_rows)) * double(count_of(vectors_, set.vectors));
+        double(count_of(m_, max_tile_rows)) * double(count_of(vectors_, set.vectors));
     const bool is_fixed =
         kernels_.fixed_kernel(job_.k, n_) && m_ >= job_.k && c_.has_contiguous_rows();
     return sums() * slowdown + rhs() + (is_fixed ? 0 : count * tile_cycles) + output(count);
@@ -56,7 +56,7 @@ class Side {
 
   double transposing_tiles() const {
     const Index block = block_of(b_.type), lanes = kernels_.lanes;
-    const double row_tiles = double(count_of(m_, most_tile_rows)),
+    const double row_tiles = double(count_of(m_, max_tile_rows)),
                  count = row_tiles * double(vectors_);
     const double blocks = double(count_of(job_.k, static_cast<int>(block)));
     // Each block waits for its chain of sums, or else for its loads.
@@ -163,7 +163,7 @@ double dot_cycles(const Job& job, bool transposed) { return Side(job, transposed
 
 bool transposing_wins(const Job& job) {
   // Packing such short columns takes the same masked loads, and only one tile would use the copy.
-  if (job.k < block_of(job.b.type) && job.m <= most_tile_rows) return true;
+  if (job.k < block_of(job.b.type) && job.m <= max_tile_rows) return true;
   const Side side(job, false);
   return side.transposing_tiles() < side.tiles();
 }

@@ -1,8 +1,9 @@
 // A Problem in the one form that the planner and the routes work on.
 #pragma once
 
-#include "core/kernel_table.h"
 #include "core/machine.h"
+#include "core/plan.h"
+#include "core/problem.h"
 
 namespace gemmkit {
 

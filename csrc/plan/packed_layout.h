@@ -9,6 +9,7 @@
 #pragma once
 
 #include "core/kernel_table.h"
+#include "core/problem.h"
 
 namespace gemmkit {
 

@@ -5,7 +5,7 @@ namespace gemmkit {
 namespace {
 
 // Tasks stay under about a quarter of a second, so that an interrupt is noticed.
-constexpr double most_task_cycles = 6e8;
+constexpr double max_task_cycles = 6e8;
 constexpr double task_overhead_cycles = 400;
 constexpr double work_per_cycle = 32;
 constexpr double bytes_per_cycle = 8;          // From beyond L2.
@@ -39,14 +39,14 @@ class Partition : PlanStep {
 
   void choose(int threads) {
     s_.workers = static_cast<int>(
-        clamp<Index>(forced_or(in_.forced.workers, useful_workers(threads)), 1, most_threads));
+        clamp<Index>(forced_or(in_.forced.workers, useful_workers(threads)), 1, max_threads));
     const bool is_whole = s_.mc >= job_.m && s_.task_cols >= job_.n;
     s_.task_products = job_.products;
     const double share = bytes() / s_.workers, l2 = double(in_.caches.l2);
     s_.alternates = share > l2 * 3 / 4 && share < 16 * l2 &&
                     bytes() > cycles() * double(job_.products) && !s_.symmetric;
     if (s_.workers > 1 || s_.alternates || !is_whole ||
-        cycles() * double(job_.products) > most_task_cycles)
+        cycles() * double(job_.products) > max_task_cycles)
       cut();
     lay_out_scratch();
   }
@@ -106,11 +106,11 @@ class Partition : PlanStep {
     } else {
       if (job_.products < wanted && (s_.alternates || !has_stack_to_share))
         refine_grid(s_.symmetric ? 2 * wanted : wanted);
-      while (task_cycles(s_.row_tasks, s_.col_tasks) > most_task_cycles && split_grid(2, 2, true))
+      while (task_cycles(s_.row_tasks, s_.col_tasks) > max_task_cycles && split_grid(2, 2, true))
         continue;
       const Index grid = s_.row_tasks * s_.col_tasks;
       if (grid == 1) {
-        const double most = max(1.0, most_task_cycles / (cycles() + 100));
+        const double most = max(1.0, max_task_cycles / (cycles() + 100));
         s_.task_products = static_cast<Index>(min(most, double(ceil_div(job_.products, wanted))));
       }
       plan_.tasks = grid * ceil_div(job_.products, s_.task_products);
@@ -125,15 +125,15 @@ class Partition : PlanStep {
 
   bool shares_lhs() const {
     return s_.workers > 1 && s_.pack_lhs && job_.products == 1 && plan_.route == Route::blocked &&
-           job_.n >= 2 * s_.nc && !carries(plan_) && !stages(job_, plan_) &&
+           job_.n >= 2 * s_.nc && !keeps_partial_sums(plan_) && !stages(job_, plan_) &&
            work_ >= double(in_.knobs.shared_lhs_mnk);
   }
 
   void split_depth() {
     const Index chunks = ceil_div(job_.k, plan_.arithmetic.kc);
     const Index held = s_.workers * in_.caches.l2 / 4 / (job_.m * chunk_row_bytes(job_));
-    s_.wave = min(chunks, round_up(max<Index>(held, 1), s_.workers));
-    plan_.tasks = s_.wave;
+    s_.split_k_slots = min(chunks, round_up(max<Index>(held, 1), s_.workers));
+    plan_.tasks = s_.split_k_slots;
   }
 
   // The time of the largest task of a grid. Each task packs, or at least reads, its own A and B.
@@ -142,7 +142,7 @@ class Partition : PlanStep {
     const Index cols = min(job_.n, ceil_div(col_tiles_, col_tasks) * s_.tile_cols);
     const double lhs = double(rows) * k_ * double(size_of(job_.a.type));
     const double rhs = double(cols) * k_ * double(size_of(job_.b.type));
-    const bool is_near = in_.caches.has_near_l3 && bytes() <= near_bytes();
+    const bool is_near = in_.caches.has_near_l3 && bytes() <= fast_cache_bytes();
     const double speed = bytes_per_cycle * (plan_.route == Route::direct ? 8 : is_near ? 5 : 1);
     // An A that is read in place is read again for each block of B in any case.
     const double passes = s_.pack_lhs ? 1 : double(ceil_div(cols, s_.nc)) / 2;
@@ -226,16 +226,19 @@ class Partition : PlanStep {
       layout.staging_row = odd_lines(s_.task_cols * size);
       layout.staging = take(layout.staging_row * s_.mc);
     }
-    if (carries(plan_))
-      layout.carry = take(s_.mc * (round_up(s_.task_cols, s_.tile_cols) + kernels_.lanes) * size *
-                          kernels_.parts);
+    if (keeps_partial_sums(plan_))
+      layout.partial_sums = take(s_.mc * (round_up(s_.task_cols, s_.tile_cols) + kernels_.lanes) *
+                                 size * kernels_.parts);
     if (s_.streams_rhs) {
       layout.stream_row = odd_lines(s_.nc * size + 4 * widest_vector);
-      layout.carry = take(layout.stream_row * (s_.tile_rows + 1));
+      layout.partial_sums = take(layout.stream_row * (s_.tile_rows + 1));
     }
-    if (needs_row_terms(job_)) layout.row_terms = take(4 * s_.mc + widest_vector);
-    if (needs_col_terms(job_)) layout.col_terms = take(4 * s_.nc + widest_vector);
-    if (s_.wave) layout.shared_bytes = (s_.wave + 1) * job_.m * chunk_row_bytes(job_);
+    if (needs_zero_point_row_sums(job_))
+      layout.zero_point_row_sums = take(4 * s_.mc + widest_vector);
+    if (needs_zero_point_col_sums(job_))
+      layout.zero_point_col_sums = take(4 * s_.nc + widest_vector);
+    if (s_.split_k_slots)
+      layout.shared_bytes = (s_.split_k_slots + 1) * job_.m * chunk_row_bytes(job_);
     layout.worker_bytes = end;
   }
 

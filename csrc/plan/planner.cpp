@@ -10,7 +10,7 @@ constexpr Index kib = 1024;
 constexpr Index depth_unit = 8;
 constexpr Index deepest_chunk = 1 << 20;
 // With more rows than this, packing B for the chain form always pays.
-constexpr Index most_dot_rows = 32;
+constexpr Index max_dot_rows = 32;
 constexpr Index tiny_side = 64;  // A power of two.
 
 // A virtual machine may report nothing, or anything.
@@ -25,12 +25,12 @@ bool is_packed(const Job& job) { return job.packed_a || job.packed_b; }
 
 // The dot instruction halves the sums, but it needs B packed unless its columns are contiguous.
 bool takes_bf16_pairs(const Job& job, const Settings& settings) {
-  constexpr Index least_rows = 12, least_depth = 32;
+  constexpr Index min_rows = 12, min_depth = 32;
   if (job.a.type != DType::bf16 || job.b.type != DType::bf16 || job.family != Family::f32 ||
       !job.table->families[static_cast<int>(Family::bf16_dot)] || settings.strict ||
-      is_packed(job) || job.k < least_depth)
+      is_packed(job) || job.k < min_depth)
     return false;
-  return min(job.m, job.n) >= least_rows ||
+  return min(job.m, job.n) >= min_rows ||
          (job.a.has_contiguous_rows() && job.b.has_contiguous_cols() && job.k % 2 == 0);
 }
 
@@ -40,7 +40,7 @@ bool has_fixed_order(const Job& job, const Plan& plan) {
 }
 
 // Chooses the form and the orientation. Neither may depend on the number of workers.
-bool choose_form(const Job& job, const Forced& forced, Plan& plan) {
+bool choose_form(const Job& job, const PlanOverrides& forced, Plan& plan) {
   const bool only_chains =
       forced.route == Index(Route::blocked) || forced.route == Index(Route::small_k);
   const bool dot_transposed = forced_or(forced.transposed, job.m > job.n);
@@ -48,13 +48,14 @@ bool choose_form(const Job& job, const Forced& forced, Plan& plan) {
       job.kernels->tiles.dot_rows > 0 && !has_fixed_order(job, plan) && !is_packed(job) &&
       !only_chains &&
       (job.family != Family::int8 || job.dots_read(dot_transposed ? job.a.transposed() : job.b));
-  const bool is_free = forced.form == Forced::unset && forced.transposed == Forced::unset;
+  const bool is_free =
+      forced.form == PlanOverrides::unset && forced.transposed == PlanOverrides::unset;
   if (is_free && job.n > 1 && job.b.has_contiguous_rows() && job.c.has_contiguous_rows() &&
       !is_packed(job) && (job.m | job.n | job.k) < tiny_side)
     return true;  // Comparing the ways would take longer than any of them saves.
 
   const double as_given = chain_cycles(job, false), other = chain_cycles(job, true);
-  const bool dots_win = has_dots && min(job.m, job.n) <= most_dot_rows &&
+  const bool dots_win = has_dots && min(job.m, job.n) <= max_dot_rows &&
                         dot_cycles(job, job.m > job.n) < min(as_given, other);
   const Index form = forced_or(forced.form, dots_win);
   plan.arithmetic.form = Form(form);
@@ -82,8 +83,8 @@ bool has_long_sum(const Job& job, Form form) {
   if (dots && wide > 256) return false;
   const bool is_deep =
       job.k >= 128 && job.k / (thin == 1 ? 8 : 16) >= wide && job.k / 3 >= elements;
-  const Index least_bytes = 96 * kib * (dots ? clamp<Index>(wide, 4, 64) : 2);
-  return is_deep && operand_bytes(job) >= double(least_bytes);
+  const Index min_bytes = 96 * kib * (dots ? clamp<Index>(wide, 4, 64) : 2);
+  return is_deep && operand_bytes(job) >= double(min_bytes);
 }
 
 // Across a mesh, workers that each stream a piece of every row of B wait for it at every new row,
@@ -146,7 +147,7 @@ Index balanced(Index k, Index most) {
 Index choose_kc(const PlanInputs& in, const Plan& plan) {
   const Job& job = in.job;
   if (has_fixed_order(job, plan)) return strict_kc;
-  if (in.forced.kc != Forced::unset) return clamp(in.forced.kc, Index{1}, deepest_chunk);
+  if (in.forced.kc != PlanOverrides::unset) return clamp(in.forced.kc, Index{1}, deepest_chunk);
   if (plan.route == Route::deep_k) return deep_chunk(job, in.knobs);
   if (in.knobs.kc > 0) return in.knobs.kc;
   const Index size = size_of(job.kernels->lhs);
@@ -173,7 +174,7 @@ bool halves_work(const Job& job, const Plan& plan) {
 
 }  // namespace
 
-bool plan_job(Job& job, const Caches& caches, const Settings& settings, const Forced& forced,
+bool plan_job(Job& job, const Caches& caches, const Settings& settings, const PlanOverrides& forced,
               Plan& plan) {
   plan = Plan{};
   plan.m = job.m, plan.n = job.n, plan.k = job.k, plan.stack = job.products;
@@ -188,9 +189,10 @@ bool plan_job(Job& job, const Caches& caches, const Settings& settings, const Fo
 
   if (takes_bf16_pairs(job, settings)) job.use(plan.arithmetic.family = Family::bf16_dot);
   if (!choose_form(job, forced, plan)) return false;
-  if (forced.route != Forced::unset && !can_take(job, forced.route)) return false;
+  if (forced.route != PlanOverrides::unset && !can_take(job, forced.route)) return false;
   const PlanInputs inputs{job, bounded(caches), settings.knobs, forced};
-  plan.route = forced.route != Forced::unset ? Route(forced.route) : choose_route(inputs, plan);
+  plan.route =
+      forced.route != PlanOverrides::unset ? Route(forced.route) : choose_route(inputs, plan);
   adopt(job, plan);
 
   const Index kc = choose_kc(inputs, plan);
@@ -200,9 +202,9 @@ bool plan_job(Job& job, const Caches& caches, const Settings& settings, const Fo
   choose_blocks(inputs, plan);
   choose_prefetch(inputs, plan);
   partition(inputs, settings.threads, plan);
-  plan.is_bare = runs_direct(job, plan) && plan.tasks == 1 && !job.transposed &&
-                 !plan.schedule.symmetric && job.b.type == job.kernels->rhs &&
-                 job.has_plain_output();
+  plan.skips_driver = runs_direct(job, plan) && plan.tasks == 1 && !job.transposed &&
+                      !plan.schedule.symmetric && job.b.type == job.kernels->rhs &&
+                      job.has_plain_output();
   return true;
 }
 

@@ -12,11 +12,11 @@ struct PlanInputs {
   const Job& job;  // Transposed as the schedule says.
   Caches caches;   // Within sane bounds.
   const Knobs& knobs;
-  const Forced& forced;
+  const PlanOverrides& forced;
 };
 
 inline Index forced_or(Index forced, Index chosen) {
-  return forced == Forced::unset ? chosen : forced;
+  return forced == PlanOverrides::unset ? chosen : forced;
 }
 
 inline double bytes_of(Index rows, Index cols, DType type) {
@@ -30,7 +30,7 @@ inline double operand_bytes(const Job& job) {
 }
 
 // Leaves the job as `adopt` would. False if what is forced cannot be done.
-bool plan_job(Job& job, const Caches& caches, const Settings& settings, const Forced& forced,
+bool plan_job(Job& job, const Caches& caches, const Settings& settings, const PlanOverrides& forced,
               Plan& plan);
 
 // Gives a fresh Job the family and the orientation of its Plan.
@@ -52,7 +52,9 @@ inline Index best_depth(const Job& job, const Caches& caches) {
   return round_down(min<Index>(bytes / size, 2048), 64);
 }
 
-inline bool carries(const Plan& plan) { return plan.schedule.depth_step < plan.arithmetic.kc; }
+inline bool keeps_partial_sums(const Plan& plan) {
+  return plan.schedule.depth_step < plan.arithmetic.kc;
+}
 
 // Whether sums wait in scratch from one chunk to the next, because C cannot hold them.
 inline bool stages(const Job& job, const Plan& plan) {
@@ -75,11 +77,11 @@ inline bool runs_as_pairs(const Job& job, const Plan& plan) {
          !stages(job, plan);
 }
 
-inline bool needs_row_terms(const Job& job) {
-  return job.kernels->row_terms && job.rhs_shift() != 0;
+inline bool needs_zero_point_row_sums(const Job& job) {
+  return job.kernels->zero_point_row_sums && job.rhs_shift() != 0;
 }
-inline bool needs_col_terms(const Job& job) {
-  return job.kernels->col_terms && job.lhs_shift() != 0;
+inline bool needs_zero_point_col_sums(const Job& job) {
+  return job.kernels->zero_point_col_sums && job.lhs_shift() != 0;
 }
 
 // Of the sums of one chunk on the deep-K route.

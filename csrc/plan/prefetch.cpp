@@ -14,7 +14,7 @@ class Prefetch : public PlanStep {
     if (plan_.route == Route::direct) return;
     const auto is_far = [&](Index rows, Index cols, DType type, bool from_l3 = false) {
       return stack_bytes(rows, cols, type) >
-             (from_l3 && has_narrow_near_tiles() ? double(in_.caches.l2) : near_bytes());
+             (from_l3 && has_narrow_near_tiles() ? double(in_.caches.l2) : fast_cache_bytes());
     };
 
     const bool rereads_rhs = !dots_ && job_.m > 2 * s_.tile_rows;

@@ -26,7 +26,7 @@ class PlanStep {
   }
 
   // What the hardware delivers as fast as the tiles take it, in any order.
-  double near_bytes() const {
+  double fast_cache_bytes() const {
     if (!in_.caches.has_near_l3) return double(in_.caches.l2);
     return double(in_.caches.l3 / (has_narrow_near_tiles() ? 3 : 2));
   }

@@ -8,7 +8,7 @@
 namespace gemmkit::predict {
 namespace {
 
-using Field = Index Forced::*;
+using Field = Index PlanOverrides::*;
 
 // Routes that differ only in name run the same loops, so the name is left out.
 class Fingerprint {
@@ -20,7 +20,7 @@ class Fingerprint {
     unnamed.schedule.depth_step = min(plan.schedule.depth_step, plan.k);
     // Blocks of a B that is not packed matter only to a row of tiles that comes back to them.
     const Schedule& s = plan.schedule;
-    if (!s.pack_rhs && !s.streams_rhs && !needs_col_terms(job) &&
+    if (!s.pack_rhs && !s.streams_rhs && !needs_zero_point_col_sums(job) &&
         (s.sweep_down || s.mc <= s.tile_rows))
       unnamed.schedule.nc = 0;
     describe(unnamed, [&](const char*, auto value) { add(value); });
@@ -46,7 +46,7 @@ class SeenPlans {
  public:
   // False for a repeat, and once it is full.
   bool add(const Fingerprint& fingerprint) {
-    if (count_ == most_candidates) return false;
+    if (count_ == max_candidates) return false;
     const uint64_t key = fingerprint.value();
     uint64_t slot = (key >> 32) % slots;
     for (; keys_[slot]; slot = (slot + 1) % slots)
@@ -57,7 +57,7 @@ class SeenPlans {
   }
 
  private:
-  static constexpr uint64_t slots = most_candidates * 5 / 4;
+  static constexpr uint64_t slots = max_candidates * 5 / 4;
   uint64_t keys_[slots] = {};
   Index count_ = 0;
 };
@@ -77,31 +77,32 @@ class Enumeration {
     if (space_.same_bits_as && !make(*space_.same_bits_as, reference_)) return;
     Plan first;
     if (offer(space_.fixed, first) && first.route == Route::scale) return;
-    each(space_.fixed, &Forced::form, {Index(Form::chain), Index(Form::dot)}, [&](Forced formed) {
-      each(formed, &Forced::transposed, {0, 1}, [&](Forced turned) {
-        each(turned, &Forced::route,
-             {Index(Route::direct), Index(Route::blocked), Index(Route::skinny), Index(Route::gemv),
-              Index(Route::small_k), Index(Route::deep_k)},
-             [&](Forced routed) { explore_route(routed); });
-      });
-    });
+    each(space_.fixed, &PlanOverrides::form, {Index(Form::chain), Index(Form::dot)},
+         [&](PlanOverrides formed) {
+           each(formed, &PlanOverrides::transposed, {0, 1}, [&](PlanOverrides turned) {
+             each(turned, &PlanOverrides::route,
+                  {Index(Route::direct), Index(Route::blocked), Index(Route::skinny),
+                   Index(Route::gemv), Index(Route::small_k), Index(Route::deep_k)},
+                  [&](PlanOverrides routed) { explore_route(routed); });
+           });
+         });
   }
 
  private:
   // Calls next(choices) with each value of one field, or with the one value that it must have.
   template <int Count, class Next>
-  void each(Forced choices, Field field, const Index (&values)[Count], Next next) const {
-    if (choices.*field != Forced::unset) return next(choices);
+  void each(PlanOverrides choices, Field field, const Index (&values)[Count], Next next) const {
+    if (choices.*field != PlanOverrides::unset) return next(choices);
     for (const Index value : values) choices.*field = value, next(choices);
   }
 
-  bool make(const Forced& forced, Plan& plan) const {
+  bool make(const PlanOverrides& forced, Plan& plan) const {
     Job job(problem_, machine_, settings_.strict);
     return plan_job(job, machine_.caches, settings_, forced, plan);
   }
 
   // False if no Plan has these choices.
-  bool offer(const Forced& forced, Plan& plan) {
+  bool offer(const PlanOverrides& forced, Plan& plan) {
     Job job(problem_, machine_, settings_.strict);
     if (!plan_job(job, machine_.caches, settings_, forced, plan)) return false;
     if (allows(plan.route) && (!space_.same_bits_as || same_bits(plan, reference_)) &&
@@ -115,32 +116,33 @@ class Enumeration {
   // Leaves out what the planner accepts but could never win with, unless the space asks for it.
   bool is_plausible(const Plan& plan) const {
     const Index rows = plan.schedule.transposed ? plan.n : plan.m;
-    if (plan.arithmetic.form == Form::dot && space_.fixed.form == Forced::unset &&
+    if (plan.arithmetic.form == Form::dot && space_.fixed.form == PlanOverrides::unset &&
         min(plan.m, plan.n) > 64)
       return false;
-    if (space_.fixed.route != Forced::unset || space_.routes == 1u << int(plan.route)) return true;
+    if (space_.fixed.route != PlanOverrides::unset || space_.routes == 1u << int(plan.route))
+      return true;
     if (plan.route == Route::deep_k) return plan.k >= max<Index>(512, max(plan.m, plan.n) / 2);
     return plan.route != Route::skinny || rows <= 256;
   }
 
-  void explore_route(Forced routed) {
+  void explore_route(PlanOverrides routed) {
     Plan plan;
-    if (space_.same_bits_as && routed.kc == Forced::unset && make(routed, plan) &&
+    if (space_.same_bits_as && routed.kc == PlanOverrides::unset && make(routed, plan) &&
         !same_bits(plan, reference_))
       routed.kc = reference_.arithmetic.kc;
     if (!make(routed, plan) || !allows(plan.route) || !is_plausible(plan)) return;
     const Index packs = plan.schedule.pack_rhs;
     explore_packing(routed);
-    if (Forced other = routed; routed.streams_rhs == Forced::unset)
+    if (PlanOverrides other = routed; routed.streams_rhs == PlanOverrides::unset)
       other.streams_rhs = !plan.schedule.streams_rhs, explore_packing(other);
-    if (routed.pack_rhs == Forced::unset) routed.pack_rhs = !packs, explore_packing(routed);
+    if (routed.pack_rhs == PlanOverrides::unset) routed.pack_rhs = !packs, explore_packing(routed);
   }
 
-  void explore_packing(Forced packed) {
+  void explore_packing(PlanOverrides packed) {
     Plan plan;
     if (!make(packed, plan)) return;
     explore_stem(packed);
-    if (packed.workers != Forced::unset) return;
+    if (packed.workers != PlanOverrides::unset) return;
     const Index chosen = plan.schedule.workers, threads = settings_.threads;
     const Index others[] = {chosen / 2, min(2 * chosen, threads), threads};
     Index last = 0;
@@ -150,14 +152,14 @@ class Enumeration {
     }
   }
 
-  void explore_stem(const Forced& stem) {
+  void explore_stem(const PlanOverrides& stem) {
     Plan plan, branch;
     if (!offer(stem, plan)) return;
     const Schedule& s = plan.schedule;
     const auto vary = [&](Field field, Index value) {
-      Forced changed = stem;
+      PlanOverrides changed = stem;
       changed.*field = value;
-      if (stem.*field == Forced::unset) offer(changed, branch);
+      if (stem.*field == PlanOverrides::unset) offer(changed, branch);
     };
     const auto scale = [&](Field field, Index chosen, Index whole) {
       chosen = min(chosen, whole);
@@ -166,36 +168,37 @@ class Enumeration {
     };
     const Index rows = s.transposed ? plan.n : plan.m, cols = s.transposed ? plan.m : plan.n;
     if (plan.arithmetic.form == Form::chain && !s.streams_rhs) {
-      vary(&Forced::sweep_down, !s.sweep_down);
+      vary(&PlanOverrides::sweep_down, !s.sweep_down);
       explore_tiles(stem, plan);
     }
     // Rows shared out evenly leave no low tile, which would wait for its own sums.
     if (rows < 8 * s.tile_rows)
-      vary(&Forced::tile_rows, ceil_div(rows, ceil_div(rows, s.tile_rows)));
-    vary(&Forced::pack_lhs, !s.pack_lhs);
-    if (!plan.arithmetic.strict && plan.k >= 256) scale(&Forced::kc, plan.arithmetic.kc, plan.k);
-    if (plan.k >= 32) scale(&Forced::depth_step, s.depth_step, plan.k);
-    if (2 * s.depth_step < plan.k) vary(&Forced::depth_step, plan.k);
-    scale(&Forced::nc, s.nc, cols);
-    if (s.pack_rhs) vary(&Forced::nc, s.tile_cols);
-    scale(&Forced::mc, s.mc, rows);
+      vary(&PlanOverrides::tile_rows, ceil_div(rows, ceil_div(rows, s.tile_rows)));
+    vary(&PlanOverrides::pack_lhs, !s.pack_lhs);
+    if (!plan.arithmetic.strict && plan.k >= 256)
+      scale(&PlanOverrides::kc, plan.arithmetic.kc, plan.k);
+    if (plan.k >= 32) scale(&PlanOverrides::depth_step, s.depth_step, plan.k);
+    if (2 * s.depth_step < plan.k) vary(&PlanOverrides::depth_step, plan.k);
+    scale(&PlanOverrides::nc, s.nc, cols);
+    if (s.pack_rhs) vary(&PlanOverrides::nc, s.tile_cols);
+    scale(&PlanOverrides::mc, s.mc, rows);
     if (s.transposes_rhs || s.streams_rhs || !leaves_l2(plan)) return;
-    if (!s.pack_rhs) vary(&Forced::rhs_lookahead, s.rhs_lookahead ? 0 : 4 * cache_line);
+    if (!s.pack_rhs) vary(&PlanOverrides::rhs_lookahead, s.rhs_lookahead ? 0 : 4 * cache_line);
     if (plan.arithmetic.form == Form::dot) return;
-    if (rows > s.tile_rows) vary(&Forced::prefetch_lhs, !s.prefetch_lhs);
-    vary(&Forced::prefetch_c, !s.prefetch_c);
+    if (rows > s.tile_rows) vary(&PlanOverrides::prefetch_lhs, !s.prefetch_lhs);
+    vary(&PlanOverrides::prefetch_c, !s.prefetch_c);
   }
 
   // Which order suits a tile depends on its width.
-  void explore_tiles(const Forced& stem, const Plan& plan) {
-    if (stem.tile_cols != Forced::unset) return;
+  void explore_tiles(const PlanOverrides& stem, const Plan& plan) {
+    if (stem.tile_cols != PlanOverrides::unset) return;
     const Index lanes = lanes_of(plan), cols = plan.schedule.transposed ? plan.m : plan.n;
     Plan branch;
-    for (Index width = lanes; width <= most_tile_vectors * lanes && width - lanes < cols;
+    for (Index width = lanes; width <= max_tile_vectors * lanes && width - lanes < cols;
          width += lanes) {
-      Forced changed = stem;
+      PlanOverrides changed = stem;
       changed.tile_cols = width;
-      if (!offer(changed, branch) || stem.sweep_down != Forced::unset) continue;
+      if (!offer(changed, branch) || stem.sweep_down != PlanOverrides::unset) continue;
       changed.sweep_down = !branch.schedule.sweep_down;
       offer(changed, branch);
     }

@@ -6,23 +6,23 @@
 namespace gemmkit::predict {
 
 // Ranking takes 26 bytes of the stack for each, and a thread may have only 64 KiB.
-inline constexpr Index most_candidates = 1024;
+inline constexpr Index max_candidates = 1024;
 
 struct Space {
-  Forced fixed;           // Every candidate forces these fields to these values.
+  PlanOverrides fixed;    // Every candidate forces these fields to these values.
   uint32_t routes = ~0u;  // One bit for each Route.
   // Keeps the Plans that give the bits of the Plan that this gives; null keeps all. For the
-  // default Plan's bits, point it at a Forced that forces nothing.
-  const Forced* same_bits_as = nullptr;
+  // default Plan's bits, point it at a PlanOverrides that forces nothing.
+  const PlanOverrides* same_bits_as = nullptr;
 };
 
 // Whether two Plans of one Problem give the same result, whatever their schedules.
 bool same_bits(const Plan& one, const Plan& other);
 
 // The Job has adopted the Plan, which `make_plan` gives for these forced choices.
-using Visit = void (*)(void* context, const Forced&, const Job&, const Plan&);
+using Visit = void (*)(void* context, const PlanOverrides&, const Job&, const Plan&);
 
-// Visits each distinct Plan once, at most `most_candidates` of them. The first forces only
+// Visits each distinct Plan once, at most `max_candidates` of them. The first forces only
 // `space.fixed`, unless the space excludes that Plan. The Problem's types must have a kernel.
 void for_each_candidate(const Problem& problem, const Machine& machine, const Settings& settings,
                         const Space& space, Visit visit, void* context);

@@ -7,7 +7,7 @@ namespace gemmkit::predict {
 struct Costs {
   // Cycles of the loops around the kernels.
   double call = 521;
-  double job = 282;  // More for a call that is not bare.
+  double job = 282;  // More for a call that goes through the driver.
   double epilogue = 18.4;
   double task = 25;
   double driver = 36.5;  // For each product of a task that goes through the blocked loops.
@@ -17,7 +17,7 @@ struct Costs {
   double tile = 3.26;
   double tile_vector = 1.38;  // To store one vector of C from a register.
   double tile_row = 2.15;
-  double carry_vector = 2.07;
+  double partial_sum_vector = 2.07;
   double fixed_tile = 0.187;
   double finish = 23.3;
   double finish_row = 0.311;

@@ -57,17 +57,17 @@ double product_cycles(const Loops& l, const Traffic& t) {
 
 // How often the workers start together and wait for each other.
 double rounds_of(const Loops& l) {
-  if (l.s.wave) return l.products * parts_of(Index(l.chunks), l.s.wave);
+  if (l.s.split_k_slots) return l.products * parts_of(Index(l.chunks), l.s.split_k_slots);
   return l.s.shared_lhs ? l.row_tasks * l.depth_blocks : 1;
 }
 
 // The part of all the work that falls to the worker who finishes last.
 double busiest_share(const Loops& l) {
   const Schedule& s = l.s;
-  const double tasks = s.wave ? l.chunks : double(l.plan.tasks);
+  const double tasks = s.split_k_slots ? l.chunks : double(l.plan.tasks);
   const double turns = parts_of(Index(tasks), Index(l.workers));
   double largest = 1 / tasks;
-  if (s.wave)
+  if (s.split_k_slots)
     largest = double(l.plan.arithmetic.kc) / l.k;
   else if (!s.shared_lhs)
     largest = double(s.mc) / l.m * double(s.task_cols) / l.n * double(s.task_products) / l.products;
@@ -82,16 +82,17 @@ double handoffs_of(const Loops& l) {
   double levels = 0;
   for (double reached = 1; reached < l.workers; reached *= 2) ++levels;
   const double rounds = rounds_of(l),
-               barriers = l.s.wave || l.s.shared_lhs || l.s.symmetric ? 2 : 1;
+               barriers = l.s.split_k_slots || l.s.shared_lhs || l.s.symmetric ? 2 : 1;
   // Where two tasks meet within a run of C, they share a line.
   const bool by_rows = l.job.c.has_contiguous_rows();
   const double seams = by_rows ? (l.col_tasks > 1) * l.m * l.col_tasks + l.row_tasks - 1
                                : (l.row_tasks > 1) * l.n * l.row_tasks + l.col_tasks - 1;
   const double tasks = l.row_tasks * l.col_tasks;
-  const double shared_lines =
-      l.s.wave ? 0 : min(seams * min(1.0, l.workers / tasks), l.m * l.n * l.c_size / cache_line);
+  const double shared_lines = l.s.split_k_slots ? 0
+                                                : min(seams * min(1.0, l.workers / tasks),
+                                                      l.m * l.n * l.c_size / cache_line);
   const double moved_lines =
-      l.s.wave ? l.products * l.chunks * l.m * l.n * l.sum_size / cache_line : 0;
+      l.s.split_k_slots ? l.products * l.chunks * l.m * l.n * l.sum_size / cache_line : 0;
   return rounds * barriers * c.handoffs * (1 + levels) / 2 +
          (rounds * double(l.plan.tasks) * c.task_handoffs + shared_lines * c.seam_handoffs +
           moved_lines * c.moved_line_handoffs) /
@@ -107,7 +108,7 @@ double scaling_ns(const Job& job, const Hardware& hardware) {
 
 double estimate_seconds(const Job& job, const Plan& plan, const Hardware& hardware,
                         const Costs& costs) {
-  const double call = costs.call + (plan.is_bare && job.products == 1 ? 0 : costs.job) +
+  const double call = costs.call + (plan.skips_driver && job.products == 1 ? 0 : costs.job) +
                       (job.epilogue ? costs.epilogue : 0);
   if (plan.route == Route::scale) return 1e-9 * (call / hardware.ghz + scaling_ns(job, hardware));
   const Loops loops(job, plan, hardware, costs);

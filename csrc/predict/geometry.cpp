@@ -23,12 +23,12 @@ constexpr TileSet tiles(Registers registers, TileRules rules) {
   TileSet set{};
   set.bits = rules.bits;
   set.vectors = registers.tile_vectors;
-  set.most_vectors = rules.padded ? registers.tile_vectors : registers.most_vectors;
-  for (int vectors = 1; vectors <= set.most_vectors; ++vectors) {
+  set.max_vectors = rules.padded ? registers.tile_vectors : registers.max_vectors;
+  for (int vectors = 1; vectors <= set.max_vectors; ++vectors) {
     const int rows = (registers.count - vectors - 1 - rules.spare_registers) / vectors;
-    set.rows[vectors] = max(1, min(rows, most_tile_rows) / rules.parts);
+    set.rows[vectors] = max(1, min(rows, max_tile_rows) / rules.parts);
   }
-  if (rules.has_dots) set.dot_rows = min((registers.count - 1) / (dot_cols + 1), most_tile_rows);
+  if (rules.has_dots) set.dot_rows = min((registers.count - 1) / (dot_cols + 1), max_tile_rows);
   if (rules.has_streams) set.stream_rows = 2;
   return set;
 }
@@ -57,8 +57,8 @@ constexpr FamilyKernels plain(Registers registers, DType type) {
       family(registers, type, 0.5, {.bits = bits, .has_dots = true, .has_streams = true},
              largest_fixed_size);
   kernels.transposing.bits = bits;
-  kernels.transposing.vectors = kernels.transposing.most_vectors = 1;
-  kernels.transposing.rows[1] = most_tile_rows;
+  kernels.transposing.vectors = kernels.transposing.max_vectors = 1;
+  kernels.transposing.rows[1] = max_tile_rows;
   return kernels;
 }
 
@@ -74,9 +74,9 @@ constexpr FamilyKernels grouped(Registers registers, DType lhs, DType rhs) {
   kernels.lhs = lhs, kernels.rhs = rhs;
   kernels.group = static_cast<int>(4 / size_of(lhs));
   if (is_integral(rhs)) {
-    kernels.row_terms = kernels.col_terms = no_terms;
+    kernels.zero_point_row_sums = kernels.zero_point_col_sums = no_terms;
     kernels.tiles.dot_rows = registers.count > 16 ? 4 : 1;
-    kernels.tiles.stream_rows = most_stream_rows;
+    kernels.tiles.stream_rows = max_stream_rows;
   }
   return kernels;
 }

@@ -42,7 +42,7 @@ inline constexpr HardwareRate hardware_rates[] = {
     {"handoff_ns", &Hardware::handoff_ns, 1, 1e7},
 };
 
-inline constexpr int most_cores = 65536;
+inline constexpr int max_cores = 65536;
 inline constexpr Index smallest_cache = 1024, largest_cache = Index{1} << 40;
 
 inline bool is_plausible(const Hardware& hardware) {
@@ -53,8 +53,8 @@ inline bool is_plausible(const Hardware& hardware) {
   const Index sizes[] = {caches.l1d, caches.l2, caches.l3};
   for (const Index bytes : sizes)
     if (bytes && !within(bytes, smallest_cache, largest_cache)) return false;
-  return hardware.machine.backend && within(hardware.cores, 1, most_cores) &&
-         within(hardware.cores_per_l3, 1, most_cores);
+  return hardware.machine.backend && within(hardware.cores, 1, max_cores) &&
+         within(hardware.cores_per_l3, 1, max_cores);
 }
 
 }  // namespace gemmkit::predict

@@ -112,15 +112,16 @@ double dot_cycles(const Loops& l, const Feed& feed) {
   const Costs& c = l.costs;
   const Index span = l.kernels.lanes * l.kernels.group;
   const double steps = parts_of(l.job.k, span), vector_bytes = double(span) * l.lhs_size;
-  const bool aligns_rhs = l.s.pack_rhs || (l.job.b.col_stride % (span * Index(l.rhs_size)) == 0 &&
-                                           l.depth >= 8 * double(span) && !l.kernels.row_terms);
+  const bool aligns_rhs =
+      l.s.pack_rhs || (l.job.b.col_stride % (span * Index(l.rhs_size)) == 0 &&
+                       l.depth >= 8 * double(span) && !l.kernels.zero_point_row_sums);
   const double lhs_load = 1 + straddling(vector_bytes) * c.straddle_loads * !l.s.pack_lhs;
   const double rhs_load = 1 +
                           straddling(double(span) * l.rhs_size) * c.straddle_loads * !aligns_rhs +
                           (l.s.rhs_lookahead ? c.prefetch_loads / l.row_tiles : 0);
   return down_the_rows(l.job.m, l.s.tile_rows, [&](double rows) {
-    const Index cols = rows == 1 && !l.kernels.row_terms ? 2 * dot_cols : dot_cols;
-    const double sums = (rows + needs_col_terms(l.job)) * double(cols);
+    const Index cols = rows == 1 && !l.kernels.zero_point_row_sums ? 2 * dot_cols : dot_cols;
+    const double sums = (rows + needs_zero_point_col_sums(l.job)) * double(cols);
     const double step =
         bound_by_ports(l, sums * fmas_per_sum(l) + double(cols) * fmas_per_rhs(l),
                        (rows * lhs_load + double(cols) * rhs_load) * c.dot_loads, 1);
@@ -136,7 +137,7 @@ double dot_cycles(const Loops& l, const Feed& feed) {
 // The sums go through L1 once for every eight rows of B.
 double stream_cycles(const Loops& l, const Feed& feed) {
   const Costs& c = l.costs;
-  const double group = l.kernels.group, rows = l.m + needs_col_terms(l.job);
+  const double group = l.kernels.group, rows = l.m + needs_zero_point_col_sums(l.job);
   const double vector_bytes = l.lanes * l.rhs_size * group;
   const bool is_aligned = group == 1 && l.job.b.row_stride % Index(vector_bytes) == 0;
   const double loads = c.stream_loads + !is_aligned * straddling(vector_bytes) * c.straddle_loads;
@@ -230,9 +231,9 @@ double output_cycles(const Loops& l) {
     cycles += tiles * (l.passes * c.tile + finishes * (c.finish + l.tile_rows * c.finish_row)) +
               l.m * l.col_tiles * l.passes * c.tile_row +
               vectors * l.kernels.parts *
-                  (l.chunks * c.tile_vector + (l.passes - l.chunks) * c.carry_vector);
+                  (l.chunks * c.tile_vector + (l.passes - l.chunks) * c.partial_sum_vector);
   }
-  if (l.s.wave) cycles += l.chunks * (l.m * c.finish + vectors * c.summed_vector);
+  if (l.s.split_k_slots) cycles += l.chunks * (l.m * c.finish + vectors * c.summed_vector);
   return l.computed * cycles + (l.s.symmetric ? vectors / 2 * c.mirror_vector : 0);
 }
 
@@ -249,7 +250,8 @@ double driver_cycles(const Loops& l) {
     return launches * c.launch / (is_one_call ? double(l.job.inner.size) : 1);
   }
   return l.row_tasks *
-             (l.col_tasks * (l.s.wave ? l.chunks : 1 / double(l.s.task_products)) * c.driver +
+             (l.col_tasks * (l.s.split_k_slots ? l.chunks : 1 / double(l.s.task_products)) *
+                  c.driver +
               l.col_blocks * l.depth_blocks * c.block) +
          (launches * c.launch + l.s.aligns_rhs * l.col_tasks * l.row_tiles * c.aligning) * l.passes;
 }
@@ -257,7 +259,7 @@ double driver_cycles(const Loops& l) {
 double lhs_packing_cycles(const Loops& l) {
   const double copies = l.s.shared_lhs ? 1 : l.col_tasks;
   double cycles = 0;
-  if (needs_row_terms(l.job))
+  if (needs_zero_point_row_sums(l.job))
     cycles += l.m * (l.steps / l.lanes + l.depth_blocks) * l.costs.term_vector;
   if (!l.s.pack_lhs) return l.col_tasks * cycles;
   const Matrix panels{nullptr, size_of(l.job.a.type), cache_line, l.job.a.type};
@@ -269,7 +271,7 @@ double lhs_packing_cycles(const Loops& l) {
 
 double rhs_packing_cycles(const Loops& l) {
   const Costs& c = l.costs;
-  double cycles = needs_col_terms(l.job) && !l.dots && !l.s.streams_rhs
+  double cycles = needs_zero_point_col_sums(l.job) && !l.dots && !l.s.streams_rhs
                       ? l.steps * l.vectors * c.term_vector
                       : 0;
   if (!l.s.pack_rhs) return l.row_tasks * cycles;

@@ -61,7 +61,7 @@ struct Loops {
 
   double count_depth_blocks() const {
     const Index kc = plan.arithmetic.kc;
-    if (!carries(plan)) return s.wave ? chunks : parts_of(job.k, s.depth_step);
+    if (!keeps_partial_sums(plan)) return s.split_k_slots ? chunks : parts_of(job.k, s.depth_step);
     return double(job.k / kc) * parts_of(kc, s.depth_step) + parts_of(job.k % kc, s.depth_step);
   }
 };

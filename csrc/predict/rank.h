@@ -16,19 +16,19 @@ Index rank(const Problem& problem, const Hardware& hardware, const Settings& set
   const auto enumerate = [&](auto visit) {
     for_each_candidate(
         problem, hardware.machine, settings, space,
-        [](void* context, const Forced& forced, const Job& job, const Plan& plan) {
+        [](void* context, const PlanOverrides& forced, const Job& job, const Plan& plan) {
           (*static_cast<decltype(visit)*>(context))(forced, job, plan);
         },
         &visit);
   };
   // Planning twice spares the memory to hold every Plan.
   Shortlist shortlist;
-  enumerate([&](const Forced&, const Job& job, const Plan& plan) {
+  enumerate([&](const PlanOverrides&, const Job& job, const Plan& plan) {
     shortlist.add(plan, estimate_seconds(job, plan, hardware));
   });
   shortlist.keep(capacity);
   Index count = 0, next = 0;
-  enumerate([&](const Forced& forced, const Job&, const Plan& plan) {
+  enumerate([&](const PlanOverrides& forced, const Job&, const Plan& plan) {
     const Index candidate = next++;
     if (!shortlist.has(candidate)) return;
     const double seconds = shortlist.seconds(candidate);
@@ -41,7 +41,7 @@ Index rank(const Problem& problem, const Hardware& hardware, const Settings& set
 }
 
 struct Candidate {
-  Forced forced;  // make_plan turns it into `plan`.
+  PlanOverrides forced;  // make_plan turns it into `plan`.
   Plan plan;
   double seconds = 0;
 };

@@ -24,7 +24,7 @@ class Shortlist {
     bool is_kept : 1;
   };
 
-  Entry entries_[most_candidates];
+  Entry entries_[max_candidates];
   Index count_ = 0;
 };
 

@@ -14,15 +14,16 @@ template <int Count>
 Index position_of(Word name, const char* const (&names)[Count]) {
   for (int index = 0; index < Count; ++index)
     if (name.is(names[index])) return index;
-  return Forced::unset;
+  return PlanOverrides::unset;
 }
 
 Index number_of(Word digits) {
-  constexpr int most_digits = 18;
-  if (digits.begin == digits.end || digits.end - digits.begin > most_digits) return Forced::unset;
+  constexpr int max_digits = 18;
+  if (digits.begin == digits.end || digits.end - digits.begin > max_digits)
+    return PlanOverrides::unset;
   Index number = 0;
   for (const char* digit = digits.begin; digit < digits.end; ++digit) {
-    if (*digit < '0' || *digit > '9') return Forced::unset;
+    if (*digit < '0' || *digit > '9') return PlanOverrides::unset;
     number = 10 * number + (*digit - '0');
   }
   return number;
@@ -32,7 +33,7 @@ bool read_routes(Word list, uint32_t& routes) {
   routes = 0;
   do {
     const Index route = position_of(take(list, ','), route_names);
-    if (route == Forced::unset) return false;
+    if (route == PlanOverrides::unset) return false;
     routes |= 1u << route;
   } while (list.begin < list.end);
   return true;
@@ -77,30 +78,31 @@ bool read_space(const char* text, Space& space) {
   for (Word rest = word(text); rest.begin < rest.end;) {
     Word value = take(rest, ' ');
     if (value.begin == value.end) continue;
-    const ForcedField* field =
-        find_named(forced_fields, sizeof forced_fields / sizeof *forced_fields, take(value, '='));
+    const OverrideField* field = find_named(
+        override_fields, sizeof override_fields / sizeof *override_fields, take(value, '='));
     if (!field) return false;
-    if (field->value == &Forced::route) {
+    if (field->value == &PlanOverrides::route) {
       if (has_routes || !read_routes(value, space.routes)) return false;
       has_routes = true;
       continue;
     }
     Index& fixed = space.fixed.*field->value;
-    if (fixed != Forced::unset) return false;
-    fixed = field->value == &Forced::form ? position_of(value, form_names) : number_of(value);
-    if (fixed == Forced::unset) return false;
+    if (fixed != PlanOverrides::unset) return false;
+    fixed =
+        field->value == &PlanOverrides::form ? position_of(value, form_names) : number_of(value);
+    if (fixed == PlanOverrides::unset) return false;
   }
   return true;
 }
 
-void write_choices(const Forced& forced, char* text, Index capacity) {
+void write_choices(const PlanOverrides& forced, char* text, Index capacity) {
   Writer writer(text, capacity);
-  for (const ForcedField& field : forced_fields) {
+  for (const OverrideField& field : override_fields) {
     const Index value = forced.*field.value;
-    if (value == Forced::unset) continue;
-    if (field.value == &Forced::route)
+    if (value == PlanOverrides::unset) continue;
+    if (field.value == &PlanOverrides::route)
       writer.put(field.name, route_names[value]);
-    else if (field.value == &Forced::form)
+    else if (field.value == &PlanOverrides::form)
       writer.put(field.name, form_names[value]);
     else
       writer.put(field.name, value);

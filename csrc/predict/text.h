@@ -28,12 +28,12 @@ const Item* find_named(const Item* items, int count, Word name) {
   return nullptr;
 }
 
-// Each word fixes a field of Forced, but "route=" may list several, with commas. False for an
-// unknown name, a name given twice or a bad value.
+// Each word fixes a field of PlanOverrides, but "route=" may list several, with commas. False for
+// an unknown name, a name given twice or a bad value.
 bool read_space(const char* text, Space& space);
 
 // These always end the text with a zero, and leave out the words that do not fit.
-void write_choices(const Forced& forced, char* text, Index capacity);
+void write_choices(const PlanOverrides& forced, char* text, Index capacity);
 void write_plan(const Plan& plan, char* text, Index capacity);
 
 }  // namespace gemmkit::predict

@@ -56,11 +56,12 @@ class Model {
  private:
   // Finds how many workers touch each byte of A and of B, and so what each worker's cache sees.
   void share_out() {
-    const double each = s.wave ? 1 : max(1.0, l.workers / l.products);  // Workers for a product.
+    const double each =
+        s.split_k_slots ? 1 : max(1.0, l.workers / l.products);  // Workers for a product.
     lhs_readers_ = min(each, l.col_tasks);
     rhs_readers_ = min(each / lhs_readers_, l.row_tasks);
     const auto share = [&](double matrices, double bytes, double readers) {
-      return max(matrices / l.workers, s.wave ? 0 : 1 / each) * bytes * readers;
+      return max(matrices / l.workers, s.split_k_slots ? 0 : 1 / each) * bytes * readers;
     };
     const double lhs = a_bytes_ * distinct_a_, rhs = s.symmetric ? 0 : b_bytes_ * distinct_b_;
     const double output =
@@ -133,7 +134,9 @@ class Model {
         tasks, max(matrices / l.products * readers, l.workers / l.products / tasks_per_product()));
     return add(afresh(bytes * fresh), again(bytes * (tasks - fresh), distance));
   }
-  double tasks_per_product() const { return s.wave ? l.workers : l.row_tasks * l.col_tasks; }
+  double tasks_per_product() const {
+    return s.split_k_slots ? l.workers : l.row_tasks * l.col_tasks;
+  }
   double task_bytes() const {
     return a_bytes_ / l.row_tasks + b_bytes_ / l.col_tasks + c_bytes_ / (l.row_tasks * l.col_tasks);
   }

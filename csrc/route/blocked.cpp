@@ -13,7 +13,7 @@ namespace {
 class Driver {
  public:
   Driver(const Job& job, const Plan& plan, const Product& product, const Region& region,
-         Byte* scratch, Lookout& lookout)
+         Byte* scratch, CancelPoller& poller)
       : job_(job),
         kernels_(*job.kernels),
         plan_(plan),
@@ -25,7 +25,7 @@ class Driver {
         depth_(product.depth),
         region_(region),
         scratch_(scratch),
-        lookout_(lookout),
+        poller_(poller),
         output_(product.output_from(region.rows.begin, region.cols.begin, epilogue_)),
         partial_(layout_.staging_row ? Matrix{scratch + layout_.staging, layout_.staging_row,
                                               size_of(kernels_.accumulator), kernels_.accumulator}
@@ -40,17 +40,17 @@ class Driver {
                 first_end = min(region_.cols.begin + first_width(), region_.cols.end);
     for (block_.begin = depth.begin; block_.begin < depth.end; block_.begin = block_.end) {
       block_.end = min(depth.end, block_.begin + s_.depth_step);
-      if (carries(plan_)) {
+      if (keeps_partial_sums(plan_)) {
         const Index chunk = round_down(block_.begin, kc);
         block_.end = min(block_.end, chunk + kc);
-        sweep_.run.carry = scratch_ + layout_.carry;
+        sweep_.run.partial_sums = scratch_ + layout_.partial_sums;
         sweep_.run.resume = block_.begin > chunk;
         sweep_.run.suspend = block_.end < min(chunk + kc, depth.end);
       }
       prepare_lhs(shared_lhs);
       for (Span cols{region_.cols.begin, first_end}; cols.size() > 0;
            cols = {cols.end, min(cols.end + s_.nc, region_.cols.end)}) {
-        if (lookout_.has_stopped()) return;
+        if (poller_.has_stopped()) return;
         if (rows_for(cols) <= 0) continue;
         if (plan_.arithmetic.form == Form::dot) {
           multiply_dots(cols);
@@ -119,12 +119,13 @@ class Driver {
                                              : s_.tile_cols * output_.to.col_stride);
     else
       run.c_ahead = 0;
-    if (!needs_row_terms(job_)) return;
-    auto* terms = reinterpret_cast<int32_t*>(scratch_ + layout_.row_terms);
+    if (!needs_zero_point_row_sums(job_)) return;
+    auto* terms = reinterpret_cast<int32_t*>(scratch_ + layout_.zero_point_row_sums);
     const uint32_t both =
         job_.lhs_shift() * job_.rhs_shift() * static_cast<uint32_t>(block_.size());
-    kernels_.row_terms(a_, run.a_row, rows, steps(block_.size()), job_.rhs_shift(), both, terms);
-    run.row_terms = terms;
+    kernels_.zero_point_row_sums(a_, run.a_row, rows, steps(block_.size()), job_.rhs_shift(), both,
+                                 terms);
+    run.zero_point_row_sums = terms;
   }
 
   void prepare_rhs(Span cols) {
@@ -143,13 +144,13 @@ class Driver {
       b_ = rhs_.at(block_.begin, cols.begin), b_panel_ = s_.tile_cols * rhs_.col_stride;
       run.b_step = rhs_.row_stride, run.b_col = rhs_.col_stride;
     }
-    if (!needs_col_terms(job_)) return;
-    auto* terms = reinterpret_cast<int32_t*>(scratch_ + layout_.col_terms);
+    if (!needs_zero_point_col_sums(job_)) return;
+    auto* terms = reinterpret_cast<int32_t*>(scratch_ + layout_.zero_point_col_sums);
     for (Index j = 0; j < cols.size(); j += s_.tile_cols)
-      kernels_.col_terms(b_ + j / s_.tile_cols * b_panel_, run.b_step,
-                         min<Index>(s_.tile_cols, cols.size() - j), steps(block_.size()),
-                         job_.lhs_shift(), 0, terms + j);
-    run.col_terms = terms, run.col_terms_from = cols.begin - region_.cols.begin;
+      kernels_.zero_point_col_sums(b_ + j / s_.tile_cols * b_panel_, run.b_step,
+                                   min<Index>(s_.tile_cols, cols.size() - j), steps(block_.size()),
+                                   job_.lhs_shift(), 0, terms + j);
+    run.zero_point_col_sums = terms, run.zero_point_col_sums_from = cols.begin - region_.cols.begin;
   }
 
   // Calls body(step, output) for each chunk of the block, or for the part of one that it is.
@@ -159,7 +160,7 @@ class Driver {
     const Index kc = plan_.arithmetic.kc;
     for (Index k = block_.begin; k < block_.end; k += kc) {
       const Index end = min(k + kc, block_.end);
-      if (lookout_.stops_before(elements * (end - k))) return;
+      if (poller_.stops_before(elements * (end - k))) return;
       const bool is_first = k < depth_.begin + kc, is_last = end == depth_.end;
       sweep_.run.steps = steps(end - k);
       if (job_.packed_b && job_.packed_b->bits) locate_scales(*job_.packed_b, k, sweep_.run);
@@ -171,13 +172,13 @@ class Driver {
   }
 
   void sweep_down(Span cols) {
-    constexpr Index most_rows = 4 * 840;  // Between two looks. Every tile's height divides it.
+    constexpr Index max_rows = 4 * 840;  // Between two looks. Every tile's height divides it.
     const TileRun& run = sweep_.run;
     const Byte* b = b_;
     for (Index col = cols.begin; col < cols.end; col += s_.tile_cols, b += b_panel_) {
       const Index width = min<Index>(s_.tile_cols, cols.end - col);
-      for (Index row = 0; row < region_.rows.size(); row += most_rows) {
-        const Index rows = min(most_rows, region_.rows.size() - row);
+      for (Index row = 0; row < region_.rows.size(); row += max_rows) {
+        const Index rows = min(max_rows, region_.rows.size() - row);
         for_each_chunk(rows * width, [&](Index step, const Output& output) {
           sweep_.down(a_ + row * run.a_row + step * run.a_step, b + step * run.b_step, row,
                       col - region_.cols.begin, rows, width, output);
@@ -206,10 +207,12 @@ class Driver {
   }
 
   // 8-bit kernels that read B in place take the depth in elements, and a block is one chunk.
-  Index stored_depth() const { return kernels_.row_terms ? block_.size() : sweep_.run.steps; }
+  Index stored_depth() const {
+    return kernels_.zero_point_row_sums ? block_.size() : sweep_.run.steps;
+  }
 
   StoredBytes stored_bytes(Index row) const {
-    const int32_t* terms = sweep_.run.row_terms;
+    const int32_t* terms = sweep_.run.zero_point_row_sums;
     return {terms ? terms + row : nullptr, job_.lhs_shift(), rhs_.type != kernels_.rhs};
   }
 
@@ -217,10 +220,10 @@ class Driver {
     const TileRun& run = sweep_.run;
     const Index rows = region_.rows.size();
     for_each_chunk(rows * cols.size(), [&](Index step, const Output& output) {
-      const Byte* sums =
-          tiles_.streams[rows]({a_ + step * run.a_step, rhs_.at(block_.begin + step, cols.begin),
-                                run.a_row, run.a_step, rhs_.row_stride, stored_depth(), cols.size(),
-                                scratch_ + layout_.carry, layout_.stream_row, stored_bytes(0)});
+      const Byte* sums = tiles_.streams[rows](
+          {a_ + step * run.a_step, rhs_.at(block_.begin + step, cols.begin), run.a_row, run.a_step,
+           rhs_.row_stride, stored_depth(), cols.size(), scratch_ + layout_.partial_sums,
+           layout_.stream_row, stored_bytes(0)});
       kernels_.finish(
           {sums, layout_.stream_row, 0, cols.begin - region_.cols.begin, rows, cols.size()},
           output);
@@ -229,7 +232,7 @@ class Driver {
 
   void multiply_dots(Span cols) {
     constexpr Index sums_row = 1024;
-    alignas(widest_vector) Byte sums[most_tile_rows * sums_row];
+    alignas(widest_vector) Byte sums[max_tile_rows * sums_row];
     const Index width = sums_row / size_of(kernels_.accumulator), rows = region_.rows.size();
     Matrix b = rhs_.from(block_.begin, cols.begin);
     if (s_.pack_rhs) {
@@ -263,7 +266,7 @@ class Driver {
   const Span depth_;  // Of the whole sum.
   const Region region_;
   Byte* const scratch_;
-  Lookout& lookout_;
+  CancelPoller& poller_;
   Epilogue epilogue_;
   Output output_;
   Matrix partial_;
@@ -276,16 +279,16 @@ class Driver {
 }  // namespace
 
 void run_blocked(const Job& job, const Plan& plan, const Product& product, const Region& region,
-                 Span depth, Byte* scratch, Lookout& lookout, const Byte* shared_lhs) {
+                 Span depth, Byte* scratch, CancelPoller& poller, const Byte* shared_lhs) {
   if (plan.schedule.symmetric && region.rows.begin >= region.cols.end) return;
-  Driver(job, plan, product, region, scratch, lookout).run(depth, shared_lhs);
+  Driver(job, plan, product, region, scratch, poller).run(depth, shared_lhs);
 }
 
 void run_blocked(const Job& job, const Plan& plan, const StackAxis& at, Index count,
-                 const Region& region, Byte* scratch, Lookout& lookout) {
+                 const Region& region, Byte* scratch, CancelPoller& poller) {
   if (plan.schedule.symmetric && region.rows.begin >= region.cols.end) return;
-  Driver driver(job, plan, Product(job, at), region, scratch, lookout);
-  for (driver.run({0, job.k}, nullptr); --count > 0 && !lookout.has_stopped();) {
+  Driver driver(job, plan, Product(job, at), region, scratch, poller);
+  for (driver.run({0, job.k}, nullptr); --count > 0 && !poller.has_stopped();) {
     driver.advance();
     driver.run({0, job.k}, nullptr);
   }

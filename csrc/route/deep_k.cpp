@@ -1,4 +1,4 @@
-// A small C and a deep k. Workers sum a wave of chunks side by side, and the sums are then added
+// A small C and a deep k. Workers sum several chunks side by side, and the sums are then added
 // to C in the order of k: the very operations of one worker, so the bits are the same.
 #include "route/routes.h"
 
@@ -15,20 +15,20 @@ void run_deep_k(const Job& job, const Plan& plan, const Product& product, Byte* 
   };
   Epilogue epilogue;
   const Output whole = product.output_from(0, 0, epilogue);
-  const Matrix partial = job.has_plain_output() ? whole.to : sums_of(s.wave);
+  const Matrix partial = job.has_plain_output() ? whole.to : sums_of(s.split_k_slots);
 
-  for (Index first = 0; first < chunks; first += s.wave) {
+  for (Index first = 0; first < chunks; first += s.split_k_slots) {
     if (first > 0 && executor.wants_stop(0)) return;
-    const Index count = min(s.wave, chunks - first);
+    const Index count = min(s.split_k_slots, chunks - first);
     for_each_task(executor, s, count, [&](Index slot, int worker) {
       Product chunk = product;
       chunk.depth = {(first + slot) * kc, min(job.k, (first + slot + 1) * kc)};
       // Starting from -0 stores each sum exactly, a -0 too.
       chunk.output = {Matrix{}, sums_of(slot), {1}, {0}, -0.0, nullptr, nullptr};
-      Lookout lookout(executor, worker);
+      CancelPoller poller(executor, worker);
       for (Index task = 0; task < s.row_tasks * s.col_tasks; ++task)
         run_blocked(job, plan, chunk, region_of(job, s, task), chunk.depth,
-                    worker_scratch(plan, scratch, worker), lookout);
+                    worker_scratch(plan, scratch, worker), poller);
     });
 
     const Index bands =

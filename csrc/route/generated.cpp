@@ -7,7 +7,7 @@ namespace {
 
 // Several products at once need a single chunk and no epilogue.
 void run_products(const Job& job, const Plan& plan, const Product& product, Index count,
-                  const Region& region, Byte* scratch, Lookout& lookout) {
+                  const Region& region, Byte* scratch, CancelPoller& poller) {
   const ScratchLayout& layout = plan.scratch;
   const Index kc = plan.arithmetic.kc, row = region.rows.begin, col = region.cols.begin;
   const DType accumulator = job.kernels->accumulator;
@@ -17,7 +17,7 @@ void run_products(const Job& job, const Plan& plan, const Product& product, Inde
                                                      size_of(accumulator), accumulator}
                                             : whole.to;
   for (Index k = 0; k < job.k; k += kc) {
-    if (k > 0 && lookout.stops_before(region.rows.size() * region.cols.size() * kc)) return;
+    if (k > 0 && poller.stops_before(region.rows.size() * region.cols.size() * kc)) return;
     const bool is_last = k + kc >= job.k;
     const Byte* b = job.packed_b ? panel_matrix(*job.packed_b, k, col).data : product.b.at(k, col);
     plan.generated->multiply(
@@ -30,18 +30,19 @@ void run_products(const Job& job, const Plan& plan, const Product& product, Inde
 }  // namespace
 
 void run_generated(const Job& job, const Plan& plan, const StackAxis& at, Index count,
-                   const Region& region, Byte* scratch, Lookout& lookout) {
+                   const Region& region, Byte* scratch, CancelPoller& poller) {
   const Index together = job.k <= plan.arithmetic.kc && !job.epilogue ? count : 1;
   const StackAxis& next = job.inner;
   for (Index i = 0; i < count; i += together) {
     const StackAxis here{1, at.a + i * next.a, at.b + i * next.b, at.c + i * next.c,
                          at.residual + i * next.residual};
-    run_products(job, plan, Product(job, here), together, region, scratch, lookout);
+    run_products(job, plan, Product(job, here), together, region, scratch, poller);
   }
 }
 
-void run_generated_bare(const Problem& p, const Plan& plan, const FamilyKernels& kernels) {
-  alignas(cache_line) Byte scratch[bare_scratch_bytes];
+void run_generated_without_driver(const Problem& p, const Plan& plan,
+                                  const FamilyKernels& kernels) {
+  alignas(cache_line) Byte scratch[stack_scratch_bytes];
   const Signature& signature = plan.generated->signature;
   const Matrix c{p.c.data, signature.c_row, signature.c_col, p.c.type};
   const bool is_plain = c.type == kernels.accumulator && c.has_contiguous_rows();

@@ -5,7 +5,7 @@
 namespace gemmkit {
 
 void run_pairs(const Job& job, const Plan& plan, const StackAxis& at, Index count,
-               Lookout& lookout) {
+               CancelPoller& poller) {
   constexpr Index together = 64;
   alignas(widest_vector) Byte sums[together * sizeof(double)];
   const Product product(job, at);
@@ -17,7 +17,7 @@ void run_pairs(const Job& job, const Plan& plan, const StackAxis& at, Index coun
     const Index cols = min(together, count - first);
     for (Index k = 0; k < job.k; k += kc) {
       const Index depth = min(kc, job.k - k);
-      if (lookout.stops_before(cols * depth)) return;
+      if (poller.stops_before(cols * depth)) return;
       job.tiles(plan.schedule)
           .dot_pairs({product.a.at(0, k) + first * next.a, product.b.at(k, 0) + first * next.b,
                       next.a, next.b, count_of(depth, job.kernels->group), cols, 0, sums, 0});

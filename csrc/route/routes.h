@@ -10,7 +10,7 @@ namespace gemmkit {
 void run_job(const Job& job, const Plan& plan, Byte* scratch, Executor& executor);
 
 // C = epilogue(beta * C), for a Job without a sum.
-void run_scale(const Job& job, Lookout lookout);
+void run_scale(const Job& job, CancelPoller poller);
 
 // `count` products from `at` on, for a Plan that `runs_direct`.
 void run_direct(const Job& job, const Plan& plan, const StackAxis& at, Index count,
@@ -18,16 +18,16 @@ void run_direct(const Job& job, const Plan& plan, const StackAxis& at, Index cou
 
 // The same for a Plan that `runs_as_pairs`.
 void run_pairs(const Job& job, const Plan& plan, const StackAxis& at, Index count,
-               Lookout& lookout);
+               CancelPoller& poller);
 
 // The five loops, over `depth` of one region. `shared_lhs` is its block of A, if that is packed
 // already.
 void run_blocked(const Job& job, const Plan& plan, const Product& product, const Region& region,
-                 Span depth, Byte* scratch, Lookout& lookout, const Byte* shared_lhs = nullptr);
+                 Span depth, Byte* scratch, CancelPoller& poller, const Byte* shared_lhs = nullptr);
 
 // The same for `count` whole products from `at` on.
 void run_blocked(const Job& job, const Plan& plan, const StackAxis& at, Index count,
-                 const Region& region, Byte* scratch, Lookout& lookout);
+                 const Region& region, Byte* scratch, CancelPoller& poller);
 
 // One product whose chunks are shared out among the workers.
 void run_deep_k(const Job& job, const Plan& plan, const Product& product, Byte* scratch,
@@ -48,7 +48,7 @@ void for_each_task(Executor& executor, int workers, Index tasks, const Body& bod
 // The same, in the order that `alternates` asks for.
 template <class Body>
 void for_each_task(Executor& executor, const Schedule& s, Index tasks, const Body& body) {
-  if (!s.alternates || !executor.turn_around())
+  if (!s.alternates || !executor.reverse_next_pass())
     return for_each_task(executor, s.workers, tasks, body);
   const Index runs = min<Index>(s.workers, tasks);
   for_each_task(executor, s.workers, tasks, [&](Index task, int worker) {

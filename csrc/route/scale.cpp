@@ -3,7 +3,7 @@
 
 namespace gemmkit {
 
-void run_scale(const Job& job, Lookout lookout) {
+void run_scale(const Job& job, CancelPoller poller) {
   if (job.m == 0 || job.n == 0 || (job.beta.is_one() && !job.epilogue)) return;
   alignas(widest_vector) static constexpr Byte zeros[4096] = {};
   const Index width = sizeof zeros / size_of(job.kernels->accumulator);
@@ -15,7 +15,7 @@ void run_scale(const Job& job, Lookout lookout) {
     for (Index row = 0; row < job.m; row += band)
       for (Index col = 0; col < job.n; col += width) {
         const Index rows = min(band, job.m - row), cols = min(width, job.n - col);
-        if (lookout.stops_before(rows * cols)) return;
+        if (poller.stops_before(rows * cols)) return;
         job.kernels->finish({zeros, 0, row, col, rows, cols}, output);
       }
   }

@@ -13,12 +13,12 @@ class Sweep {
       : tiles_(tiles),
         lanes_(kernels.lanes),
         tile_cols_(tile_cols),
-        carry_vector_(lanes_ * size_of(kernels.accumulator) * kernels.parts) {
-    run.carry = nullptr;
+        partial_sum_bytes_(lanes_ * size_of(kernels.accumulator) * kernels.parts) {
+    run.partial_sums = nullptr;
     run.resume = run.suspend = false;
     run.a_ahead = run.b_ahead = run.c_ahead = 0;
     run.conj_a = problem.conj_a, run.conj_b = problem.conj_b;
-    run.row_terms = run.col_terms = nullptr;
+    run.zero_point_row_sums = run.zero_point_col_sums = nullptr;
   }
 
   // `rows` x `cols` elements from (row, col), at most one tile wide; `a` and `b` are theirs.
@@ -88,12 +88,12 @@ class Sweep {
     run.a = a, run.b = b, run.row = row, run.col = col, run.cols = cols, run.count = count;
     (kernel ? kernel : tiles_.tiles[vectors][rows])(run, output);
     // Every step of a chunk visits the tiles in the same order, so each finds its own sums here.
-    if (run.carry) run.carry += count * rows * vectors * carry_vector_;
+    if (run.partial_sums) run.partial_sums += count * rows * vectors * partial_sum_bytes_;
   }
 
   const TileSet& tiles_;
   const int lanes_;
-  const Index tile_cols_, carry_vector_;
+  const Index tile_cols_, partial_sum_bytes_;
 };
 
 }  // namespace gemmkit

@@ -6,25 +6,26 @@
 namespace gemmkit {
 namespace {
 
-void run_task(const Job& job, const Plan& plan, Index task, Byte* scratch, Lookout lookout) {
+void run_task(const Job& job, const Plan& plan, Index task, Byte* scratch, CancelPoller poller) {
   const Schedule& s = plan.schedule;
   const Index grid = s.row_tasks * s.col_tasks,
               first = (grid == 1 ? task : task / grid) * s.task_products;
   const Index end = min(job.products, first + s.task_products);
   const Region region = region_of(job, s, grid == 1 ? 0 : task % grid);
-  for (Index index = first, count = 1; index < end && !lookout.has_stopped(); index += count) {
+  for (Index index = first, count = 1; index < end && !poller.has_stopped(); index += count) {
     const StackAxis at = job.locate(index);
     count = min(at.size, end - index);
     if (plan.generated || runs_direct(job, plan)) {
-      const Index work = region.rows.size() * region.cols.size() * min(job.k, Lookout::interval);
-      if (count * work > Lookout::interval) count = ceil_div(Lookout::interval, work);
-      if (lookout.stops_before(count * work)) return;
-      plan.generated ? run_generated(job, plan, at, count, region, scratch, lookout)
+      const Index work =
+          region.rows.size() * region.cols.size() * min(job.k, CancelPoller::interval);
+      if (count * work > CancelPoller::interval) count = ceil_div(CancelPoller::interval, work);
+      if (poller.stops_before(count * work)) return;
+      plan.generated ? run_generated(job, plan, at, count, region, scratch, poller)
                      : run_direct(job, plan, at, count, region);
     } else if (runs_as_pairs(job, plan)) {
-      run_pairs(job, plan, at, count, lookout);
+      run_pairs(job, plan, at, count, poller);
     } else {
-      run_blocked(job, plan, at, count, region, scratch, lookout);
+      run_blocked(job, plan, at, count, region, scratch, poller);
     }
   }
 }
@@ -53,10 +54,10 @@ void run_with_shared_lhs(const Job& job, const Plan& plan, Byte* scratch, Execut
       for_each_task(executor, s.workers, plan.tasks, [&](Index task, int worker) {
         const Region region{part(s.tile_rows, row_parts, task % row_parts),
                             region_of(job, s, task / row_parts * s.row_tasks).cols};
-        Lookout lookout(executor, worker);
+        CancelPoller poller(executor, worker);
         if (region.rows.size() > 0)
           run_blocked(job, plan, product, region, depth, worker_scratch(plan, scratch, worker),
-                      lookout, packed(region.rows));
+                      poller, packed(region.rows));
       });
     }
   }
@@ -85,15 +86,16 @@ void mirror(const Job& job, int workers, Executor& executor) {
 
 void run_job(const Job& job, const Plan& plan, Byte* scratch, Executor& executor) {
   const Schedule& s = plan.schedule;
-  if (plan.route == Route::scale) return run_scale(job, Lookout(executor));
-  if (s.wave > 0) {
+  if (plan.route == Route::scale) return run_scale(job, CancelPoller(executor));
+  if (s.split_k_slots > 0) {
     for (Index index = 0; index < job.products; ++index)
       run_deep_k(job, plan, Product(job, job.locate(index)), scratch, executor);
   } else if (s.shared_lhs) {
     run_with_shared_lhs(job, plan, scratch, executor);
   } else {
     for_each_task(executor, s, plan.tasks, [&](Index task, int worker) {
-      run_task(job, plan, task, worker_scratch(plan, scratch, worker), Lookout(executor, worker));
+      run_task(job, plan, task, worker_scratch(plan, scratch, worker),
+               CancelPoller(executor, worker));
     });
   }
   if (s.symmetric) mirror(job, s.workers, executor);

@@ -21,9 +21,9 @@ CpuidLeaf read_leaf(const X86& cpu, uint32_t leaf, uint32_t subleaf = 0) {
 }
 
 Caches enumerate_caches(const X86& cpu, uint32_t leaf) {
-  constexpr uint32_t end_of_list = 0, instructions = 2, most_caches = 16;
+  constexpr uint32_t end_of_list = 0, instructions = 2, max_caches = 16;
   Caches caches;
-  for (uint32_t index = 0; index < most_caches; ++index) {
+  for (uint32_t index = 0; index < max_caches; ++index) {
     const CpuidLeaf cache = read_leaf(cpu, leaf, index);
     const uint32_t type = cache.eax & 31;
     if (type == end_of_list) break;

@@ -93,7 +93,7 @@ Environment parse_environment(const char* const* entries, Index usable_cpus) {
   environment.values.fill(unset);
   for (int knob = 0; knob < knob_count; ++knob)
     environment.defaults[knob] = knob_table[knob].initial;
-  environment.defaults[threads_setting] = clamp<Index>(usable_cpus, 1, most_threads);
+  environment.defaults[threads_setting] = clamp<Index>(usable_cpus, 1, max_threads);
   environment.defaults[strict_setting] = 0;
 
   const std::vector<Variable> variables = variables_with_values(entries);

@@ -18,7 +18,7 @@ constexpr std::align_val_t alignment{cache_line};
 
 // Scratch of this size gets a whole huge page. On small pages, scattered over physical memory, a
 // block that is meant to fill half of L2 overfills some of its sets.
-constexpr Index least_huge_scratch = 256 << 10;
+constexpr Index min_huge_scratch = 256 << 10;
 
 constinit std::atomic<Index> allocations{0};
 
@@ -54,8 +54,8 @@ Byte* Buffer::grow(Index bytes) {
   if (bytes > size_) [[unlikely]] {
     if (bytes > largest_buffer) return nullptr;
     *this = Buffer();  // First, since memory may be too short for both.
-    *this = Buffer(bytes >= least_huge_scratch ? round_up(bytes, huge_page)
-                                               : std::bit_ceil(static_cast<size_t>(bytes)));
+    *this = Buffer(bytes >= min_huge_scratch ? round_up(bytes, huge_page)
+                                             : std::bit_ceil(static_cast<size_t>(bytes)));
     if (!data_) *this = Buffer(bytes);
     if (!data_) return nullptr;
   }

@@ -35,7 +35,7 @@ constexpr size_t unshared = 2 * cache_line;
 
 class alignas(unshared) TaskRange {
  public:
-  static constexpr Index most_tasks = UINT32_MAX, none = -1;
+  static constexpr Index max_tasks = UINT32_MAX, none = -1;
 
   void assign(uint64_t begin, uint64_t end) {
     bounds_.store(end << 32 | begin, std::memory_order_relaxed);
@@ -96,14 +96,14 @@ class StallBudget {
  public:
   bool is_spent(Nanoseconds time) const { return time < paid_off_at_; }
 
-  static constexpr Nanoseconds least_stall = 500 * microsecond;
+  static constexpr Nanoseconds min_stall = 500 * microsecond;
 
   void charge(Nanoseconds stall, Nanoseconds end) {
-    if (stall < least_stall) return;
+    if (stall < min_stall) return;
     stall = min(stall, largest_charge);
     // A stall as soon as the workers are back shows that the machine is still busy.
     const bool is_relapse = end >= paid_off_at_ && end - paid_off_at_ < 4 * stall;
-    if (end >= paid_off_at_) severity_ = is_relapse ? min(2 * severity_, most_severity) : 1;
+    if (end >= paid_off_at_) severity_ = is_relapse ? min(2 * severity_, max_severity) : 1;
     const Nanoseconds rate = one_part_in * severity_;
     paid_off_at_ = max(paid_off_at_, end - free_stalls * one_part_in) + stall * rate;
     paid_off_at_ = min(paid_off_at_, end + largest_charge * rate);
@@ -111,7 +111,7 @@ class StallBudget {
 
  private:
   static constexpr Nanoseconds free_stalls = 10 * millisecond, largest_charge = 8 * millisecond;
-  static constexpr int one_part_in = 12, most_severity = 4;
+  static constexpr int one_part_in = 12, max_severity = 4;
   int severity_ = 1;
   Nanoseconds paid_off_at_ = 0;
 };
@@ -276,7 +276,7 @@ class Pool final : os::Runnable {
     if (now() < deadline) {
       has_arrived = spin_until(arrived, last_needed + worker_polite_after, deadline);
       if (const Nanoseconds overrun = now() - deadline;
-          overrun >= StallBudget::least_stall && worker == 1)
+          overrun >= StallBudget::min_stall && worker == 1)
         displaced_.store(overrun, std::memory_order_relaxed);
     }
     if (!has_arrived) {
@@ -317,8 +317,8 @@ class Pool final : os::Runnable {
   std::atomic<FloatFlags> flags_{0};
   Job job_;
 
-  alignas(unshared) std::atomic<uint32_t> asleep_[most_threads]{};
-  TaskRange ranges_[most_threads];
+  alignas(unshared) std::atomic<uint32_t> asleep_[max_threads]{};
+  TaskRange ranges_[max_threads];
 };
 
 // Never destroyed, so that exit cannot pull it from under a thread that is inside a call.
@@ -353,9 +353,9 @@ bool Interrupt::check_clock() {
 
 void run_on_pool(int workers, Index tasks, Executor::Task task, const void* context,
                  Interrupt& interrupt) {
-  workers = static_cast<int>(min<Index>(min(workers, most_threads), tasks));
+  workers = static_cast<int>(min<Index>(min(workers, max_threads), tasks));
   // So many tasks that a range cannot count them are not worth a second mechanism.
-  if (workers > 1 && tasks <= TaskRange::most_tasks && !interrupt.raised())
+  if (workers > 1 && tasks <= TaskRange::max_tasks && !interrupt.raised())
     if (Pool* shared = pool(); shared && shared->try_run(workers, tasks, task, context, interrupt))
       return;
   run_alone(tasks, task, context, interrupt);

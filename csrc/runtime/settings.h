@@ -23,7 +23,7 @@ struct SettingRange {
 };
 
 constexpr SettingRange range_of(int setting) {
-  if (setting == threads_setting) return {"num_threads", 1, most_threads};
+  if (setting == threads_setting) return {"num_threads", 1, max_threads};
   if (setting == strict_setting) return {"strict", 0, 1};
   return {knob_table[setting].name, knob_table[setting].lowest, knob_table[setting].highest};
 }

@@ -7,13 +7,13 @@ namespace gemmkit::scalar {
 namespace {
 
 struct Isa : Portable<16> {
-  static constexpr int registers = 12, tile_vectors = 2, most_vectors = 2;
+  static constexpr int registers = 12, tile_vectors = 2, max_vectors = 2;
   static constexpr bool fuses = false;
 };
 
 // Every multiply-add is a call here, so larger tiles would only add code.
 struct StrictIsa : Portable<16> {
-  static constexpr int registers = 7, tile_vectors = 2, most_vectors = 2;
+  static constexpr int registers = 7, tile_vectors = 2, max_vectors = 2;
 };
 
 }  // namespace

@@ -15,7 +15,7 @@
 namespace gemmkit::tuning {
 namespace {
 
-constexpr size_t most_refusals_shown = 5;
+constexpr size_t max_refusals_shown = 5;
 constexpr Aids none;
 
 constinit std::atomic<const Aids*> latest{&none};
@@ -73,10 +73,10 @@ void warn(const std::string& text) {
 void load_usable_entries(const std::string& path) {
   const Table* table = new Table(path, read_table_file(path), true);
   const auto& refusals = table->refusals();
-  for (size_t i = 0; i < min(refusals.size(), most_refusals_shown); ++i)
+  for (size_t i = 0; i < min(refusals.size(), max_refusals_shown); ++i)
     warn("Ignoring " + refusals[i].message);
-  if (refusals.size() > most_refusals_shown)
-    warn("Ignoring " + std::to_string(refusals.size() - most_refusals_shown) + " more of " + path +
+  if (refusals.size() > max_refusals_shown)
+    warn("Ignoring " + std::to_string(refusals.size() - max_refusals_shown) + " more of " + path +
          ".");
   warn(table->foreign_warning());
   publish(&Aids::table, table);

@@ -32,7 +32,7 @@ class Model {
   Packed packed_a_, packed_b_;
   Epilogue epilogue_;
   union {
-    StackAxis stack_[most_stack_axes];
+    StackAxis stack_[max_stack_axes];
   };
 };
 

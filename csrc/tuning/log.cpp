@@ -16,10 +16,10 @@ namespace {
 namespace os = runtime::os;
 
 constexpr std::string_view signature = "gemmkit-log 1";
-constexpr Index most_shapes = 100'000;
+constexpr Index max_shapes = 100'000;
 // A write takes microseconds. After a shape's first calls, it waits for this much of its time.
 constexpr Index calls_written_at_once = 1000;
-constexpr runtime::Nanoseconds most_unwritten_time = runtime::millisecond;
+constexpr runtime::Nanoseconds max_unwritten_time = runtime::millisecond;
 constexpr size_t totals_width = 48;
 
 // The locale has no say in integers.
@@ -67,12 +67,12 @@ Log::Log(const std::string& path) {
 
 void Log::note(const Shape& shape, runtime::Nanoseconds time) noexcept try {
   Record* record = records_.find(shape);
-  if (!record && records_.size() >= most_shapes)
+  if (!record && records_.size() >= max_shapes)
     return warn_once("this process has more than 100000 distinct shapes");
   if (!record) record = &records_.insert(shape);
   const runtime::Nanoseconds total = record->time += time;
   if (++record->count <= calls_written_at_once ||
-      total - record->written_time >= most_unwritten_time || is_finished_)
+      total - record->written_time >= max_unwritten_time || is_finished_)
     write(shape, *record);
 } catch (const std::bad_alloc&) {
   warn_once("there is no memory");

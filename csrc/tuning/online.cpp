@@ -17,41 +17,41 @@ namespace {
 
 using runtime::Nanoseconds;
 
-constexpr Index most_rivals = 6;
-constexpr Index most_shapes = 16384;
-constexpr Index most_output_bytes = 64 << 20;
-constexpr double least_multiply_adds = 32768;  // Below this, no Plan saves what finding it costs.
+constexpr Index max_rivals = 6;
+constexpr Index max_shapes = 16384;
+constexpr Index max_output_bytes = 64 << 20;
+constexpr double min_multiply_adds = 32768;  // Below this, no Plan saves what finding it costs.
 
 constexpr Nanoseconds trial_limit = 100 * runtime::millisecond;
 // A trial that took longer was paused, which must not put off all others for many times as long.
-constexpr Nanoseconds most_charged = 4 * trial_limit;
+constexpr Nanoseconds max_charged = 4 * trial_limit;
 // All trials together get this much, and this share of the time since tuning began.
 constexpr Nanoseconds first_allowance = 1000 * runtime::millisecond;
 constexpr Nanoseconds share_divisor = 50;
 
 constexpr Nanoseconds burst = 40 * runtime::microsecond;
 // Workers that are awake in a trial may be asleep in the program, and waking one takes this long.
-constexpr double least_time_to_share = 10 * runtime::microsecond;
-constexpr int search_rounds = 3, least_duels = 3, most_duels = 7;
-constexpr double least_gain = 1.04, least_saving = 150;  // A winner is planned twice.
+constexpr double min_time_to_share = 10 * runtime::microsecond;
+constexpr int search_rounds = 3, min_duels = 3, max_duels = 7;
+constexpr double min_gain = 1.04, min_saving = 150;  // A winner is planned twice.
 
 bool is_tiny(const Shape& s) {
-  return double(s.m) * double(s.n) * double(s.k) * double(s.batch_count) < least_multiply_adds;
+  return double(s.m) * double(s.n) * double(s.k) * double(s.batch_count) < min_multiply_adds;
 }
 
 // Points C at zeros with its strides, and its place within a page. False if they are too many.
 bool redirect_output(Problem& problem, runtime::Buffer& buffer) {
   constexpr uintptr_t page = 4096, middle = uintptr_t{1} << (8 * sizeof(uintptr_t) - 1);
-  intptr_t sizes[most_stack_axes + 2] = {intptr_t(problem.m), intptr_t(problem.n)};
-  intptr_t strides[most_stack_axes + 2] = {intptr_t(problem.c.row_stride),
-                                           intptr_t(problem.c.col_stride)};
+  intptr_t sizes[max_stack_axes + 2] = {intptr_t(problem.m), intptr_t(problem.n)};
+  intptr_t strides[max_stack_axes + 2] = {intptr_t(problem.c.row_stride),
+                                          intptr_t(problem.c.col_stride)};
   for (int axis = 0; axis < problem.stack_rank; ++axis)
     sizes[axis + 2] = problem.stack[axis].size, strides[axis + 2] = problem.stack[axis].c;
   Extent extent;
   if (!find_extent({reinterpret_cast<const Byte*>(middle), problem.stack_rank + 2, sizes, strides,
                     size_of(problem.c.type)},
                    extent) ||
-      extent.end - extent.begin > uintptr_t{most_output_bytes})
+      extent.end - extent.begin > uintptr_t{max_output_bytes})
     return false;
   const size_t bytes = extent.end - extent.begin + page;
   if (!buffer.grow(bytes)) return false;
@@ -76,22 +76,22 @@ class Contest {
         run_(run),
         problem_(problem) {}
 
-  std::optional<Forced> winner() {
+  std::optional<PlanOverrides> winner() {
     Plan usual;
     Job job(problem_, runtime::machine(), settings_.strict);
     if (!plan_job(job, runtime::machine().caches, settings_, {}, usual)) return {};
     each_ = predict::estimate_seconds(job, usual, hardware_) * 1e9;
-    if (!has_time_for(4 + 2 * least_duels) || !redirect_output(problem_, output_)) return {};
+    if (!has_time_for(4 + 2 * min_duels) || !redirect_output(problem_, output_)) return {};
 
-    const Forced default_bits;
-    std::vector<predict::Candidate> rivals(most_rivals);
+    const PlanOverrides default_bits;
+    std::vector<predict::Candidate> rivals(max_rivals);
     rivals.resize(predict::rank(problem_, hardware_, settings_,
                                 {.fixed = {}, .same_bits_as = &default_bits}, rivals.data(),
-                                most_rivals));
+                                max_rivals));
     time(usual);  // Warms the caches and wakes the workers.
-    if (!has_time_for(3 + 2 * least_duels)) return {};
+    if (!has_time_for(3 + 2 * min_duels)) return {};
     each_ = time(usual);
-    if (each_ < least_time_to_share)
+    if (each_ < min_time_to_share)
       std::erase_if(rivals, [&](const predict::Candidate& rival) {
         return rival.plan.schedule.workers > usual.schedule.workers;
       });
@@ -120,7 +120,7 @@ class Contest {
     double least = each_;
     for (int round = 0; round < search_rounds; ++round)
       for (const predict::Candidate& rival : rivals) {
-        if (!has_time_for(1 + 2 * least_duels)) return best;
+        if (!has_time_for(1 + 2 * min_duels)) return best;
         const double taken = time(rival.plan);
         if (taken < least) best = &rival, least = taken;
       }
@@ -131,17 +131,17 @@ class Contest {
   bool beats(const Plan& rival, const Plan& usual) {
     std::vector<double> gains;
     int losses = 0;
-    while (std::ssize(gains) < most_duels && has_time_for(2) && losses <= 1) {
+    while (std::ssize(gains) < max_duels && has_time_for(2) && losses <= 1) {
       const bool goes_first = gains.size() % 2;
       const double first = time(goes_first ? rival : usual),
                    second = time(goes_first ? usual : rival);
       gains.push_back(goes_first ? second / first : first / second);
       losses += !(gains.back() > 1);
     }
-    if (has_failed_ || std::ssize(gains) < least_duels) return false;
+    if (has_failed_ || std::ssize(gains) < min_duels) return false;
     const double gain = median(gains);
-    return losses <= (std::ssize(gains) == most_duels) && gain >= least_gain &&
-           each_ - each_ / gain >= least_saving;
+    return losses <= (std::ssize(gains) == max_duels) && gain >= min_gain &&
+           each_ - each_ / gain >= min_saving;
   }
 
   const predict::Hardware& hardware_;
@@ -158,7 +158,7 @@ class Contest {
 }  // namespace
 
 Trial Online::next_trial(const Shape& shape) const {
-  if (is_tiny(shape) || verdicts_.find(shape) || verdicts_.size() >= most_shapes)
+  if (is_tiny(shape) || verdicts_.find(shape) || verdicts_.size() >= max_shapes)
     return Trial::never;
   const bool has_time = spent_ < first_allowance + (now_() - start_) / share_divisor;
   return has_time && !is_timing_ ? Trial::now : Trial::later;
@@ -176,13 +176,13 @@ void Online::try_plans(const Shape& shape, const Problem& problem, const Setting
   }
   runtime::take_float_flags();
   runtime::raise_float_flags(callers_flags);
-  spent_ += min(now_() - start, most_charged);
+  spent_ += min(now_() - start, max_charged);
   is_timing_ = false;
 }
 
 bool Online::improve(const Shape& shape, const Problem& problem, const Settings& settings,
                      Plan& plan) const {
-  const std::optional<Forced>* verdict = verdicts_.find(shape);
+  const std::optional<PlanOverrides>* verdict = verdicts_.find(shape);
   if (!verdict || !*verdict) return false;
   Plan winner;
   const bool fits =

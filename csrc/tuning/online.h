@@ -40,7 +40,7 @@ class Online {
   void restart_in_child() { is_timing_ = false; }
 
  private:
-  ShapeMap<std::optional<Forced>> verdicts_{2048};
+  ShapeMap<std::optional<PlanOverrides>> verdicts_{2048};
   const Clock now_;
   const runtime::Nanoseconds start_ = now_();
   std::atomic<runtime::Nanoseconds> spent_{0};

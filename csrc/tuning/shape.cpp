@@ -12,7 +12,7 @@ namespace gemmkit::tuning {
 namespace {
 
 // Of one operand in elements, and of the whole product: no size in bytes can then overflow.
-constexpr Index most_elements = Index{1} << 48, most_work = Index{1} << 62;
+constexpr Index max_elements = Index{1} << 48, max_work = Index{1} << 62;
 
 constexpr std::string_view order_letters = "tnps";
 constexpr const char* dtype_names[dtype_count] = {
@@ -51,15 +51,15 @@ struct NumberField {
 };
 constexpr int size_count = 4;  // These come first on a line, and the others last.
 constexpr NumberField number_fields[] = {
-    {"m", &Shape::m, 1, most_elements},
-    {"n", &Shape::n, 1, most_elements},
-    {"k", &Shape::k, 1, most_elements},
-    {"batch_count", &Shape::batch_count, 1, most_elements},
-    {"lda", &Shape::lda, 0, most_elements},
-    {"ldb", &Shape::ldb, 0, most_elements},
-    {"ldc", &Shape::ldc, 0, most_elements},
-    {"group", &Shape::group, 0, most_elements},
-    {"threads", &Shape::threads, 0, most_threads},
+    {"m", &Shape::m, 1, max_elements},
+    {"n", &Shape::n, 1, max_elements},
+    {"k", &Shape::k, 1, max_elements},
+    {"batch_count", &Shape::batch_count, 1, max_elements},
+    {"lda", &Shape::lda, 0, max_elements},
+    {"ldb", &Shape::ldb, 0, max_elements},
+    {"ldc", &Shape::ldc, 0, max_elements},
+    {"group", &Shape::group, 0, max_elements},
+    {"threads", &Shape::threads, 0, max_threads},
 };
 
 Trait of_operand(Trait first, int which) { return Trait(int(first) + which); }
@@ -172,7 +172,7 @@ Example::Example(const Shape& shape, const Machine& machine) {
   const Index m = shape.m, n = shape.n, k = shape.k;
   if (!m || !n || !k) throw std::invalid_argument("an entry needs m, n and k");
   if (saturating_product(saturating_product(m, n), saturating_product(k, shape.batch_count)) >
-      most_work)
+      max_work)
     throw std::invalid_argument("batch_count * m * n * k is too large");
   if (shape[Trait::symmetric] && !has_mirrored_layouts(shape))
     throw std::invalid_argument("symmetric needs a B with the sizes, type and layout of A.T");
@@ -210,7 +210,7 @@ Matrix Example::operand(const Shape& shape, int which, Index rows, Index cols, I
   if (leading < cols)
     throw std::invalid_argument(std::string("ld") + "abc"[which] + " is less than " +
                                 std::to_string(cols));
-  if (saturating_product(saturating_product(rows, leading), shape.batch_count) > most_elements)
+  if (saturating_product(saturating_product(rows, leading), shape.batch_count) > max_elements)
     throw std::invalid_argument(std::string(1, "ABC"[which]) + " is too large");
 
   const bool is_shared = order == prepacked || (which < 2 && shape[Trait::broadcast] == which + 1);

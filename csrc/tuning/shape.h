@@ -43,7 +43,7 @@ struct Shape {
   }
 
   // Without what must never decide the bits: the threads, and whether B has A's address.
-  Shape stem() const {
+  Shape arithmetic_key() const {
     Shape plain = *this;
     plain.threads = 0;
     plain.set(Trait::symmetric, false);

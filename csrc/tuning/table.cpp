@@ -23,7 +23,7 @@ constinit runtime::Once<std::string> this_cpu;
 Plan choose_plan(const Table::Tuned& tuned, const Shape& shape, const Problem& problem,
                  const Settings& settings) {
   Plan plan;
-  const auto works = [&](Forced choices) {
+  const auto works = [&](PlanOverrides choices) {
     choices.workers = min<Index>(choices.workers, settings.threads);
     return make_plan(problem, runtime::machine(), settings, plan, &choices) == Status::ok &&
            predict::same_bits(plan, tuned.reference);
@@ -38,8 +38,8 @@ Plan choose_plan(const Table::Tuned& tuned, const Shape& shape, const Problem& p
   const Arithmetic& arithmetic = tuned.reference.arithmetic;
   if (works({}) || works({.form = Index(arithmetic.form), .kc = arithmetic.kc})) return plan;
   for (const Table::Variant& variant : tuned.variants) {
-    Forced choices = variant.choices;
-    choices.workers = Forced::unset;
+    PlanOverrides choices = variant.choices;
+    choices.workers = PlanOverrides::unset;
     if (works(choices)) return plan;
   }
   works({});
@@ -104,9 +104,9 @@ void Table::add(const Entry& entry, bool loads_kernels) {
   const std::string choices = spell(entry.choices);
   if (choices.empty() && entry.kernel.empty()) return;  // The default plan won.
   if (make_plan(problem, machine, settings, plan, &entry.choices) != Status::ok ||
-      entry.choices.workers == 0 || entry.choices.workers > (threads ? threads : most_threads))
+      entry.choices.workers == 0 || entry.choices.workers > (threads ? threads : max_threads))
     throw std::invalid_argument("no plan for " + spell(shape) + " has " + choices);
-  Tuned& tuned = shapes_.insert(shape.stem(), plan, entry.line, std::vector<Variant>());
+  Tuned& tuned = shapes_.insert(shape.arithmetic_key(), plan, entry.line, std::vector<Variant>());
   if (!predict::same_bits(plan, tuned.reference))
     throw std::invalid_argument("this plan sums in another order than that of line " +
                                 std::to_string(tuned.line) +

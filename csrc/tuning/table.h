@@ -33,7 +33,7 @@ class Table {
   bool may_have(const Job& job) const { return sizes_[bit_of(job.m, job.n, job.k)]; }
 
   struct Tuned;
-  const Tuned* find(const Shape& shape) const { return shapes_.find(shape.stem()); }
+  const Tuned* find(const Shape& shape) const { return shapes_.find(shape.arithmetic_key()); }
 
   // The bits are the same for all shapes of one stem.
   static void plan(const Tuned& tuned, const Shape& shape, const Problem& problem,
@@ -42,7 +42,7 @@ class Table {
   struct Variant {
     Index threads;
     bool symmetric;
-    Forced choices;
+    PlanOverrides choices;
     const GeneratedKernel* kernel;
   };
   struct Tuned {

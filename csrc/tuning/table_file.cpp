@@ -16,7 +16,7 @@ using runtime::lower_case;
 using std::invalid_argument;
 
 constexpr std::string_view signature = "gemmkit-table";
-constexpr Index most_title_lines = 100;
+constexpr Index max_title_lines = 100;
 constexpr Index largest_choice = INT32_MAX;
 
 std::string read_bytes(const std::string& path) {
@@ -25,14 +25,14 @@ std::string read_bytes(const std::string& path) {
   std::string bytes;
   char block[4096];
   while (const size_t size =
-             Index(bytes.size()) > most_table_bytes ? 0 : std::fread(block, 1, sizeof block, file))
+             Index(bytes.size()) > max_table_bytes ? 0 : std::fread(block, 1, sizeof block, file))
     bytes.append(block, size);
   const int error = std::ferror(file) ? errno : 0;
   std::fclose(file);
   if (error) throw invalid_argument(path + ": " + std::strerror(error) + ".");
-  if (Index(bytes.size()) > most_table_bytes)
+  if (Index(bytes.size()) > max_table_bytes)
     throw invalid_argument(path + ": the file is larger than the limit of " +
-                           std::to_string(most_table_bytes >> 20) + " MiB.");
+                           std::to_string(max_table_bytes >> 20) + " MiB.");
   return bytes;
 }
 
@@ -84,15 +84,15 @@ std::string percent_decoded(std::string_view value) {
   return text;
 }
 
-std::span<const char* const> words_of(const ForcedField& field) {
-  if (field.value == &Forced::route) return route_names;
-  if (field.value == &Forced::form) return form_names;
+std::span<const char* const> words_of(const OverrideField& field) {
+  if (field.value == &PlanOverrides::route) return route_names;
+  if (field.value == &PlanOverrides::form) return form_names;
   return {};
 }
 
-bool read_choice(Forced& choices, std::string_view name, std::string_view value) {
-  const auto field = std::ranges::find(forced_fields, name, &ForcedField::name);
-  if (field == std::end(forced_fields)) return false;
+bool read_choice(PlanOverrides& choices, std::string_view name, std::string_view value) {
+  const auto field = std::ranges::find(override_fields, name, &OverrideField::name);
+  if (field == std::end(override_fields)) return false;
   const auto words = words_of(*field);
   choices.*field->value =
       words.empty() ? read_number(name, value, 0, largest_choice) : read_word(name, value, words);
@@ -136,7 +136,7 @@ class Parser {
     if (state_ == State::before) {
       if (keyword == "gemmkit-log")
         throw invalid_argument("this is a log of shapes. gemmkit-shapes tune makes a table of it");
-      if (section_.line > most_title_lines) refuse_signature();
+      if (section_.line > max_title_lines) refuse_signature();
     } else if (state_ == State::after) {
       throw invalid_argument("expected nothing after 'end', not " + in_quotes(line));
     } else if (keyword == "cpu") {
@@ -213,11 +213,11 @@ std::vector<Entry> read_table_file(const std::string& path) {
   return Parser(path).parse(plain_text(read_bytes(path)));
 }
 
-std::string spell(const Forced& choices) {
+std::string spell(const PlanOverrides& choices) {
   std::string text;
-  for (const ForcedField& field : forced_fields) {
+  for (const OverrideField& field : override_fields) {
     const Index value = choices.*field.value;
-    if (value == Forced::unset) continue;
+    if (value == PlanOverrides::unset) continue;
     const auto words = words_of(field);
     text.append(text.empty() ? "" : " ").append(field.name).append("=");
     text += words.empty() ? std::to_string(value) : words[value];

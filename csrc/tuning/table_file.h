@@ -8,13 +8,13 @@
 namespace gemmkit::tuning {
 
 inline constexpr Index table_version = 1;
-inline constexpr Index most_table_bytes = 16 << 20;
+inline constexpr Index max_table_bytes = 16 << 20;
 
 struct Entry {
   Index line = 0;
   std::string cpu, isa;
   Shape shape;
-  Forced choices;
+  PlanOverrides choices;
   std::string library, kernel;  // The path is absolute.
   Index before_ns = 0, after_ns = 0;
   Index top = 0;  // How many candidates the search was asked for; largest_index for all.
@@ -24,6 +24,6 @@ struct Entry {
 std::vector<Entry> read_table_file(const std::string& path);
 
 // As `name=value` words; empty if nothing is forced.
-std::string spell(const Forced& choices);
+std::string spell(const PlanOverrides& choices);
 
 }  // namespace gemmkit::tuning

@@ -204,12 +204,12 @@ bool Case::prepare(const Machine& machine, Problem& prepared) {
   packed_.data = platform_.regions[for_packed] + region_bytes - round_up(packed_.bytes, cache_line);
   __builtin_memset(packed_.data, 0xff, packed_.bytes);
   blocks_[for_packed] = {packed_.data, packed_.bytes};
-  struct : Stopper {
+  struct : CancelSource {
   } never;
   if (packing_ == Packing::quantized)
-    pack_quantized(packed_, codes_, scales_, Lookout(never));
+    pack_quantized(packed_, codes_, scales_, CancelPoller(never));
   else
-    pack(packed_, source, machine, Lookout(never));
+    pack(packed_, source, machine, CancelPoller(never));
   (is_lhs ? prepared.packed_a : prepared.packed_b) = &packed_;
   (is_lhs ? prepared.a : prepared.b) = {.type = source.type};
   return true;

@@ -10,12 +10,12 @@ namespace gemmkit::conformance {
 namespace {
 
 constexpr int route_count = sizeof route_names / sizeof *route_names;
-constexpr int most_products = 200;
+constexpr int max_products = 200;
 
 // Most are small, since the reference takes its time, and no operand outgrows its region.
 Shape random_shape(Random& random, const Types& types) {
   constexpr Index longest = 20'000, largest_operand = 100'000;
-  const Index most_work = random.one_in(40) ? 2'000'000 : random.one_in(4) ? 150'000 : 20'000;
+  const Index max_work = random.one_in(40) ? 2'000'000 : random.one_in(4) ? 150'000 : 20'000;
   for (;;) {
     const auto side = [&] {
       if (random.one_in(80)) return Index{0};
@@ -35,7 +35,7 @@ Shape random_shape(Random& random, const Types& types) {
     }
     const Index work = max<Index>(m, 1) * max<Index>(n, 1) * (k + 8);
     // A symmetric product takes its own path only from 64 x 64 x 64 on.
-    if (work <= (symmetric ? 4 * most_work + 300'000 : most_work) &&
+    if (work <= (symmetric ? 4 * max_work + 300'000 : max_work) &&
         max(m * n, max(m, n) * k) <= largest_operand)
       return shape;
   }
@@ -50,7 +50,7 @@ Index random_value(Random& random, Index lowest, Index highest) {
 Settings random_settings(Random& random) {
   Settings settings;
   settings.strict = random.one_in(4);
-  settings.threads = static_cast<int>(random.one_in(30) ? random_value(random, 1, most_threads)
+  settings.threads = static_cast<int>(random.one_in(30) ? random_value(random, 1, max_threads)
                                                         : random.between(1, 8));
   Knobs& knobs = settings.knobs;
   if (random.one_in(2)) {  // So that small products take the paths of large ones.
@@ -71,10 +71,10 @@ Caches random_caches(Random& random) {
 }
 
 // Most fields are flags or sizes, so this serves one that is added later too.
-Forced random_choices(Random& random) {
-  Forced forced;
+PlanOverrides random_choices(Random& random) {
+  PlanOverrides forced;
   const Index odds = random.pick({2, 4, 12});
-  for (const ForcedField& field : forced_fields) {
+  for (const OverrideField& field : override_fields) {
     if (!random.one_in(odds)) continue;
     Index& value = forced.*field.value;
     value = random.one_in(2) ? random.between(0, 1) : random.of_any_size(255);
@@ -112,7 +112,7 @@ class Trial {
     if (const char* fault = find_fault_in_c(one_, settings_.strict)) return fault;
 
     settings_.threads = settings_.threads == 1 ? 3 : 1;
-    forced_.workers = Forced::unset;
+    forced_.workers = PlanOverrides::unset;
     if (run(region_bytes) != Status::ok) return nullptr;
     return checksum(c) == bits ? nullptr : "has other bits on other workers";
   }
@@ -147,8 +147,8 @@ class Trial {
       return multiply(problem_, machine_, settings_, scratch, executor);
     if (entry_ == Entry::forced) return execute(problem_, plan, machine_, scratch, executor);
 
-    static Problem problems[most_products];
-    static Epilogue epilogues[most_products];
+    static Problem problems[max_products];
+    static Epilogue epilogues[max_products];
     for (Index i = 0; i < one_.products(); ++i) {
       problems[i] = one_.product(i, epilogues[i]);
       problems[i].stack_rank = 0;
@@ -178,7 +178,7 @@ class Trial {
   const Machine machine_;
   Settings settings_;
   Problem problem_;
-  Forced forced_;
+  PlanOverrides forced_;
   Entry entry_ = Entry::multiply;
 };
 

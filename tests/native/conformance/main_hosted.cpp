@@ -52,13 +52,13 @@ void name_case_and_die(int number) {
 
 bool run_fuzzer(const std::vector<const Backend*>& chosen, const conformance::Platform& platform,
                 long long count, long long first) {
-  constexpr int most_failures = 10;
+  constexpr int max_failures = 10;
   // Processor time, so that only an endless loop is stopped and never a starved process.
   constexpr itimerval patience{.it_interval = {}, .it_value = {.tv_sec = 60, .tv_usec = 0}};
   for (int number : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGVTALRM})
     signal(number, name_case_and_die);
   long long done = 0, refused = 0, failures = 0;
-  for (; done < count && failures < most_failures; ++done) {
+  for (; done < count && failures < max_failures; ++done) {
     const long long seed = first + done;
     const Backend& backend = *chosen[seed % chosen.size()];
     std::snprintf(current_case, sizeof current_case, "%s: case %lld crashed or hung\n",

@@ -13,7 +13,7 @@ constexpr DType symmetric_types[] = {f32, f64, c64, c128};
 
 constexpr int route_count = sizeof route_names / sizeof *route_names;
 constexpr int activation_count = sizeof activation_names / sizeof *activation_names;
-constexpr int random_cases_per_type = 72, most_failures_shown = 10;
+constexpr int random_cases_per_type = 72, max_failures_shown = 10;
 
 Shape random_shape(Random& random) {
   // Braces evaluate in order.
@@ -41,11 +41,13 @@ Shape random_shape(Random& random) {
   }
 }
 
-Forced random_choices(Random& random, bool strict) {
-  const auto sometimes = [&](Index value) { return random.one_in(3) ? value : Forced::unset; };
+PlanOverrides random_choices(Random& random, bool strict) {
+  const auto sometimes = [&](Index value) {
+    return random.one_in(3) ? value : PlanOverrides::unset;
+  };
   return {.route = random.between(1, route_count - 1),
           .form = sometimes(random.between(0, 1)),
-          .kc = strict ? Forced::unset : sometimes(8 * random.between(1, 9)),
+          .kc = strict ? PlanOverrides::unset : sometimes(8 * random.between(1, 9)),
           .transposed = sometimes(random.between(0, 1)),
           .mc = sometimes(random.between(1, 24)),
           .nc = sometimes(random.between(1, 64)),
@@ -74,10 +76,10 @@ class Suite {
       }
     // Every tile: each height, in each width, for every vector length up to the widest.
     for (int type = 0; type < type_count; ++type)
-      for (Index m = 1; m <= most_tile_rows; ++m)
-        for (Index n = 1; n <= most_tile_vectors * widest_vector / 4; n += n < 8    ? 1
-                                                                           : n < 16 ? 4
-                                                                                    : 8)
+      for (Index m = 1; m <= max_tile_rows; ++m)
+        for (Index n = 1; n <= max_tile_vectors * widest_vector / 4; n += n < 8    ? 1
+                                                                          : n < 16 ? 4
+                                                                                   : 8)
           check(all_types[type], {m, n < 8 ? n : n - m % 2, 9}, false, true, ++seed);
     for (DType type : symmetric_types)
       for (int strict = 0; strict < 2; ++strict)
@@ -99,7 +101,7 @@ class Suite {
     ++cases_;
     Plan plan;
     const char* fault = find_fault(one, strict, plain, random, plan);
-    if (!fault || ++failures_ > most_failures_shown) return;
+    if (!fault || ++failures_ > max_failures_shown) return;
     print.failure(backend_, seed, fault, one, plan);
   }
 
@@ -119,7 +121,8 @@ class Suite {
     Status status = Status::impossible_plan;
     for (Index tries = random.one_in(4) ? 0 : 8; tries && status == Status::impossible_plan;
          --tries) {
-      const Forced forced = plain ? Forced{.transposed = 0} : random_choices(random, strict);
+      const PlanOverrides forced =
+          plain ? PlanOverrides{.transposed = 0} : random_choices(random, strict);
       status = make_plan(problem, machine, settings, plan, &forced);
     }
     const bool is_forced = status != Status::impossible_plan;

@@ -11,7 +11,7 @@ class AwkwardExecutor final : public Executor {
   void run(int workers, Index tasks, Task task, const void* context) override {
     while (tasks-- > 0) task(context, tasks, static_cast<int>(tasks % workers));
   }
-  bool turn_around() override { return true; }
+  bool reverse_next_pass() override { return true; }
 };
 
 // Full of NaN, and against a guard page. It refuses more than `limit`.

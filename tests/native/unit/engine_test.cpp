@@ -60,7 +60,7 @@ TEST_CASE("a family defined outside the library runs on every route of the uncha
     Problem problem;
     problem.m = m, problem.n = n, problem.k = k;
     problem.a = row_major(a, k), problem.b = row_major(b, n), problem.c = row_major(c, n);
-    const Forced forced{.route = route, .kc = 32, .workers = 3};
+    const PlanOverrides forced{.route = route, .kc = 32, .workers = 3};
     Plan plan;
     Host host;
     REQUIRE(make_plan(problem, machine, {}, plan, &forced) == Status::ok);

@@ -12,10 +12,10 @@ namespace {
 void check_alike(const TileSet& outline, const TileSet& real) {
   CHECK(outline.bits == real.bits);
   CHECK(outline.vectors == real.vectors);
-  CHECK(outline.most_vectors == real.most_vectors);
+  CHECK(outline.max_vectors == real.max_vectors);
   CHECK(outline.dot_rows == real.dot_rows);
   CHECK(outline.stream_rows == real.stream_rows);
-  for (int vectors = 1; vectors <= real.most_vectors; ++vectors)
+  for (int vectors = 1; vectors <= real.max_vectors; ++vectors)
     CHECK(outline.rows[vectors] == real.rows[vectors]);
 }
 
@@ -27,8 +27,8 @@ void check_alike(const FamilyKernels& outline, const FamilyKernels& real) {
   CHECK(outline.parts == real.parts);
   CHECK(outline.group == real.group);
   CHECK(outline.cycles == real.cycles);
-  CHECK(!outline.row_terms == !real.row_terms);
-  CHECK(!outline.col_terms == !real.col_terms);
+  CHECK(!outline.zero_point_row_sums == !real.zero_point_row_sums);
+  CHECK(!outline.zero_point_col_sums == !real.zero_point_col_sums);
   for (int size = 0; size <= largest_fixed_size; ++size)
     CHECK(!outline.fixed[size][0] == !real.fixed[size][0]);
   check_alike(outline.tiles, real.tiles);
@@ -55,7 +55,7 @@ TEST_CASE("the outline of each backend of this build has the real one's tiles") 
 }
 
 TEST_CASE("choices are written in whole words, however little room there is") {
-  Forced forced;
+  PlanOverrides forced;
   forced.form = Index(Form::dot), forced.kc = 0, forced.workers = 12;
   const auto written = [&](Index room) {
     std::string text(room, '?');
@@ -68,7 +68,7 @@ TEST_CASE("choices are written in whole words, however little room there is") {
 
   Space space;
   REQUIRE(read_space(written(100).c_str(), space));
-  for (const ForcedField& field : forced_fields)
+  for (const OverrideField& field : override_fields)
     CHECK(space.fixed.*field.value == forced.*field.value);
 }
 

@@ -45,7 +45,7 @@ TEST_CASE("the thread count: GEMMKIT_NUM_THREADS, OMP_NUM_THREADS, the CPUs") {
   CHECK(parse({"GEMMKIT_NUM_THREADS=3", "OMP_NUM_THREADS=5"}).values[threads_setting] == 3);
   CHECK(parse({"GEMMKIT_NUM_THREADS=", "OMP_NUM_THREADS=5,2"}).values[threads_setting] == 5);
   CHECK(parse({}).defaults[threads_setting] == 6);
-  CHECK(parse({}, 5000).defaults[threads_setting] == most_threads);
+  CHECK(parse({}, 5000).defaults[threads_setting] == max_threads);
 }
 
 TEST_CASE("a malformed value is named with the default used") {
