@@ -5,6 +5,7 @@ option(GEMMKIT_PYTHON "Build the Python extension" ${SKBUILD})
 option(GEMMKIT_HOSTED "Build what needs an operating system; if off, only gemmkit::core" ON)
 option(GEMMKIT_TESTS "Build the native tests" OFF)
 option(GEMMKIT_WERROR "Treat warnings as errors" OFF)
+option(GEMMKIT_ASSERTIONS "Check internal preconditions, as a Debug build always does" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -18,6 +19,7 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
 # A multiply and an add that the compiler fuses on its own would change the bits.
 add_compile_options(-ffp-contract=off -Wall -Wextra $<$<BOOL:${GEMMKIT_WERROR}>:-Werror>)
+add_compile_definitions($<$<OR:$<BOOL:${GEMMKIT_ASSERTIONS}>,$<CONFIG:Debug>>:GEMMKIT_ASSERTIONS>)
 include_directories(csrc)
 
 include(cmake/engine.cmake)

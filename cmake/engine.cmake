@@ -12,6 +12,10 @@ elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL wasm32 AND CMAKE_CXX_FLAGS MATCHES -msimd
 endif()
 
 set(gemmkit_flags_avx2 -mavx2 -mfma -mf16c)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # GCC's <immintrin.h> names malloc, which a freestanding <stdlib.h> lacks. Nothing calls it.
+  list(APPEND gemmkit_flags_avx2 -fno-freestanding -fno-builtin)
+endif()
 set(gemmkit_flags_avxvnni ${gemmkit_flags_avx2} -mavxvnni)
 set(gemmkit_flags_avx512 ${gemmkit_flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 set(gemmkit_flags_avx512vnni ${gemmkit_flags_avx512} -mavx512vnni)
@@ -25,7 +29,9 @@ set(gemmkit_kernel_flags $<$<CONFIG:Release>:-O2> -fno-tree-vectorize -falign-lo
 
 file(GLOB gemmkit_engine_sources CONFIGURE_DEPENDS
   ${gemmkit_root}/csrc/plan/*.cpp ${gemmkit_root}/csrc/predict/*.cpp ${gemmkit_root}/csrc/route/*.cpp
-  ${gemmkit_root}/csrc/engine/*.cpp ${gemmkit_root}/csrc/simd/*.cpp ${gemmkit_root}/csrc/isa/*.cpp)
+  ${gemmkit_root}/csrc/engine/*.cpp ${gemmkit_root}/csrc/simd/*.cpp ${gemmkit_root}/csrc/isa/*.cpp
+  ${gemmkit_root}/csrc/generated/*.cpp)
+list(FILTER gemmkit_engine_sources EXCLUDE REGEX "/generated/loader\\.cpp$")
 foreach(isa IN LISTS gemmkit_isas)
   file(GLOB sources CONFIGURE_DEPENDS ${gemmkit_root}/csrc/isa/${isa}/*.cpp)
   set_source_files_properties(${sources} PROPERTIES

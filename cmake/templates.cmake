@@ -2,7 +2,8 @@
 # generated library is loaded only by a build that has the same one.
 
 file(GLOB gemmkit_templates CONFIGURE_DEPENDS RELATIVE ${gemmkit_root}/csrc
-  ${gemmkit_root}/csrc/core/*.h ${gemmkit_root}/csrc/kernel/*.h ${gemmkit_root}/csrc/simd/*.h)
+  ${gemmkit_root}/csrc/core/*.h ${gemmkit_root}/csrc/generated/*.h
+  ${gemmkit_root}/csrc/kernel/*.h ${gemmkit_root}/csrc/simd/*.h)
 set(digests ${PROJECT_VERSION})
 foreach(header IN LISTS gemmkit_templates)
   file(SHA256 ${gemmkit_root}/csrc/${header} digest)
@@ -21,6 +22,12 @@ inline constexpr char build_id[] = "@gemmkit_build_id@";
 ]] @ONLY)
 
 if(GEMMKIT_PYTHON)
-  install(DIRECTORY csrc/core csrc/kernel csrc/simd ${gemmkit_build_headers}/
-    DESTINATION gemmkit/templates COMPONENT python EXCLUDE_FROM_ALL FILES_MATCHING PATTERN *.h)
+  set(destination gemmkit/templates)
+  install(FILES ${gemmkit_build_headers}/build_id.h
+    DESTINATION ${destination} COMPONENT python EXCLUDE_FROM_ALL)
+  foreach(header IN LISTS gemmkit_templates)
+    cmake_path(GET header PARENT_PATH folder)
+    install(FILES csrc/${header}
+      DESTINATION ${destination}/${folder} COMPONENT python EXCLUDE_FROM_ALL)
+  endforeach()
 endif()

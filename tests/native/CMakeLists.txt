@@ -25,15 +25,14 @@ set_tests_properties(unit_tests PROPERTIES TIMEOUT 600)
 # The same two programs under a sanitizer, with the scalar backend standing for the templates that
 # all share. These objects stand in for those in the archive, which still supplies the other ISAs.
 set(csrc ${PROJECT_SOURCE_DIR}/csrc)
-file(GLOB portable_sources CONFIGURE_DEPENDS ${csrc}/engine/*.cpp ${csrc}/plan/*.cpp
-  ${csrc}/route/*.cpp ${csrc}/isa/scalar/*.cpp ${csrc}/runtime/*.cpp ${csrc}/tuning/*.cpp
-  ${csrc}/call/*.cpp ${csrc}/predict/*.cpp)
-list(FILTER portable_sources EXCLUDE REGEX os_windows)
+set(portable_sources ${gemmkit_engine_sources} ${gemmkit_runtime_sources})
+list(FILTER portable_sources EXCLUDE REGEX "/csrc/(simd|isa/(avx|neon)[^/]*)/")
 function(add_sanitized suffix sanitizers)
   set(code instrumented_${suffix})
   add_library(${code} OBJECT EXCLUDE_FROM_ALL ${portable_sources})
   target_compile_options(${code} PUBLIC -O0 -g1 -w -fsanitize=${sanitizers}
     -fno-sanitize-recover=all -fno-sanitize=vptr)  # The engine has no RTTI.
+  target_compile_definitions(${code} PUBLIC GEMMKIT_ASSERTIONS)
   target_link_options(${code} PUBLIC -fsanitize=${sanitizers})
   target_include_directories(${code} PRIVATE ${gemmkit_build_headers})
   target_link_libraries(${code} PUBLIC gemmkit::core Threads::Threads ${CMAKE_DL_LIBS})
