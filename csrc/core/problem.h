@@ -23,6 +23,9 @@ struct StackAxis {
 };
 inline constexpr int max_stack_axes = 64;
 
+// A part of a square matrix. Both triangles include the diagonal.
+enum class Triangle : uint8_t { all, upper, lower };
+
 // A is m x k, B is k x n and C is m x n. C's type decides the accumulator (see `family_of`); A and
 // B are converted to it as they are read. The caller guarantees that C overlaps neither itself
 // nor an input, and that m * n times the stack's size fits an Index.
@@ -34,6 +37,7 @@ struct Problem {
   const Packed* packed_b = nullptr;
   Scalar alpha{1}, beta{0};
   bool conj_a = false, conj_b = false;
+  Triangle c_part = Triangle::all;  // Unless `all`, m is n. The rest of C is not read or written.
   int32_t a_zero_point = 0, b_zero_point = 0;  // Subtracted from 8-bit operands.
   const Epilogue* epilogue = nullptr;
   const StackAxis* stack = nullptr;  // Outermost axis first.
