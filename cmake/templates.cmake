@@ -4,6 +4,7 @@
 file(GLOB gemmkit_templates CONFIGURE_DEPENDS RELATIVE ${gemmkit_root}/csrc
   ${gemmkit_root}/csrc/core/*.h ${gemmkit_root}/csrc/generated/*.h
   ${gemmkit_root}/csrc/kernel/*.h ${gemmkit_root}/csrc/simd/*.h)
+list(FILTER gemmkit_templates EXCLUDE REGEX "generated/(adopt|loader|run)\\.h")
 set(digests ${PROJECT_VERSION})
 foreach(header IN LISTS gemmkit_templates)
   file(SHA256 ${gemmkit_root}/csrc/${header} digest)

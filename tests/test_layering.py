@@ -25,6 +25,15 @@ NATIVE_LAYERS = {
     "bindings": ["call"],
     "capi": ["call", "include"],
 }
+# generated/ gathers one feature, whose files lie at several heights.
+GENERATED_LAYERS = {
+    "abi": "core",
+    "half_avx512": "simd",
+    "loops": "kernel",
+    "run": "route",
+    "adopt": "engine",
+    "loader": "runtime",
+}
 HOSTED = {"runtime", "tuning", "call", "bindings", "capi"}
 FREESTANDING_HEADERS = {"float.h", "limits.h", "stddef.h", "stdint.h"}
 INTRINSIC_HEADERS = {"arm_neon.h", "immintrin.h", "wasm_simd128.h"}
@@ -66,6 +75,8 @@ def includes(pattern):
 
 def folder_of(header):
     folder = header.split("/")[0]
+    if folder == "generated":
+        return GENERATED_LAYERS[Path(header).stem]
     return "include" if folder == "gemmkit" else folder
 
 

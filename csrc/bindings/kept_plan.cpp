@@ -1,8 +1,8 @@
 // The storage and the fast path behind gemmkit.Plan.
 #include "bindings/forced.h"
-#include "bindings/generated.h"
 #include "bindings/plan_dicts.h"
 #include "bindings/run.h"
+#include "generated/loader.h"
 #include "tuning/known_plan.h"
 
 #include <new>
@@ -115,12 +115,23 @@ void destroy(PyObject* self) {
 
 PyObject* as_dict(PyObject* self, PyObject*) { return dict_of(kept(self).plan); }
 
+// A dict of the Signature's fields, or a string that says why no kernel can be generated.
 PyObject* signature(PyObject* self, PyObject*) {
-  return signature_as_dict(kept(self).model.problem(), kept(self).plan);
+  Signature signature;
+  const char* reason =
+      signature_of(kept(self).model.problem(), runtime::machine(), kept(self).plan, signature);
+  return reason ? PyUnicode_FromString(reason) : dict_of(signature);
 }
 
+// _adopt_kernel(library, name) returns whether that kernel fits the Plan.
 PyObject* adopt_kernel(PyObject* self, PyObject* args) {
-  return adopt_named_kernel(kept(self).model.problem(), kept(self).plan, args);
+  const char *path, *name;
+  if (!PyArg_ParseTuple(args, "ys", &path, &name)) return nullptr;
+  std::string error;
+  const GeneratedKernel* kernel = runtime::find_generated(path, name, error);
+  if (!kernel) return PyErr_Format(PyExc_ValueError, "Cannot use %s: %s.", path, error.c_str());
+  return PyBool_FromLong(
+      adopt_generated(kept(self).model.problem(), runtime::machine(), *kernel, kept(self).plan));
 }
 
 }  // namespace

@@ -31,6 +31,13 @@ PyObject* dict_of(const PlanOverrides& forced) {
   return dict;
 }
 
+PyObject* dict_of(const Signature& signature) {
+  PyObject* dict = PyDict_New();
+  for (const SignatureField& field : signature_fields)
+    put(dict, field.name, signature.*field.value);
+  return dict;
+}
+
 bool read_forced(PyObject* dict, PlanOverrides& forced) {
   for (const OverrideField& field : override_fields) {
     if (PyObject* value = PyDict_GetItemString(dict, field.name))

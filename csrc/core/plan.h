@@ -63,7 +63,7 @@ struct Plan {
   Index tasks = 1;
   bool skips_driver = false;  // One task on the direct route, with nothing to transpose or convert.
   ScratchLayout scratch;
-  const GeneratedKernel* generated = nullptr;  // Runs in the route's place: engine/generated.h.
+  const GeneratedKernel* generated = nullptr;  // Runs in the route's place: generated/adopt.h.
 
   GEMMKIT_INLINE Index scratch_bytes() const {
     return scratch.shared_bytes + schedule.workers * scratch.worker_bytes;

@@ -1,6 +1,6 @@
 #include "engine/engine.h"
 
-#include "route/generated.h"
+#include "generated/run.h"
 #include "route/routes.h"
 #include "route/sweep.h"
 

@@ -1,5 +1,5 @@
 // Hands the tasks of a Plan to the workers.
-#include "route/generated.h"
+#include "generated/run.h"
 #include "route/packing.h"
 #include "route/routes.h"
 

@@ -1,12 +1,13 @@
 #include "tuning/table.h"
 
 #include <algorithm>
+#include <cstdio>
 #include <stdexcept>
 #include <utility>
 
 #include "engine/engine.h"
+#include "generated/loader.h"
 #include "predict/candidates.h"
-#include "runtime/generated.h"
 #include "runtime/machine.h"
 #include "runtime/once.h"
 #include "runtime/text.h"
@@ -16,6 +17,18 @@ namespace gemmkit::tuning {
 namespace {
 
 constinit runtime::Once<std::string> this_cpu;
+
+// A path as one argument of a command that the user will paste.
+std::string shell_word(const std::string& path) {
+  const std::string word = path.starts_with('-') ? "./" + path : path;
+#ifdef _WIN32
+  return '"' + word + '"';  // No file name has a double quote there.
+#else
+  std::string quoted = "'";
+  for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + "'";
+#endif
+}
 
 // Other knobs, or strides that a Shape does not tell apart, may lead some choices to other bits.
 // The first that give the reference's are taken. Whether there are any does not depend on the
@@ -113,11 +126,22 @@ void Table::add(const Entry& entry, bool loads_kernels) {
                                 ", so the bits would depend on the threads or on an address");
   sizes_.set(bit_of(shape.m, shape.n, shape.k));
   const bool has_kernel = loads_kernels && !entry.kernel.empty();
-  const Variant variant{
-      threads, shape[Trait::symmetric] != 0, entry.choices,
-      has_kernel ? runtime::find_generated(entry.library, entry.kernel) : nullptr};
+  const Variant variant{threads, shape[Trait::symmetric] != 0, entry.choices,
+                        has_kernel ? load_kernel(entry) : nullptr};
   // One that names its threads comes before one for any number.
   tuned.variants.insert(threads ? tuned.variants.begin() : tuned.variants.end(), variant);
+}
+
+const GeneratedKernel* Table::load_kernel(const Entry& entry) {
+  std::string error;
+  const GeneratedKernel* kernel = runtime::find_generated(entry.library, entry.kernel, error);
+  if (kernel || !refused_libraries_.insert(entry.library).second) return kernel;
+  const std::string table = shell_word(path_);
+  std::fprintf(stderr,
+               "gemmkit: Using the built-in kernels instead of %s: %s. "
+               "To rebuild it, run: gemmkit-shapes generate %s --out %s\n",
+               entry.library.c_str(), error.c_str(), table.c_str(), table.c_str());
+  return nullptr;
 }
 
 void Table::plan(const Tuned& tuned, const Shape& shape, const Problem& problem,

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <bitset>
+#include <set>
 
 #include "tuning/known_plan.h"
 #include "tuning/shape_map.h"
@@ -64,6 +65,8 @@ class Table {
   }
 
   void add(const Entry& entry, bool loads_kernels);
+  // Null, with one warning for each library, if it cannot be used.
+  const GeneratedKernel* load_kernel(const Entry& entry);
 
   std::string path_;
   ShapeMap<Tuned> shapes_;
@@ -71,6 +74,7 @@ class Table {
   ShapeMap<bool> seen_;
   std::vector<Refusal> refusals_;
   std::string foreign_warning_;
+  std::set<std::string> refused_libraries_;
 };
 
 }  // namespace gemmkit::tuning

@@ -88,7 +88,7 @@ class Compiler:
         ]
 
         def build(object_file: Path) -> None:
-            lines = ['#include "kernel/generated.h"', f'#include "{self.target.header}"']
+            lines = ['#include "generated/loops.h"', f'#include "{self.target.header}"']
             lines += [
                 f"namespace gemmkit {{ extern constinit const GeneratedKernel {x.name} = "
                 f'{template.source(x.variant)}::kernel("{x.name}"); }}'
@@ -109,7 +109,7 @@ class Compiler:
         names = [kernel.name for kernel in kernels]
         lines = [
             '#include "build_id.h"',
-            '#include "core/generated.h"',
+            '#include "generated/abi.h"',
             "namespace gemmkit {",
             f"extern const GeneratedKernel {', '.join(names)};",
             f"constexpr const GeneratedKernel* kernels[] = {{&{', &'.join(names)}}};",

@@ -1,4 +1,4 @@
-"""The kernels that csrc/kernel/generated.h can make for a product, and those worth a try."""
+"""The kernels that csrc/generated/loops.h can make for a product, and those worth a try."""
 
 import math
 from collections.abc import Mapping
@@ -21,12 +21,12 @@ class Vocabulary:
 
     @property
     def has_halves(self) -> bool:
-        """Whether csrc/simd/generated.h gives it vectors of half its width too."""
+        """Whether csrc/generated/half_avx512.h gives it vectors of half its width too."""
         return self.name == "avx512"
 
     @property
     def header(self) -> str:
-        return f"simd/{'generated' if self.has_halves else self.name}.h"
+        return "generated/half_avx512.h" if self.has_halves else f"simd/{self.name}.h"
 
 
 _AVX2 = ("-mavx2", "-mfma", "-mf16c")
@@ -77,7 +77,7 @@ Axes = Mapping[str, tuple[Value, ...]]
 
 
 class Signature(NamedTuple):
-    """What a kernel has as constants. The native twin in csrc/core/generated.h has the details."""
+    """What a kernel has as constants. The native twin in csrc/generated/abi.h has the details."""
 
     m: int
     n: int

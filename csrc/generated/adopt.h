@@ -1,10 +1,10 @@
 // Puts a generated kernel in the place of a Plan's own loops.
 #pragma once
 
-#include "core/generated.h"
 #include "core/machine.h"
 #include "core/plan.h"
 #include "core/problem.h"
+#include "generated/abi.h"
 
 namespace gemmkit {
 

@@ -2,7 +2,7 @@
 // `gemmkit-shapes generate` instantiates them on the user's machine; the build itself does not.
 #pragma once
 
-#include "core/generated.h"
+#include "generated/abi.h"
 #include "kernel/real_family.h"
 
 namespace gemmkit {

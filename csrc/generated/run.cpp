@@ -1,4 +1,4 @@
-#include "route/generated.h"
+#include "generated/run.h"
 
 #include "plan/packed_layout.h"
 

@@ -1,7 +1,7 @@
-#include "engine/generated.h"
+#include "generated/adopt.h"
 
+#include "generated/run.h"
 #include "plan/packed_layout.h"
-#include "route/generated.h"
 
 namespace gemmkit {
 namespace {

@@ -1,8 +1,8 @@
 // The tasks of a Plan that has a generated kernel: its regions, products and chunks.
 #pragma once
 
-#include "core/generated.h"
 #include "core/host.h"
+#include "generated/abi.h"
 #include "route/product.h"
 
 namespace gemmkit {

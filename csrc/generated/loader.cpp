@@ -1,4 +1,4 @@
-#include "runtime/generated.h"
+#include "generated/loader.h"
 
 #include <array>
 #include <atomic>
@@ -9,7 +9,6 @@
 #include <map>
 #include <mutex>
 #include <span>
-#include <utility>
 
 #include "build_id.h"
 #include "runtime/machine.h"
@@ -17,11 +16,6 @@
 
 namespace gemmkit::runtime {
 namespace {
-
-struct Library {
-  const GeneratedLibrary* contents = nullptr;
-  bool has_warned = false;
-};
 
 // CRC-32, as zlib computes it.
 uint32_t checksum(std::FILE* file) {
@@ -73,37 +67,21 @@ const GeneratedLibrary* load(const std::string& path, std::string& error) {
   return error.empty() ? contents : nullptr;
 }
 
-const GeneratedKernel* find(const std::string& path, const std::string& name, std::string& error,
-                            bool warns) {
-  static constinit std::mutex mutex;
-  const std::lock_guard lock(mutex);
-  static auto& libraries = *new std::map<std::string, Library>;  // A call may come during exit.
-  Library& library = libraries[path];
-  if (!library.contents) library.contents = load(path, error);
-  if (library.contents) {
-    for (const GeneratedKernel* kernel :
-         std::span(library.contents->kernels, library.contents->count))
-      if (kernel->name == name) return kernel;
-    error = "it has no kernel named " + name;
-  }
-  if (warns && !std::exchange(library.has_warned, true))
-    std::fprintf(stderr,
-                 "gemmkit: Using the built-in kernels instead of %s: %s. "
-                 "Run gemmkit-shapes generate again.\n",
-                 path.c_str(), error.c_str());
-  return nullptr;
-}
-
 }  // namespace
 
 const GeneratedKernel* find_generated(const std::string& path, const std::string& name,
                                       std::string& error) {
-  return find(path, name, error, false);
-}
-
-const GeneratedKernel* find_generated(const std::string& path, const std::string& name) {
-  std::string error;
-  return find(path, name, error, true);
+  static constinit std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  // Never destroyed, since a call may come during exit.
+  static auto& libraries = *new std::map<std::string, const GeneratedLibrary*>;
+  const GeneratedLibrary*& library = libraries[path];
+  if (!library) library = load(path, error);
+  if (!library) return nullptr;
+  for (const GeneratedKernel* kernel : std::span(library->kernels, library->count))
+    if (kernel->name == name) return kernel;
+  error = "it has no kernel named " + name;
+  return nullptr;
 }
 
 void use_generated(const Problem& problem, const GeneratedKernel& kernel, Plan& plan) {

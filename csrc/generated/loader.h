@@ -3,16 +3,13 @@
 
 #include <string>
 
-#include "engine/generated.h"
+#include "generated/adopt.h"
 
 namespace gemmkit::runtime {
 
 // The kernel of that name in the library at `path`; or null, and `error` says why.
 const GeneratedKernel* find_generated(const std::string& path, const std::string& name,
                                       std::string& error);
-
-// The same, with one warning on stderr for each library that disappoints.
-const GeneratedKernel* find_generated(const std::string& path, const std::string& name);
 
 // adopt_generated, with one warning in the process if a kernel is for another product.
 void use_generated(const Problem& problem, const GeneratedKernel& kernel, Plan& plan);
