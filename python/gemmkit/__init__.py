@@ -5,8 +5,8 @@ import os as _os
 from gemmkit import _native, _threadpoolctl, tuning, unchecked
 from gemmkit._batched import gemm_batched
 from gemmkit._dot import dot, tensordot
+from gemmkit._dropin.install import install, uninstall
 from gemmkit._gemm import gemm, gemm_fused, gemm_i8, gemm_i8_requant
-from gemmkit._install import install, uninstall
 from gemmkit._library import get_include, get_library
 from gemmkit._matmul import matmul
 from gemmkit._memory import view

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 import gemmkit
-from gemmkit import _run
+from gemmkit._dropin import launcher
 from gemmkit._host import describe_host
 from gemmkit._measure.shapes import Shape
 from gemmkit._measure.timing import format_seconds, paired_ratio, race
@@ -29,7 +29,7 @@ _RACES = (
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     if arguments[:1] == ["run"]:
-        return _run.main(arguments[1:])
+        return launcher.main(arguments[1:])
     epilog = "`python -m gemmkit run script.py` runs an unchanged NumPy program on gemmkit."
     parser = argparse.ArgumentParser(prog="python -m gemmkit", description=__doc__, epilog=epilog)
     parser.parse_args(arguments)

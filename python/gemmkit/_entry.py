@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -28,4 +29,5 @@ def fast_path(rules: Rules) -> Callable[[Function], Function]:
 
 # Ctrl-C interrupts a long product on the thread that handles signals.
 _native.set_main_thread(threading.main_thread().ident or 0)
-os.register_at_fork(after_in_child=lambda: _native.set_main_thread(threading.get_ident()))
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=lambda: _native.set_main_thread(threading.get_ident()))

@@ -9,7 +9,7 @@ import time
 from collections.abc import Sequence
 
 from gemmkit import _native
-from gemmkit._install import install
+from gemmkit._dropin.install import install
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:

@@ -1,0 +1,1 @@
+"""install() and the launcher, which put unchanged NumPy programs on gemmkit."""
