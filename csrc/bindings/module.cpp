@@ -58,7 +58,6 @@ void add_settings(py::module_& module) {
   });
   module.def("set_setting", change_setting<runtime::set_setting>);
   module.def("set_default", change_setting<runtime::set_default>);
-  module.def("exchange_override", change_setting<runtime::exchange_override>);
 }
 
 py::dict describe_machine() {
@@ -102,7 +101,7 @@ PYBIND11_MODULE(_native, module) {
   memmap_type = reinterpret_cast<PyTypeObject*>(memmap.release().ptr());
 
   for (auto add :
-       {add_arguments, add_batched, add_dlpack, add_entries, add_forced, add_hardware,
+       {add_arguments, add_batched, add_context, add_dlpack, add_entries, add_forced, add_hardware,
         add_kept_plan, add_packed, add_predict, add_tuning, add_ufunc_loops, add_workspace})
     if (!add(module.ptr())) throw py::error_already_set();
   add_tables(module);

@@ -22,6 +22,7 @@ namespace gemmkit::bindings {
 // Each returns false with an exception set.
 bool add_arguments(PyObject* module);
 bool add_batched(PyObject* module);
+bool add_context(PyObject* module);
 bool add_dlpack(PyObject* module);
 bool add_entries(PyObject* module);
 bool add_forced(PyObject* module);

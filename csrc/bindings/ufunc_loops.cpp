@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstdio>
 #include <utility>
 
 namespace gemmkit::bindings {
@@ -21,9 +22,10 @@ constexpr size_t loop_count = std::size(type_numbers);
 
 struct Loop {
   DType type;
-  PyUFuncGenericFunction numpys;  // Kept after restoring, for calls that are under way.
+  std::atomic<PyUFuncGenericFunction> numpys;  // Kept after restoring, for calls under way.
   bool is_replaced;
 };
+// install() and uninstall() hold a lock while they change these.
 Loop loops[loop_count];
 PyUFuncObject* matmul = nullptr;  // NumPy keeps it alive.
 
@@ -56,20 +58,38 @@ bool ends_early(const Problem& problem) {
   return true;
 }
 
-// A loop has no way to fail. It can only leave an exception set, which NumPy finds once it has
-// called the loop for every outer matrix. Those calls have to return at once.
-std::atomic<bool> may_be_interrupted;
+// A loop cannot return an error. It can only leave an exception set, which NumPy finds after it has
+// called the loop for every outer matrix. Those remaining calls have to return at once.
+thread_local bool may_have_raised = false;
+std::atomic<bool> has_any_raised;     // Spares most programs the thread-local look-up.
 bool is_in_main_interpreter = false;  // In any other, a loop cannot find its thread's state.
 
-bool is_interrupted() {
-  if (!may_be_interrupted.load(std::memory_order_relaxed) || !signal_poll()) return false;
+void note_exception() { has_any_raised = may_have_raised = true; }
+
+bool has_raised() {
+  if (!has_any_raised.load(std::memory_order_relaxed) || !may_have_raised) return false;
   const PyGILState_STATE state = PyGILState_Ensure();
-  may_be_interrupted = PyErr_Occurred() != nullptr;
+  may_have_raised = PyErr_Occurred() != nullptr;
   PyGILState_Release(state);
-  return may_be_interrupted;
+  return may_have_raised;
 }
 
-// Many short products may make one long call of the ufunc. For the main thread only.
+// NumPy's loop may take over a product that gemmkit cannot run, unless strict mode defines its
+// rounding. Then this raises instead, and returns true.
+bool refuse_if_strict(DType type, PyObject* error, const char* message) {
+  if (is_integral(type) || !runtime::current_settings().strict) return false;
+  if (!is_in_main_interpreter) {
+    std::fprintf(stderr, "gemmkit: %s NumPy computes it instead.\n", message);
+    return false;
+  }
+  const PyGILState_STATE state = PyGILState_Ensure();
+  PyErr_SetString(error, message);
+  PyGILState_Release(state);
+  note_exception();
+  return true;
+}
+
+// One call of the ufunc may run many short products, which never poll. For the main thread only.
 bool is_time_to_poll() {
   static runtime::Nanoseconds last = 0;
   const runtime::Nanoseconds time = runtime::now();
@@ -85,7 +105,7 @@ Status multiply_and_flag(const Problem& problem, bool is_long) {
   if (is_long && is_in_main_interpreter && (options.poll = signal_poll()))
     options.poll_context = PyGILState_GetThisThreadState();
   if (options.poll && is_time_to_poll() && options.poll(options.poll_context))
-    return may_be_interrupted = true, Status::ok;
+    return note_exception(), Status::ok;
   const runtime::FloatFlags earlier = runtime::take_float_flags();
   runtime::Call call(options);
   const Status status = call.multiply(problem);
@@ -94,7 +114,7 @@ Status multiply_and_flag(const Problem& problem, bool is_long) {
     const PyGILState_STATE state = PyGILState_Ensure();
     ensure_interrupt_error();
     PyGILState_Release(state);
-    may_be_interrupted = true;
+    note_exception();
   }
   return status;
 }
@@ -103,7 +123,7 @@ Status multiply_and_flag(const Problem& problem, bool is_long) {
 // False leaves the product to NumPy.
 bool multiply(DType type, char** data, const npy_intp* sizes, const npy_intp* steps) {
   const Index count = sizes[0], m = sizes[1], k = sizes[2], n = sizes[3];
-  if (count == 0 || m == 0 || n == 0 || is_interrupted()) return true;
+  if (count == 0 || m == 0 || n == 0 || has_raised()) return true;
   const auto matrix = [&](int i, Index rows, Index cols) {
     return with_plain_strides(
         {reinterpret_cast<Byte*>(data[i]), steps[3 + 2 * i], steps[4 + 2 * i], type}, rows, cols);
@@ -118,7 +138,9 @@ bool multiply(DType type, char** data, const npy_intp* sizes, const npy_intp* st
                         .stack = &stack,
                         .stack_rank = count > 1};
   const npy_intp shape[] = {count, m, n}, strides[] = {steps[2], steps[7], steps[8]};
-  if (!has_distinct_elements({problem.c.data, 3, shape, strides, size_of(type)})) return false;
+  if (!has_distinct_elements({problem.c.data, 3, shape, strides, size_of(type)}))
+    return refuse_if_strict(type, PyExc_ValueError,
+                            "A strict product needs an out whose elements share no memory.");
   if (type == DType::boolean && ends_early(problem)) return false;
 
   // NumPy keeps the GIL when the output is small, however deep the product is.
@@ -126,7 +148,9 @@ bool multiply(DType type, char** data, const npy_intp* sizes, const npy_intp* st
   PyThreadState* thread = is_long && holds_gil() ? PyEval_SaveThread() : nullptr;
   const Status status = multiply_and_flag(problem, is_long);
   if (thread) PyEval_RestoreThread(thread);
-  return status == Status::ok;
+  return status == Status::ok ||
+         refuse_if_strict(type, PyExc_MemoryError,
+                          "Cannot allocate scratch memory for a strict product.");
 }
 
 void run_loop(const Loop& loop, char** data, const npy_intp* sizes, const npy_intp* steps,
@@ -134,7 +158,8 @@ void run_loop(const Loop& loop, char** data, const npy_intp* sizes, const npy_in
   using Clock = std::chrono::steady_clock;
   const bool is_timed = is_timing.load(std::memory_order_relaxed);
   const Clock::time_point start = is_timed ? Clock::now() : Clock::time_point();
-  if (!multiply(loop.type, data, sizes, steps)) return loop.numpys(data, sizes, steps, numpys_data);
+  if (!multiply(loop.type, data, sizes, steps))
+    return loop.numpys.load()(data, sizes, steps, numpys_data);
   product_count.fetch_add(sizes[0], std::memory_order_relaxed);
   if (is_timed) nanoseconds += std::chrono::nanoseconds(Clock::now() - start).count();
 }
@@ -149,28 +174,28 @@ PyUFuncGenericFunction our_loop(size_t position, std::index_sequence<I...>) {
   return functions[position];
 }
 
-// Returns the loop that it replaces, or null if the ufunc has none for that type.
-PyUFuncGenericFunction exchange_loop(size_t position, PyUFuncGenericFunction function) {
-  const int number = type_numbers[position];
+// Null if the ufunc has no loop for that type.
+PyUFuncGenericFunction find_loop(int number) {
+  for (int i = 0; i < matmul->ntypes; ++i)
+    if (matmul->types[i * matmul->nargs] == number) return matmul->functions[i];
+  return nullptr;
+}
+
+bool set_loop(int number, PyUFuncGenericFunction function) {
   const int signature[] = {number, number, number};
-  PyUFuncGenericFunction old = nullptr;
-  PyUFunc_ReplaceLoopBySignature(matmul, function, signature, &old);
-  return old;
+  return PyUFunc_ReplaceLoopBySignature(matmul, function, signature, nullptr) == 0;
 }
 
 // replace_loops(np.matmul) returns for how many types gemmkit's loop is now in place.
 PyObject* replace_loops(PyObject*, PyObject* args) {
   if (!PyArg_ParseTuple(args, "O!", &PyUFunc_Type, &matmul)) return nullptr;
-  is_in_main_interpreter = PyInterpreterState_Get() == PyInterpreterState_Main();
   long replaced = 0;
   for (size_t i = 0; i < loop_count; ++i) {
     Loop& loop = loops[i];
     if (!loop.is_replaced) {
-      PyArray_Descr* descr = PyArray_DescrFromType(type_numbers[i]);
-      read_type(descr, loop.type);
-      Py_DECREF(descr);
-      loop.numpys = exchange_loop(i, our_loop(i, std::make_index_sequence<loop_count>()));
-      loop.is_replaced = loop.numpys;
+      loop.numpys = find_loop(type_numbers[i]);  // First: another thread may call ours at once.
+      loop.is_replaced =
+          set_loop(type_numbers[i], our_loop(i, std::make_index_sequence<loop_count>()));
     }
     replaced += loop.is_replaced;
   }
@@ -179,7 +204,7 @@ PyObject* replace_loops(PyObject*, PyObject* args) {
 
 PyObject* restore_loops(PyObject*, PyObject*) {
   for (size_t i = 0; i < loop_count; ++i)
-    if (std::exchange(loops[i].is_replaced, false)) exchange_loop(i, loops[i].numpys);
+    if (std::exchange(loops[i].is_replaced, false)) set_loop(type_numbers[i], loops[i].numpys);
   Py_RETURN_NONE;
 }
 
@@ -196,6 +221,12 @@ PyObject* time_loops(PyObject*, PyObject*) {
 }  // namespace
 
 bool add_ufunc_loops(PyObject* module) {
+  is_in_main_interpreter = PyInterpreterState_Get() == PyInterpreterState_Main();
+  for (size_t i = 0; i < loop_count; ++i) {
+    PyArray_Descr* descr = PyArray_DescrFromType(type_numbers[i]);
+    read_type(descr, loops[i].type);
+    Py_DECREF(descr);
+  }
   static PyMethodDef functions[] = {{"replace_loops", replace_loops, METH_VARARGS, nullptr},
                                     {"restore_loops", restore_loops, METH_NOARGS, nullptr},
                                     {"loop_totals", loop_totals, METH_NOARGS, nullptr},

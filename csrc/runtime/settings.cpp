@@ -35,8 +35,10 @@ struct ThreadSettings {
   uint64_t generation = stale, stamp = 0;
   Settings resolved;
   Level<Index> overrides;
+  ContextId context;
 };
 constinit thread_local ThreadSettings this_thread;
+constinit std::atomic<ContextHook> context_hook{nullptr};
 
 Environment read_environment() {
   const Index cpus = min<Index>(os::allowed_cpus(), cgroup_cpu_limit(""));
@@ -46,27 +48,37 @@ Environment read_environment() {
   return parsed;
 }
 
-[[gnu::noinline]] const Settings& resolve(ThreadSettings& mine) {
+Index look_up(const ThreadSettings& mine, int setting) {
+  const Environment& variables = load_environment();
+  for (Index value : {mine.overrides.get(setting), from_setters.get(setting),
+                      variables.values[setting], from_profile.get(setting)})
+    if (value != unset) return value;
+  return variables.defaults[setting];
+}
+
+[[gnu::noinline]] ThreadSettings& resolve(ThreadSettings& mine) {
   mine.generation = generation.load();  // First: a change after this is seen by the next call.
   for (int knob = 0; knob < knob_count; ++knob)
-    mine.resolved.knobs.*knob_table[knob].value = get_setting(knob);
-  mine.resolved.threads = static_cast<int>(get_setting(threads_setting));
-  mine.resolved.strict = get_setting(strict_setting);
+    mine.resolved.knobs.*knob_table[knob].value = look_up(mine, knob);
+  mine.resolved.threads = static_cast<int>(look_up(mine, threads_setting));
+  mine.resolved.strict = look_up(mine, strict_setting);
   mine.stamp = ++stamps;
-  return mine.resolved;
+  return mine;
+}
+
+[[gnu::always_inline]] inline const ThreadSettings& up_to_date() {
+  ThreadSettings& mine = this_thread;
+  if (const ContextHook hook = context_hook.load(std::memory_order_relaxed)) hook(mine.context);
+  if (mine.generation == generation.load(std::memory_order_acquire)) [[likely]]
+    return mine;
+  return resolve(mine);
 }
 
 }  // namespace
 
 const Environment& load_environment() { return environment.get(read_environment); }
 
-Index get_setting(int setting) {
-  const Environment& variables = environment.get(read_environment);
-  for (Index value : {this_thread.overrides.get(setting), from_setters.get(setting),
-                      variables.values[setting], from_profile.get(setting)})
-    if (value != unset) return value;
-  return variables.defaults[setting];
-}
+Index get_setting(int setting) { return look_up(up_to_date(), setting); }
 
 void set_setting(int setting, Index value) {
   from_setters.set(setting, value);
@@ -81,22 +93,15 @@ void set_default(int setting, Index value) {
 Index exchange_override(int setting, Index value) {
   const Index old = this_thread.overrides.get(setting);
   this_thread.overrides.set(setting, value);
-  this_thread.generation = stale;
+  if (value != old) this_thread.generation = stale;
   return old;
 }
 
-const Settings& current_settings() {
-  ThreadSettings& mine = this_thread;
-  if (mine.generation == generation.load(std::memory_order_acquire)) [[likely]]
-    return mine.resolved;
-  return resolve(mine);
-}
+void set_context_hook(ContextHook hook) { context_hook = hook; }
 
-uint64_t settings_stamp() {
-  ThreadSettings& mine = this_thread;
-  if (mine.generation != generation.load(std::memory_order_acquire)) resolve(mine);
-  return mine.stamp;
-}
+const Settings& current_settings() { return up_to_date().resolved; }
+
+uint64_t settings_stamp() { return up_to_date().stamp; }
 
 void renew_settings_stamps() { ++generation; }
 

@@ -41,13 +41,24 @@ void set_setting(int setting, Index value);
 void set_default(int setting, Index value);         // For a profile: the environment still wins.
 Index exchange_override(int setting, Index value);  // Returns the old override, to be put back.
 
-// All of this thread's settings, valid until its next use of this header.
+// For a host that runs several contexts on one thread, such as asyncio's tasks. The hook is called
+// before a setting is read. If `copied` is not the running context, it updates both that and the
+// thread's overrides.
+struct ContextId {
+  uint64_t thread = 0, switches = 0;
+
+  bool operator==(const ContextId&) const = default;
+};
+using ContextHook = void (*)(ContextId& copied);
+void set_context_hook(ContextHook hook);
+
+// All of this thread's settings, valid until it next calls a function of this header.
 const Settings& current_settings();
 
-// Never 0. Wherever it is read, on any thread, the same stamp means the same settings.
+// Identifies `current_settings()`: equal stamps mean equal settings, on any thread. Never 0.
 uint64_t settings_stamp();
 
-// For a change to anything else that Plans depend on.
+// Invalidates every stamp. Call it when something else that Plans depend on has changed.
 void renew_settings_stamps();
 
 }  // namespace gemmkit::runtime

@@ -28,24 +28,32 @@ class Knob(NamedTuple):
 
 
 KNOBS = {row[0]: Knob(setting, *row) for setting, row in enumerate(_native.KNOBS)}
+_NO_OVERRIDES = (_native.UNSET,) * (_native.STRICT_SETTING + 1)  # Strict is the last setting.
+
+
+def _exchange_overrides(values: dict[int, int]) -> dict[int, int]:
+    before = _native.OVERRIDES.get(_NO_OVERRIDES)
+    after = list(before)
+    for setting, value in values.items():
+        after[setting] = value
+    _native.set_overrides(tuple(after))
+    return {setting: before[setting] for setting in values}
 
 
 @contextmanager
 def overridden(values: dict[int, int]) -> Iterator[None]:
-    """Give settings, by their native numbers, other values on this thread."""
-    before = {}
+    """Give settings, by their native numbers, other values in this thread or asyncio task."""
+    # Not ContextVar.reset, which raises if another task closes the generator that holds the block.
+    before = _exchange_overrides(values)
     try:
-        for setting, value in values.items():
-            before[setting] = _native.exchange_override(setting, value)
         yield
     finally:
-        for setting, value in before.items():
-            _native.exchange_override(setting, value)
+        _exchange_overrides(before)
 
 
 @contextmanager
 def untuned() -> Iterator[None]:
-    """Meanwhile this thread's products take the default plans, and are not logged."""
+    """Within the block, this thread's products take the default plans and are not logged."""
     before = _native.exchange_unaided(True)
     try:
         yield
@@ -71,12 +79,12 @@ def set_strict(flag: bool | None) -> None:
 
 
 def get_strict() -> bool:
-    """Tell whether products on this thread are in strict mode."""
+    """Tell whether products in this thread or task are in strict mode."""
     return bool(_native.get_setting(_native.STRICT_SETTING))
 
 
 def strict(flag: bool = True) -> AbstractContextManager[None]:
-    """Turn strict mode on, or off, for this thread within a `with` block.
+    """Turn strict mode on, or off, within a `with` block, for this thread or asyncio task.
 
     In strict mode an element of a product depends only on its row of a and its column of b: not
     on the CPU, the threads, the layout, the knobs or the rest of the batch.

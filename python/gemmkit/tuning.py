@@ -21,7 +21,7 @@ def knob_env_names() -> list[str]:
 
 
 def override(**knobs: int) -> AbstractContextManager[None]:
-    """Give knobs other values for this thread within a `with` block."""
+    """Give knobs other values within a `with` block, for this thread or asyncio task."""
     for name in knobs:
         if name not in KNOBS:
             import difflib

@@ -1,5 +1,6 @@
 """install(), `python -m gemmkit run` and threadpoolctl."""
 
+import os
 import re
 from pathlib import Path
 
@@ -41,6 +42,67 @@ def test_installing_and_uninstalling():
     assert is_installed()
     gk.uninstall(), gk.uninstall()
     assert not is_installed()
+
+
+def test_overlapping_blocks_last_until_the_last_one_ends():
+    first, second = gk.install(), gk.install()
+    first.__exit__(None, None, None)
+    assert is_installed()
+    second.__exit__(None, None, None)
+    assert not is_installed()
+    with gk.install():
+        gk.uninstall()
+        assert not is_installed()
+        later = gk.install()
+    with later:
+        assert is_installed()
+    assert not is_installed()
+
+
+@pytest.mark.parametrize("uninstalls", [False, True])
+def test_many_threads_install_at_once(uninstalls):
+    run_script(
+        f"""
+        from concurrent.futures import ThreadPoolExecutor
+        sys.setswitchinterval(1e-5)
+        x, w = np.random.default_rng(0).standard_normal((2, 3, 1000), "f")
+        numpys, strict = x @ w.T, gemmkit.matmul(x, w.T, strict=True)
+        assert not np.array_equal(numpys, strict)
+        allowed = [strict, numpys] if {uninstalls} else [strict]
+        def work(number):
+            for _ in range(60):
+                with gemmkit.install(), gemmkit.strict():
+                    if {uninstalls} and number == 0:
+                        gemmkit.uninstall()
+                    product = x @ w.T
+                    assert any(np.array_equal(product, bits) for bits in allowed)
+        list(ThreadPoolExecutor(4).map(work, range(4)))
+        with gemmkit.strict():
+            assert np.array_equal(x @ w.T, numpys)
+        """
+    )
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_child_forked_while_another_thread_installs_can_install():
+    run_script(
+        """
+        import signal, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        def keep_installing():
+            while True:
+                with gemmkit.install():
+                    pass
+        threading.Thread(target=keep_installing, daemon=True).start()
+        for _ in range(5):
+            time.sleep(0.002)
+            if os.fork() == 0:
+                signal.alarm(60)
+                gemmkit.uninstall(), gemmkit.install()
+                os._exit(0)
+            assert os.wait()[1] == 0
+        """
+    )
 
 
 @pytest.mark.parametrize("fault", ["not a ufunc", "never called"])
@@ -88,9 +150,12 @@ def test_what_is_left_to_numpy(installed):
     dense = ones(200, 200, dtype="?")
     assert products_in(lambda: assert_array_equal(dense @ dense, dense)) == 0
     row = ones(3)
-    assert (
-        products_in(lambda: np.matmul(ones(3, 3), ones(3, 3), as_strided(row, (3, 3), (0, 4)))) == 0
-    )
+    a, out = ones(3, 3), as_strided(row, (3, 3), (0, 4))
+    with gk.strict(False):
+        assert products_in(lambda: np.matmul(a, a, out)) == 0
+    message = "A strict product needs an out whose elements share no memory."
+    with gk.strict(), refuses(ValueError, message):
+        np.matmul(a, a, out)
 
 
 @pytest.mark.parametrize("dtype", "efd")

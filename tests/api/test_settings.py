@@ -1,10 +1,13 @@
 """Settings, their precedence, the environment and the choice of ISA."""
 
+import asyncio
+import contextvars
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
-from api_helpers import python, refuses, run_script
+from api_helpers import normal, python, refuses, run_script
 
 import gemmkit as gk
 from gemmkit import tuning
@@ -13,7 +16,8 @@ from gemmkit._settings import KNOBS
 
 def on_another_thread(function):
     with ThreadPoolExecutor(1) as executor:
-        return executor.submit(function).result()
+        # Free-threaded Python would start the thread in a copy of this context.
+        return executor.submit(contextvars.Context().run, function).result()
 
 
 @pytest.mark.parametrize("knob", KNOBS.values(), ids=KNOBS)
@@ -46,6 +50,76 @@ def test_blocks_nest_are_local_to_their_thread_and_end_with_an_exception():
         assert state() == (64, not before[1])
         assert on_another_thread(state) == before
     assert state() == before
+
+
+# NumPy runs the loop of the larger one without the GIL.
+@pytest.mark.parametrize("columns", [4, 600])
+@pytest.mark.parametrize("multiply", [gk.matmul, gk.gemm, np.matmul])
+def test_overlapping_blocks_of_asyncio_tasks_stay_apart(multiply, columns):
+    x, w = normal(1, 1000), normal(columns, 1000).T
+    bits = {flag: gk.matmul(x, w, strict=flag).tobytes() for flag in (False, True)}
+    assert bits[False] != bits[True]
+    before = gk.info()
+
+    async def request(flag, grain, turns):
+        with gk.strict(flag), tuning.override(mc=grain):
+            for _ in range(turns):
+                await asyncio.sleep(0)
+                assert multiply(x, w).tobytes() == bits[flag]
+                assert (gk.get_strict(), tuning.mc()) == (flag, grain)
+
+    async def bystander():
+        for _ in range(4):
+            await asyncio.sleep(0)
+            assert multiply(x, w).tobytes() == bits[before["strict"]]
+
+    async def serve():
+        requests = request(True, 24, 2), request(False, 48, 3), request(True, 96, 4)
+        await asyncio.gather(*requests, bystander())
+
+    with gk.install():
+        asyncio.run(serve())
+    assert gk.info() == before
+
+
+def test_a_block_reaches_wherever_errstate_does():
+    def state():
+        return gk.get_strict(), np.geterr()["under"] == "raise"
+
+    async def in_a_task():
+        return state()
+
+    async def serve():
+        with gk.strict(), np.errstate(under="raise"):
+            task = asyncio.create_task(in_a_task())
+            assert await asyncio.to_thread(state) == (True, True)
+            assert contextvars.Context().run(state) == (False, False)
+            with ThreadPoolExecutor(1) as executor:
+                assert len(set(executor.submit(state).result())) == 1
+        assert state() == (False, False)
+        assert await task == (True, True)
+
+    gk.set_strict(False)
+    try:
+        asyncio.run(serve())
+    finally:
+        gk.set_strict(None)
+
+
+def test_generators_may_leave_their_blocks_in_any_order_and_context():
+    def holding(block):
+        with block:
+            yield
+
+    before = gk.info()
+    first, second = holding(gk.strict(not before["strict"])), holding(tuning.override(kc=32))
+    next(first), next(second), first.close()
+    assert (gk.get_strict(), tuning.kc()) == (before["strict"], 32)
+    second.close()
+    abandoned = holding(tuning.override(kc=32))
+    contextvars.copy_context().run(next, abandoned)
+    abandoned.close()
+    assert gk.info() == before
 
 
 def test_bad_settings_change_nothing():

@@ -157,3 +157,28 @@ def test_without_memory_a_call_completes_or_leaves_c_untouched():
         MALLOC_MMAP_THRESHOLD_="65536",  # Or glibc would keep enough freed memory for any scratch.
     )
     assert printed == "[False, True]"
+
+
+def test_without_memory_the_installed_operator_raises_rather_than_lose_strict_mode():
+    printed = run_script(
+        CAP
+        + """
+        from concurrent.futures import ThreadPoolExecutor
+        gemmkit.install(), gemmkit.set_strict(True), gemmkit.set_num_threads(1)
+        a, b = np.random.default_rng(0).standard_normal((2, 2, 3, 500, 500), "f")[:, :, :2]
+        expected = gemmkit.matmul(a, b.mT, workspace=gemmkit.Workspace())
+        def attempt():
+            c = np.zeros_like(expected)
+            try:
+                with memory_cap(0):
+                    np.matmul(a, b.mT, c)
+            except MemoryError as error:
+                print(error, c.any())
+            assert np.array_equal(a @ b.mT, expected)
+        attempt()
+        ThreadPoolExecutor(1).submit(attempt).result()
+        """,
+        MALLOC_MMAP_THRESHOLD_="65536",
+        MALLOC_ARENA_MAX="1",  # Another thread's arena has address space in reserve.
+    )
+    assert printed.split("\n") == ["Cannot allocate scratch memory for a strict product. False"] * 2

@@ -1,6 +1,8 @@
 """Makes NumPy's own matmul run on gemmkit."""
 
-from collections.abc import Callable
+import os
+import sys
+import threading
 from contextlib import AbstractContextManager
 
 import numpy as np
@@ -9,19 +11,30 @@ from gemmkit import _native
 from gemmkit._dtypes import LOOP_TYPES
 from gemmkit._settings import untuned
 
-_installed = False
+# Reentrant, because a signal handler or a finaliser may call install() or fork.
+_lock = threading.RLock()
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
-class _Undo(AbstractContextManager[None]):
-    def __init__(self, undo: Callable[[], None] | None) -> None:
-        self._undo = undo
+class _Installation(AbstractContextManager[None]):
+    """Counts the calls of install() that are in force, since blocks can overlap in any order."""
+
+    holders = 0
+
+    def __exit__(self, *exception: object) -> None:
+        with _lock:
+            self.holders -= 1
+            if self.holders == 0 and self is _current:
+                uninstall()
 
     def __enter__(self) -> None:
         return None
 
-    def __exit__(self, *exception: object) -> None:
-        if self._undo:
-            self._undo()
+
+_current: _Installation | None = None
 
 
 def _matmul_ufunc() -> np.ufunc | None:
@@ -38,40 +51,48 @@ def _reaches_gemmkit(dtype: str) -> bool:
     b = np.arange(12).reshape(3, 4) % 7
     expected = (a[..., None] * b).sum(axis=-2).astype(dtype)
     before = _native.loop_totals()[0]
-    with untuned():  # It is none of the program's shapes.
+    with untuned():  # Keeps this trial out of the log of shapes.
         product = a.astype(dtype) @ b.astype(dtype)
     return _native.loop_totals()[0] > before and np.array_equal(product, expected)
 
 
-def install() -> AbstractContextManager[None]:
-    """Make `a @ b` and `np.matmul` run on gemmkit, on every thread, until `uninstall()`.
-
-    In `with gemmkit.install():` it lasts to the end of the block, unless it was in force before.
-    On a NumPy where this cannot work, it raises RuntimeError and changes nothing.
-    """
-    global _installed
-    if _installed:
-        return _Undo(None)
-    ufunc = _matmul_ufunc()
+def _replace_loops() -> None:
+    ufunc, works = _matmul_ufunc(), False
     try:
-        _installed = (
+        works = (
             ufunc is not None
             and _native.replace_loops(ufunc) == len(LOOP_TYPES)
             and all(map(_reaches_gemmkit, LOOP_TYPES))
         )
     finally:
-        if not _installed:
-            uninstall()
-    if not _installed:
+        if not works:
+            _native.restore_loops()
+    if not works:
         raise RuntimeError(
             f"Cannot replace the loops of np.matmul in NumPy {np.__version__}. "
             "Call gemmkit.matmul instead."
         )
-    return _Undo(uninstall)
+
+
+def install() -> AbstractContextManager[None]:
+    """Make `a @ b` and `np.matmul` run on gemmkit, on every thread, until `uninstall()`.
+
+    In `with gemmkit.install():` it lasts to the end of the block, or for as long as another
+    `install()` is in force. On a NumPy where this cannot work, it raises RuntimeError and changes
+    nothing.
+    """
+    global _current
+    with _lock:
+        if _current is None:
+            _replace_loops()
+            _current = _Installation()
+        _current.holders += 1
+        return _current
 
 
 def uninstall() -> None:
-    """Give NumPy its own loops back. Does nothing unless `install()` is in force."""
-    global _installed
-    _native.restore_loops()
-    _installed = False
+    """Give NumPy its own loops back, at once and on every thread."""
+    global _current
+    with _lock:
+        _native.restore_loops()
+        _current = None
