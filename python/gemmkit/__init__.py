@@ -1,6 +1,13 @@
 """Fast, reproducible and safe matrix multiplication for NumPy."""
 
 import os as _os
+import sys as _sys
+
+# `python -m gemmkit run` imports this package first. It leaves here, before NumPy is loaded.
+if _sys.argv[:2] == ["-m", "run"]:
+    from gemmkit._dropin.launcher import launch_if_asked as _launch_if_asked
+
+    _launch_if_asked()
 
 from gemmkit import _native, _threadpoolctl, tuning, unchecked
 from gemmkit._batched import gemm_batched

@@ -13,13 +13,14 @@ from numpy.testing import assert_array_equal
 PRELUDE = "import os, sys, threading, time\nimport numpy as np\nimport gemmkit\n"
 
 
-def python(*arguments, cwd=None, **variables):
+def python(*arguments, cwd=None, input=None, **variables):
     """Run a new interpreter that sees no gemmkit settings but `variables`."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("GEMMKIT_", "OMP_"))}
     return subprocess.run(
         [sys.executable, *map(str, arguments)],
         env={**kept, "OPENBLAS_NUM_THREADS": "1", **variables},
         cwd=cwd,
+        input=input,
         capture_output=True,
         text=True,
         timeout=300,

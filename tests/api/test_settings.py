@@ -61,12 +61,12 @@ def test_overlapping_blocks_of_asyncio_tasks_stay_apart(multiply, columns):
     assert bits[False] != bits[True]
     before = gk.info()
 
-    async def request(flag, grain, turns):
-        with gk.strict(flag), tuning.override(mc=grain):
+    async def request(flag, panels, turns):
+        with gk.strict(flag), tuning.override(mc_reg_panels=panels):
             for _ in range(turns):
                 await asyncio.sleep(0)
                 assert multiply(x, w).tobytes() == bits[flag]
-                assert (gk.get_strict(), tuning.mc()) == (flag, grain)
+                assert (gk.get_strict(), tuning.mc_reg_panels()) == (flag, panels)
 
     async def bystander():
         for _ in range(4):

@@ -1,66 +1,76 @@
-"""`python -m gemmkit run`: an unchanged program, with its `@` on gemmkit."""
+"""`python -m gemmkit run`: an unchanged program, with its `@` on gemmkit.
+
+The launcher replaces itself with the plain `python` command, and adds only a start-up hook. So it
+is Python that sets up `__main__`, prints tracebacks and exits.
+"""
 
 import argparse
-import atexit
 import os
-import runpy
+import re
+import signal
+import subprocess
 import sys
-import time
 from collections.abc import Sequence
+from typing import NoReturn
 
-from gemmkit import _native
-from gemmkit._dropin.install import install
+from gemmkit._dropin import in_process
 
 
-def _parse(argv: Sequence[str]) -> argparse.Namespace:
+def _prepare(argv: Sequence[str]) -> list[str]:
+    """Set the environment for the hook, and return what follows `python` in the plain command."""
     parser = argparse.ArgumentParser(
         prog="python -m gemmkit run",
-        usage="%(prog)s [-h] [--report] (script | -m module) [arguments ...]",
+        usage="%(prog)s [-h] [--report] (script | -m module | -c code) [arguments ...]",
         description="Run a Python program with NumPy's matmul and @ on gemmkit.",
         allow_abbrev=False,
     )
     parser.add_argument(
         "--report", action="store_true", help="print at exit how many products ran, and their time"
     )
-    parser.add_argument("-m", dest="is_module", action="store_true", help="run a module by name")
+    kinds = parser.add_mutually_exclusive_group()
+    for flag, meaning in (("-m", "run a module by name"), ("-c", "run the code in a string")):
+        kinds.add_argument(flag, dest="kind", action="store_const", const=flag, help=meaning)
     parser.add_argument("command", nargs=argparse.REMAINDER, help="the program and its arguments")
     options = parser.parse_args(argv)
     if not options.command:
-        parser.error("name a script or a module")
-    if not options.is_module and not os.path.exists(options.command[0]):
+        parser.error("name a script, a module or some code")
+    if not options.kind and options.command[0] != "-" and not os.path.exists(options.command[0]):
         parser.error(f"cannot find {options.command[0]}")
-    return options
+
+    # An empty entry would stand for the current directory.
+    paths = filter(None, (in_process.HOOK_FOLDER, os.environ.get("PYTHONPATH")))
+    os.environ["PYTHONPATH"] = os.pathsep.join(paths)
+    if options.report:
+        os.environ["_GEMMKIT_REPORT"] = "1"
+    return [options.kind, *options.command] if options.kind else list(options.command)
 
 
-def _report_at_exit() -> None:
-    _native.time_loops()
-    earlier, start, process = _native.loop_totals()[0], time.perf_counter(), os.getpid()
+def _replace_process(arguments: list[str]) -> NoReturn:
+    # Python replaces the C locale in the environment, and turns UTF-8 mode on. Let it do so again.
+    coerced = sys.flags.utf8_mode and os.environ.get("LC_CTYPE") in ("C.UTF-8", "C.utf8")
+    if coerced and not os.environ.get("LC_ALL"):
+        os.environ["LC_CTYPE"] = "C"
+    if sys.platform == "win32":  # Its exec would return to the shell at once.
+        signal.signal(signal.SIGINT, lambda *_: None)  # The child gets Ctrl-C too, and decides.
+        signal.signal(signal.SIGBREAK, lambda *_: None)
+        status = subprocess.call([sys.executable, *arguments], close_fds=False)
+        os._exit(status - (status >> 31 << 32))  # As a signed 32-bit number.
+    os.execv(sys.executable, [sys.orig_argv[0], *arguments])
 
-    @atexit.register
-    def report() -> None:
-        if os.getpid() != process:  # A forked child.
-            return
-        total, seconds = _native.loop_totals()
-        count = total - earlier
-        print(
-            f"gemmkit: {count:,} product{'s' * (count != 1)} in {seconds:.3f} s, "
-            f"of {time.perf_counter() - start:.3f} s in all",
-            file=sys.stderr,
-        )
+
+def launch_if_asked() -> None:
+    """Never return if this process is `python [flags] -m gemmkit run ...`."""
+    words = sys.orig_argv[1 : 1 - len(sys.argv)]
+    if words[-1:] == ["gemmkit"]:
+        words[-2:] = ["".join(words[-2:])]
+    # Other flags may share the dash, as in `python -um gemmkit`.
+    if words and (found := re.fullmatch(r"(-\w*)mgemmkit", words[-1])):
+        flags = words[:-1] if found[1] == "-" else [*words[:-1], found[1]]
+        runner = [in_process.__file__] if in_process.is_hook_ignored() else []
+        _replace_process([*flags, *runner, *_prepare(sys.argv[2:])])
 
 
 def main(argv: Sequence[str]) -> int:
-    options = _parse(argv)
-    install()
-    if options.report:
-        _report_at_exit()
-    sys.argv = options.command
-    program = options.command[0]
-    if options.is_module:
-        runpy.run_module(program, run_name="__main__", alter_sys=True)
-    else:
-        # As `python script.py` would, in place of the directory that `python -m` put there.
-        if not getattr(sys.flags, "safe_path", sys.flags.isolated):
-            sys.path[0] = os.path.dirname(os.path.realpath(program))
-        runpy.run_path(program, run_name="__main__")
+    """Run the program inside another tool, as in `python -m cProfile -m gemmkit run`."""
+    in_process.run(_prepare(argv))
     return 0
