@@ -35,6 +35,10 @@ PyObject* get_nbytes(PyObject* self, void*) {
   return PyLong_FromLongLong(as_workspace(self)->size());
 }
 
+PyObject* size_in_memory(PyObject* self, PyObject*) {
+  return PyLong_FromLongLong(sizeof(WorkspaceObject) + as_workspace(self)->size());
+}
+
 PyObject* represent(PyObject* self) {
   return PyUnicode_FromFormat("<gemmkit.Workspace of %lld bytes>",
                               static_cast<long long>(as_workspace(self)->size()));
@@ -51,7 +55,9 @@ runtime::Workspace* as_workspace(PyObject* object) {
 }
 
 bool add_workspace(PyObject* module) {
-  static PyMethodDef methods[] = {{"__reduce__", reduce, METH_NOARGS, nullptr}, {}};
+  static PyMethodDef methods[] = {{"__reduce__", reduce, METH_NOARGS, nullptr},
+                                  {"__sizeof__", size_in_memory, METH_NOARGS, nullptr},
+                                  {}};
   static PyGetSetDef properties[] = {
       {"nbytes", get_nbytes, nullptr, "The bytes that it holds now.", nullptr}, {}};
   PyType_Slot slots[] = {{Py_tp_new, as_slot(create)},

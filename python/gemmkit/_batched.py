@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gemmkit import _native
+from gemmkit._dlpack import announce_write
 from gemmkit._memory import check_disjoint
 from gemmkit._native import Workspace
 from gemmkit._validate import FloatRequest
@@ -79,6 +80,8 @@ def _validate_and_run(columns: Sequence[tuple[Any, ...]], options: dict[str, Any
         return f"{_LIST_NAMES[column]}[{index}]", (a, b, c)[column][index]
 
     _native.visit_doubtful_pairs(a, b, c, lambda i, j: check_disjoint(*named(i), *named(j)))
+    for output in columns[2]:
+        announce_write(output)
     results = _native.run_batched(a, b, c, alpha, beta, options, True)
     if results is NotImplemented:
         index, request = next(

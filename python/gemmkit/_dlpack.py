@@ -1,6 +1,7 @@
 """Tensors of other libraries, seen as ndarrays without a copy."""
 
 import importlib
+import sys
 from typing import Any
 
 import numpy as np
@@ -55,3 +56,29 @@ def from_dlpack(name: str, tensor: Any) -> NDArray[Any]:
         raise TypeError(f"Cannot read {name} through DLPack: {error}") from error
     device = getattr(tensor, "device", f"type {int(device_type)}")
     raise TypeError(f"{name} is on device {device}, but gemmkit reads only CPU memory.")
+
+
+def _is_pytorch(tensor: object) -> bool:
+    return isinstance(tensor, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def is_immutable(tensor: Any, array: NDArray[Any]) -> bool:
+    """Tell whether the library behind `array` forbids writes, although the capsule allows them.
+
+    Before DLPack 1.0 a capsule could not say so, and JAX and TensorFlow export such capsules.
+    """
+    if _is_pytorch(tensor):  # Always mutable, and the trial below would count as a write.
+        return False
+    if not hasattr(tensor, "__setitem__"):
+        return hasattr(tensor, "__getitem__")  # Without either, it is a bare wrapper of a capsule.
+    try:  # An assignment that changes nothing.
+        tensor[slice(0) if array.ndim else ...] = 0 if array.ndim else array[()]
+    except (TypeError, ValueError, RuntimeError):
+        return True
+    return False
+
+
+def announce_write(output: object) -> None:
+    """Call this before writing, so that PyTorch's backward() notices if it had saved the tensor."""
+    if _is_pytorch(output):
+        sys.modules["torch"].autograd.graph.increment_version(output)

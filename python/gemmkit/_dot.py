@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from gemmkit import _ufunc
-from gemmkit._arrays import Array, is_masked, to_array, unpacked
-from gemmkit._dtypes import LOOP_TYPES, is_native
+from gemmkit._arrays import Array, Shape, is_masked, to_array, unpacked
+from gemmkit._dtypes import LOOP_TYPES, DType, is_native
 from gemmkit._matmul import matmul
 from gemmkit._packed import Packed
+from gemmkit._values import type_name
 
 _LOOP_DTYPES = frozenset(map(np.dtype, LOOP_TYPES))
 
@@ -39,10 +39,10 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
         return matmul(a, b)
     if any(_takes_over(x) or is_masked(x) for x in (a, b, out)):
         return np.dot(unpacked(a), unpacked(b), out)
-    left, right = (x if isinstance(x, Packed) else to_array(n, x) for n, x in (("a", a), ("b", b)))
+    left, right = _as_operand("a", a), _as_operand("b", b)
     dtype = _common_type(left.dtype, right.dtype)
     if dtype is None or not left.shape or not right.shape:
-        return np.dot(unpacked(a), unpacked(b), out)
+        return np.dot(unpacked(left), unpacked(right), out)
 
     summed = max(len(right.shape) - 2, 0)
     if left.shape[-1] != right.shape[summed]:
@@ -51,17 +51,30 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
             f"(dim {len(left.shape) - 1}) != {right.shape[summed]} (dim {summed})"
         )
     shape = left.shape[:-1] + right.shape[:summed] + right.shape[summed + 1 :]
-    result = flat = np.empty(shape, dtype) if out is None else _checked_output(out, shape, dtype)
+    result = _allocate(left, right, shape, dtype) if out is None else _checked(out, shape, dtype)
+    flat = np.asarray(result).reshape(shape)  # np.matrix adds an axis to a vector.
+    left, right = (x if isinstance(x, Packed) else np.asarray(x) for x in (left, right))
     if isinstance(right, np.ndarray) and right.ndim > 2:
         right = _as_matrix(right, [summed], [axis for axis in range(right.ndim) if axis != summed])
-        flat = result.reshape(*left.shape[:-1], right.shape[1])
+        flat = flat.reshape(*left.shape[:-1], right.shape[1])
     matmul(left, right, flat, casting="unsafe")
-    if result.ndim == 0:
-        return result[()]
-    return out if out is not None else _ufunc.wrap(result, (a, b), as_scalar=False)
+    return result if result.ndim else flat[()]
 
 
-def _common_type(a: np.dtype[Any], b: np.dtype[Any]) -> np.dtype[Any] | None:
+def _as_operand(name: str, value: Any) -> Array | Packed:
+    """Convert as np.dot does, which keeps subclasses of ndarray and no other class."""
+    return value if isinstance(value, np.ndarray | Packed) else to_array(name, value)
+
+
+def _allocate(a: Array | Packed, b: Array | Packed, shape: Shape, dtype: DType) -> Array:
+    """The result has the class of the operand of higher `__array_priority__`, or else that of a."""
+    model = max(a, b, key=lambda x: getattr(x, "__array_priority__", 0.0))
+    if isinstance(model, Packed):
+        return np.empty(shape, dtype)
+    return np.empty_like(model, dtype, "C", shape=shape)
+
+
+def _common_type(a: DType, b: DType) -> DType | None:
     """Return the type of the result, or None if there is no kernel for it."""
     try:
         dtype = np.promote_types(a, b)
@@ -70,12 +83,12 @@ def _common_type(a: np.dtype[Any], b: np.dtype[Any]) -> np.dtype[Any] | None:
     return dtype if is_native(dtype) else None
 
 
-def _checked_output(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+def _checked(out: Any, shape: Shape, dtype: DType) -> Array:
     if not isinstance(out, np.ndarray):
-        raise TypeError(f"out must be an array, not {type(out).__name__}.")
+        raise TypeError(f"out must be an array, not {type_name(out)}.")
     if out.dtype != dtype or out.shape != shape or not out.flags.c_contiguous:
         raise ValueError(f"out must be a C-contiguous {dtype} array of shape {shape}.")
-    return np.asarray(out)
+    return out
 
 
 def _as_matrix(array: Array, row_axes: Sequence[int], column_axes: Sequence[int]) -> Array:

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from gemmkit import _native, _ufunc
-from gemmkit._arrays import Array, Factor, Shape, as_array, to_array, unpacked
+from gemmkit._arrays import Array, Factor, Shape, as_output, to_array, unpacked
 from gemmkit._broadcast import broadcast, check_result_size, product_shape
+from gemmkit._dlpack import announce_write
 from gemmkit._dtypes import DType, is_native, name_of
 from gemmkit._entry import fast_path
 from gemmkit._memory import aliases_itself, check_in_bounds, shares_memory
@@ -55,7 +56,7 @@ def matmul(
     if not isinstance(subok, bool):
         raise TypeError("'subok' must be a boolean")
 
-    result = _multiply(left, right, written, dtype, keywords, options)
+    result = _multiply(left, right, written, target, dtype, keywords, options)
     if target is not None:
         return target
     as_scalar = result.ndim == 0 and not keeps_array
@@ -78,7 +79,7 @@ def _as_factor(name: str, value: Any) -> Factor:
 
 
 def _as_output(out: object) -> Array:
-    array = as_array("out", out)
+    array = as_output("out", out)
     if not array.flags.writeable:
         raise ValueError("out is read-only.")
     check_in_bounds("out", array)
@@ -101,6 +102,7 @@ def _multiply(
     a: Factor,
     b: Factor,
     out: Array | None,
+    given_out: object,
     dtype: DType,
     keywords: dict[str, Any],
     options: dict[str, Any],
@@ -125,6 +127,7 @@ def _multiply(
         out = _align_output(out, stack, core, a.shape, b.shape)
         is_direct = out.shape == stack + core and _can_write_directly(out, dtype, inputs)
         result = out if is_direct else np.empty(stack + core, dtype)
+        announce_write(given_out)
 
     _run(_converted(a, dtype), _converted(b, dtype), result, options)
     if out is not None and result is not out:
@@ -135,7 +138,7 @@ def _multiply(
 
 
 def _align_output(out: Array, stack: Shape, core: Shape, a: Shape, b: Shape) -> Array:
-    """Return `out` with any leading axes of size 1 that it lacks, if the result fills it."""
+    """Check that the result broadcasts to `out`, and add any leading axes of size 1 it lacks."""
     shape = stack + core
     aligned = out[(np.newaxis,) * (len(shape) - out.ndim) + (...,)]
     out_stack = aligned.shape[: aligned.ndim - len(core)]

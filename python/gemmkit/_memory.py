@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gemmkit import _native
-from gemmkit._arrays import Array, as_array
+from gemmkit._arrays import Array, as_output
 from gemmkit._values import LARGEST_INDEX, check_integer
 
 # Deciding overlap is NP-complete. This many steps take some milliseconds, and settle any two
@@ -90,7 +90,7 @@ def view(buffer: Any, shape: Sequence[int], strides: Sequence[int], *, offset: i
     Element (i, j) is `buffer[offset + i * strides[0] + j * strides[1]]`. Strides count elements
     and may be negative or zero. Nothing is copied.
     """
-    flat = as_array("buffer", buffer)
+    flat = as_output("buffer", buffer)
     if flat.ndim != 1 or not flat.flags.c_contiguous:
         raise ValueError(
             "buffer must be one-dimensional and contiguous, "

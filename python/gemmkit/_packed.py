@@ -36,6 +36,9 @@ class Packed(_native.PackedStorage):
     def __repr__(self) -> str:
         return f"<gemmkit.Packed {self.side} of shape {self.shape}, {self.dtype.name}>"
 
+    def __sizeof__(self) -> int:
+        return super().__sizeof__() + self.nbytes
+
     def __copy__(self) -> "Packed":
         return self
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from gemmkit import _native
 from gemmkit._arrays import as_array
+from gemmkit._dlpack import announce_write
 from gemmkit._dtypes import BYTES, FLOATS
 from gemmkit._validate import (
     FloatRequest,
@@ -67,6 +68,7 @@ class Plan(_native.KeptPlan):
             if name not in replaceable:
                 raise TypeError(f"A call of this plan can set {listed(replaceable)}, not {name}.")
         request: Request = self._request_type(a, b, c, **{**self._options, **changes})
+        announce_write(c)
         result = self._run(request.a, request.b, request.c, **request.options)
         if result is not NotImplemented:
             return request.finish(result)

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from gemmkit import _native
-from gemmkit._arrays import Array, Factor, as_array
+from gemmkit._arrays import Array, Factor, as_array, as_output
 from gemmkit._broadcast import broadcast, check_result_size, product_shape
+from gemmkit._dlpack import announce_write
 from gemmkit._dtypes import BYTES, FLOATS, INTEGERS, DType, check_dtype, check_widens, promoted
 from gemmkit._memory import check_disjoint, check_in_bounds, check_writable
 from gemmkit._values import (
@@ -57,7 +58,7 @@ class Request:
     def __init__(self, a: object, b: object, c: object, call_options: dict[str, Any]) -> None:
         self.options = check_call_options(**call_options)
         self.a, self.b = as_factor("a", a), as_factor("b", b)
-        self.c = None if c is None else as_array("c", c)
+        self.c = None if c is None else as_output("c", c)
         self._given_c = c
         stack, core = product_shape(
             self.a.shape, self.b.shape, can_transpose_b=isinstance(self.b, np.ndarray)
@@ -70,6 +71,7 @@ class Request:
             )
 
     def run(self) -> Any:
+        announce_write(self._given_c)
         return self.finish(_native.run(self.rules, self.a, self.b, self.c, **self.options))
 
     def finish(self, result: Any) -> Any:

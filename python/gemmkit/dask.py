@@ -18,18 +18,19 @@ from gemmkit._arrays import Array
 from gemmkit._broadcast import product_shape
 from gemmkit._dtypes import FLOATS, INTEGERS, DType, check_dtype, promoted
 from gemmkit._settings import KNOBS
-from gemmkit._values import check_call_options
+from gemmkit._ufunc import takes_over
+from gemmkit._values import check_call_options, type_name
 
 __all__ = ["matmul"]
 
 _STRICT_CHUNK = 256  # Part of strict mode's definition.
 
 # A result of fewer blocks than this gets several sums side by side, to keep a cluster busy.
-_LEAST_PARALLEL_SUMS = 16
+_MIN_PARALLEL_SUMS = 16
 
 
 class _Recipe(NamedTuple):
-    """All that a worker needs, so that nothing of its own settings reaches the bits."""
+    """The caller's settings, which a worker uses in place of its own."""
 
     sum_dtype: DType
     strict: bool
@@ -37,10 +38,20 @@ class _Recipe(NamedTuple):
     knobs: tuple[tuple[str, int], ...]
 
 
+def _check_dense(label: str, block: Any) -> Any:
+    """Refuse a block that means more than its values: a mask, sparsity, units or a device."""
+    if takes_over(block) or not hasattr(block, "__array__"):
+        raise TypeError(
+            f"{label} has chunks of type {type_name(block)}, but gemmkit.dask multiplies only "
+            "plain dense arrays. Convert the chunks, or use dask.array.matmul."
+        )
+    return block
+
+
 def _add_product(recipe: _Recipe, a: Array, b: Array, earlier: Array | None = None) -> Array:
     """Return `earlier + a @ b`. The arguments stay as they are, since a task may run again."""
     if not recipe.strict:
-        # Layout can sway the bits, and Dask changes it when it moves a block between workers.
+        # Layout can change the bits, and Dask changes it when it moves a block between workers.
         a, b = np.ascontiguousarray(a), np.ascontiguousarray(b)
     options: dict[str, Any] = {"strict": recipe.strict, "threads": recipe.threads}
     total: Array
@@ -61,12 +72,24 @@ def _finish(dtype: DType, first: Array, *others: Array) -> Array:
 
 
 def _depth_chunks(a: Any, b: Any, strict: bool) -> tuple[int, ...]:
-    """Cut k wherever either operand is cut; in strict mode, only where its definition does."""
+    """Cut k wherever either operand is cut, rounded down in strict mode to its own chunks."""
     depth = a.shape[1]
     cuts = {int(cut) for chunks in (a.chunks[1], b.chunks[0]) for cut in np.cumsum(chunks)}
     if strict:
         cuts = {cut - cut % _STRICT_CHUNK for cut in cuts - {depth}}
-    return tuple(end - start for start, end in pairwise(sorted({0, depth, *cuts}))) or (0,)
+    return tuple(end - start for start, end in pairwise(sorted({0, depth, *cuts})))
+
+
+def _as_dask(label: str, value: Any) -> Any:
+    operand = da.asarray(value)
+    _check_dense(label, operand._meta)
+    if operand.ndim not in (1, 2):
+        raise ValueError(f"{label} must be a matrix or a vector, not of shape {operand.shape}.")
+    if np.isnan(operand.shape).any():
+        raise ValueError(f"{label} has unknown chunk sizes. Call its compute_chunk_sizes().")
+    check_dtype(label, operand.dtype, FLOATS + INTEGERS)
+    # `_meta` is only Dask's guess, so the blocks are checked too, before any are joined.
+    return operand.map_blocks(partial(_check_dense, label), meta=operand._meta)
 
 
 def _as_matrices(a: Any, b: Any, sum_dtype: DType, strict: bool) -> tuple[Any, Any]:
@@ -79,7 +102,7 @@ def _as_matrices(a: Any, b: Any, sum_dtype: DType, strict: bool) -> tuple[Any, A
 
 def _build_graph(name: str, a: Any, b: Any, dtype: DType, recipe: _Recipe) -> dict[Any, Any]:
     (rows, steps), columns = a.numblocks, b.numblocks[1]
-    sums = 1 if recipe.strict else min(steps, -(-_LEAST_PARALLEL_SUMS // (rows * columns)))
+    sums = 1 if recipe.strict else min(steps, -(-_MIN_PARALLEL_SUMS // (rows * columns)))
     bounds = [steps * part // sums for part in range(sums + 1)]
     add_product, finish = partial(_add_product, recipe), partial(_finish, dtype)
     graph: dict[Any, Any] = {}
@@ -103,16 +126,14 @@ def matmul(a: Any, b: Any, *, strict: bool | None = None, threads: int = 1) -> A
     has the bits of `gemmkit.matmul`, whatever the chunks. `strict` defaults to the caller's
     setting. Each task uses `threads` threads: one, because Dask runs a task on every core.
     """
-    a, b = da.asarray(a), da.asarray(b)
-    for label, operand in (("a", a), ("b", b)):
-        if operand.ndim not in (1, 2):
-            raise ValueError(f"{label} must be a matrix or a vector, not of shape {operand.shape}.")
-        if np.isnan(operand.shape).any():
-            raise ValueError(f"{label} has unknown chunk sizes. Call its compute_chunk_sizes().")
-        check_dtype(label, operand.dtype, FLOATS + INTEGERS)
+    a, b = _as_dask("a", a), _as_dask("b", b)
     product_shape(a.shape, b.shape)
     options = check_call_options(threads, strict)
     dtype = promoted(a.dtype, b.dtype)
+    if 0 in a.shape + b.shape:  # Dask does not rechunk every empty array.
+        return da.zeros(
+            a.shape[:-1] + b.shape[1:], chunks=a.chunks[:-1] + b.chunks[1:], dtype=dtype
+        )
     settings = gemmkit.info()
     recipe = _Recipe(
         sum_dtype=np.dtype(np.float32) if dtype == np.float16 else dtype,

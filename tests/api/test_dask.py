@@ -1,11 +1,14 @@
 """gemmkit.dask, in this process and on a cluster of processes."""
 
+import itertools
 import logging
 import os
 import signal
 
 import dask.array as da
+import numpy as np
 import pytest
+import scipy.sparse
 from api_helpers import normal, ones, refuses, small_integers
 from distributed import Client, LocalCluster
 from ml_dtypes import bfloat16
@@ -44,6 +47,43 @@ def test_refusals():
         matmul(a, a[0][a[0] > 0])
     with pytest.raises(ValueError, match="a has 4 columns but b has 3 rows"):
         matmul(a, ones(3, 2))
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_empty_operands_and_empty_chunks(strict):
+    for rows, depth, columns in itertools.product([(0,), (0, 0), (2, 0, 1)], repeat=3):
+        a, b = small_integers(sum(rows), sum(depth)), small_integers(sum(depth), sum(columns))
+        left, right = da.from_array(a, (rows, depth)), da.from_array(b, (depth[::-1], columns))
+        assert_array_equal(compute(matmul(left, right, strict=strict)), a @ b, strict=True)
+    nothing = da.from_array(ones(0), ((0, 0),))
+    assert_array_equal(compute(matmul(nothing, nothing)), np.float32(0), strict=True)
+
+
+class WithUnits(np.ndarray):
+    def __array_ufunc__(self, *arguments, **keywords):
+        return NotImplemented
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        np.ma.masked_array,
+        scipy.sparse.csr_array,
+        scipy.sparse.csr_matrix,
+        lambda x: x.view(WithUnits),
+    ],
+)
+def test_chunks_that_are_more_than_dense_values_are_refused(convert):
+    dense, special = da.ones((4, 4), chunks=2), convert(ones(2, 2))
+    message = f"has chunks of type {type(special).__name__}, but gemmkit.dask multiplies only"
+    with pytest.raises(TypeError, match=f"^a {message}"):
+        matmul(dense.map_blocks(convert, meta=special), dense)
+    with pytest.raises(TypeError, match=f"^b {message}"):
+        matmul(ones(2, 2), special)
+    for strict in (False, True):
+        misreported = dense.map_blocks(convert, meta=ones(0, 0))
+        with pytest.raises(TypeError, match=f"^b {message}"):
+            compute(matmul(dense, misreported, strict=strict))
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")

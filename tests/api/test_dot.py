@@ -50,6 +50,37 @@ def test_dot_on_other_operands():
     assert (gk.dot(a, Taker()), gk.tensordot(Taker(), a)) == (np.dot, np.tensordot)
 
 
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_the_class_of_the_result_is_numpys(tmp_path):
+    class Tagged(np.ndarray):
+        def __array_finalize__(self, source):
+            self.tag = getattr(source, "tag", None)
+
+    class Senior(Tagged):
+        __array_priority__ = 20
+
+    class Wrapper:
+        __array_priority__ = 1000
+
+        def __array__(self, dtype=None, copy=None):
+            return a
+
+        def __array_wrap__(self, *arguments):
+            return self
+
+    a = small_integers(3, 3)
+    np.save(tmp_path / "a.npy", a)
+    tagged = [a.view(Tagged), a[0].view(Tagged), a[None].view(Tagged), a.view(Senior)]
+    for tag, operand in enumerate(tagged):
+        operand.tag = tag
+    operands = [a, a[0], 2, np.matrix(a), np.load(tmp_path / "a.npy", "r"), Wrapper(), *tagged]
+    for x, y in itertools.product(operands, repeat=2):
+        for ours, numpys, *axes in ((gk.dot, np.dot), (gk.tensordot, np.tensordot, 0)):
+            got, expected = outcome(ours, x, y, *axes), outcome(numpys, x, y, *axes)
+            assert_same(got, expected)
+            assert getattr(got, "tag", None) == getattr(expected, "tag", None)
+
+
 @pytest.mark.parametrize(
     "axes",
     [0, 1, 2, (0, 2), (-1, 0), ([2, 0], [1, 2]), ([], []), ([0, 1, 2], [2, 0, 1]), ([0], [0, 1])],
