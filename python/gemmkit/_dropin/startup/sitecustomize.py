@@ -22,17 +22,18 @@ def _import_gemmkit(numpy: object) -> None:
 class _Report:
     def __init__(self) -> None:
         self.start, self.process = time.perf_counter(), os.getpid()
-        self.earlier, self.totals = 0, lambda: (0, 0.0)
+        self.earlier = 0  # The products with which install() tried the loops.
 
     def begin(self, gemmkit: object) -> None:
         native = sys.modules["gemmkit._native"]
         native.time_loops()
-        self.earlier, self.totals = native.loop_totals()[0], native.loop_totals
+        self.earlier = native.loop_totals()[0]
 
     def show(self) -> None:
         if os.getpid() != self.process:  # A forked child.
             return
-        total, seconds = self.totals()
+        native = sys.modules.get("gemmkit._native")
+        total, seconds = native.loop_totals() if native else (0, 0.0)
         count = total - self.earlier
         print(
             f"gemmkit: {count:,} product{'s' * (count != 1)} in {seconds:.3f} s, "
