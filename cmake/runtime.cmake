@@ -11,4 +11,5 @@ else()
 endif()
 add_library(gemmkit_runtime STATIC ${gemmkit_runtime_sources})
 target_include_directories(gemmkit_runtime PRIVATE ${gemmkit_build_headers})
-target_link_libraries(gemmkit_runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(gemmkit_runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS}
+  $<$<PLATFORM_ID:Windows>:synchronization>)  # WaitOnAddress

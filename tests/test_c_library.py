@@ -129,6 +129,70 @@ def test_a_bad_argument_is_named_when_the_program_has_no_xerbla():
     assert result.stderr == "gemmkit: argument 9 of cblas_zgemm is invalid.\n"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize(
+    ("variables", "threads"),
+    [
+        ({}, 4),
+        ({"OPENBLAS_NUM_THREADS": "1"}, 1),
+        ({"MKL_NUM_THREADS": "2"}, 2),
+        ({"MKL_NUM_THREADS": "2", "GEMMKIT_NUM_THREADS": "3"}, 3),
+    ],
+)
+def test_blas_entries_obey_a_blas_thread_variable(variables, threads):
+    unset = dict.fromkeys((name for name in os.environ if name.endswith("_THREADS")), "")
+    result = run_with_library(
+        "import os\n"
+        "a, b, c = ((ctypes.c_float * 300**2)() for _ in range(3))\n"
+        "one = ctypes.c_float(1)\n"
+        "library.cblas_sgemm(101, 111, 111, 300, 300, 300, one, a, 300, b, 300, one, c, 300)\n"
+        "print(len(os.listdir('/proc/self/task')))",
+        **unset | {"OMP_NUM_THREADS": "4", "GEMMKIT_PAR_MNK_PER_WORKER": "1"} | variables,
+    )
+    assert int(result.stdout) == threads
+
+
+@pytest.fixture(scope="module")
+def call_badly(tmp_path_factory):
+    """Run a program that gives cblas_dgemm one bad argument, with gemmkit in front of a BLAS."""
+    folder = tmp_path_factory.mktemp("bad_argument")
+
+    def run(blas, handler, order, position):
+        libraries = list(Path("/usr/lib").glob(f"*/{blas}/libblas.so.3"))
+        if not libraries or not shutil.which(COMPILER[0]):
+            pytest.skip(f"needs a C compiler and Debian's {blas}/libblas.so.3")
+        program = folder / f"{blas}-{handler}"
+        if not program.exists():
+            source = Path(__file__).parent / "native/consumer/bad_argument.c"
+            flags = [f"-D{handler}", "-rdynamic", f"-Wl,-rpath,{libraries[0].parent}"]
+            subprocess.run([*COMPILER, *flags, source, libraries[0], "-o", program], check=True)
+        variables = {"LD_PRELOAD": gemmkit.get_library(), "OPENBLAS_NUM_THREADS": "1"}
+        command = [program, str(order), str(position)]
+        return subprocess.run(command, env=variables, capture_output=True, text=True)
+
+    return run
+
+
+@pytest.mark.parametrize("order", [ROW_MAJOR, COL_MAJOR])
+@pytest.mark.parametrize("position", [1, 2, 3, 4, 5, 6, 9, 11, 14])
+def test_a_bad_argument_has_its_own_position_in_front_of_a_real_blas(call_badly, order, position):
+    netlib = call_badly("blas", "NO_HANDLER", order, position)
+    assert netlib.stderr == f"Parameter {position} to routine cblas_dgemm was incorrect\n"
+    assert netlib.returncode == 255  # As without gemmkit.
+    openblas = call_badly("openblas-pthread", "NO_HANDLER", order, position)
+    assert openblas.stderr == f"gemmkit: argument {position} of cblas_dgemm is invalid.\n"
+    assert openblas.stdout == "went on\n"
+    own = call_badly("openblas-pthread", "OWN_CBLAS_XERBLA", order, position)
+    assert own.stdout == f"cblas_dgemm {position}\nwent on\n"
+
+
+@pytest.mark.parametrize("blas", ["blas", "openblas-pthread"])
+@pytest.mark.parametrize(("order", "fortran_position"), [(COL_MAJOR, 8), (ROW_MAJOR, 10)])
+def test_a_program_goes_on_through_its_own_xerbla(call_badly, blas, order, fortran_position):
+    result = call_badly(blas, "OWN_XERBLA", order, 9)
+    assert result.stdout == f"DGEMM {fortran_position}\nwent on\n"
+
+
 def test_an_unknown_isa_is_a_status():
     result = run_with_library(
         "status = library.gemmkit_gemm(None, None, None, None)\n"

@@ -111,5 +111,6 @@ PYBIND11_MODULE(_native, module) {
   module.def("is_in_bounds", is_in_bounds);
   module.def("set_main_thread", set_main_thread);
   module.def("allocation_count", runtime::allocation_count);
+  module.def("blas_threads", runtime::blas_threads);
   module.def("pool_thread_count", runtime::pool_thread_count);
 }

@@ -101,7 +101,7 @@ bool is_time_to_poll() {
 // Flags that earlier iterations of NumPy's outer loop raised must survive. A long product runs
 // without the GIL.
 Status multiply_and_flag(const Problem& problem, bool is_long) {
-  runtime::CallOptions options;
+  runtime::CallOptions options{.threads = runtime::blas_threads()};
   if (is_long && is_in_main_interpreter && (options.poll = signal_poll()))
     options.poll_context = PyGILState_GetThisThreadState();
   if (options.poll && is_time_to_poll() && options.poll(options.poll_context))

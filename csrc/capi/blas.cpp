@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "capi/host.h"
+#include "runtime/settings.h"
 #include "runtime/xerbla.h"
 
 namespace gemmkit::capi {
@@ -18,8 +19,8 @@ Transpose from_letter(char letter) {
   return letter == 'C' || letter == 'c' ? conjugate_transpose : invalid;
 }
 
-// Column-major, as all of this file after the entries.
-struct Operand {
+// Column-major: a row-major call has its operands swapped first.
+struct BlasOperand {
   const void* data;
   int leading;
   int operation = plain;
@@ -29,7 +30,7 @@ struct Operand {
   bool is_conjugated() const { return operation >= conjugate_transpose; }
   bool holds(int rows, int cols) const { return leading >= max(1, is_transposed() ? cols : rows); }
 
-  // Of the transpose, so that C's rows are contiguous, as the kernels like them.
+  // The engine is given C^T = B^T A^T, since its kernels want the rows of C contiguous.
   Matrix transposed_matrix(DType type, int rows, int cols) const {
     return make_matrix(data, type, cols, rows, is_transposed() ? 1 : leading,
                        is_transposed() ? leading : 1);
@@ -39,7 +40,7 @@ struct Operand {
 struct Gemm {
   DType type;
   int m, n, k;
-  Operand a, b, c;
+  BlasOperand a, b, c;
   const void *alpha, *beta;
 
   // The position of the first bad argument in the Fortran call, or 0.
@@ -75,7 +76,8 @@ struct Gemm {
                              .conj_a = is_complex(type) && b.is_conjugated(),
                              .conj_b = is_complex(type) && a.is_conjugated()};
     if ((problem.alpha.is_zero() || k == 0) && problem.beta.is_one()) return;
-    if (backend() && multiply(problem, 0, -1, nullptr) == Status::ok) return;
+    const int threads = max(runtime::blas_threads(), 0);
+    if (backend() && multiply(problem, threads, -1, nullptr) == Status::ok) return;
     // BLAS has no way to say so, and returning would pass off the old C as the product.
     std::fprintf(stderr, "gemmkit: %s: %s\n", routine,
                  backend() ? "Cannot allocate scratch memory." : isa_error());
@@ -86,29 +88,26 @@ struct Gemm {
 void fortran_gemm(const char* routine, const Gemm& gemm) {
   const int position = gemm.bad_argument();
   if (!position) return gemm.run(routine);
-  if (!runtime::call_xerbla(routine, position))
-    std::fprintf(stderr, "gemmkit: argument %d of %.5s is invalid.\n", position, routine);
+  runtime::report_to_xerbla({routine, position});
 }
 
-void cblas_gemm(const char* routine, int order, Gemm gemm) {
-  const auto position_in = [&](const Gemm& call) {
-    if (order != row_major && order != col_major) return 1;
-    if (!gemm.a.is_valid()) return 2;
-    if (!gemm.b.is_valid()) return 3;
-    return call.bad_argument() ? call.bad_argument() + 1 : 0;
-  };
+void cblas_gemm(const char* routine, const char* fortran_routine, int order, const Gemm& gemm) {
   Gemm call = gemm;
   if (order == row_major) {
     swap(call.m, call.n);
     swap(call.a, call.b);
   }
-  int position = position_in(call);
-  if (!position) return call.run(routine);
-  // The handler expects positions in the swapped call, as netlib gives them; a reader does not.
-  if (runtime::call_cblas_xerbla(routine, position)) return;
-  if (order == row_major && (position == 4 || position == 5)) position = 4 + 5 - position;
-  if (order == row_major && (position == 9 || position == 11)) position = 9 + 11 - position;
-  std::fprintf(stderr, "gemmkit: argument %d of %s is invalid.\n", position, routine);
+  const bool has_order = order == row_major || order == col_major;
+  const int fortran = has_order ? call.bad_argument() : 0;
+  if (has_order && !fortran) return call.run(routine);
+
+  // CBLAS has the order first, and checks the two transposes before it swaps.
+  const int swapped = fortran == 1 || fortran == 2 ? gemm.bad_argument() + 1 : fortran + 1;
+  int position = swapped;
+  if (order == row_major && (swapped == 4 || swapped == 5)) position = 4 + 5 - swapped;
+  if (order == row_major && (swapped == 9 || swapped == 11)) position = 9 + 11 - swapped;
+  runtime::report_to_cblas_xerbla({routine, position}, swapped, {fortran_routine, fortran},
+                                  order == row_major);
 }
 
 const void* address_of(const float& value) { return &value; }
@@ -122,7 +121,7 @@ const void* address_of(const void* pointer) { return pointer; }
   extern "C" GEMMKIT_API void cblas_##letter##gemm(                                               \
       int order, int trans_a, int trans_b, int m, int n, int k, CblasScalar alpha, const void* a, \
       int lda, const void* b, int ldb, CblasScalar beta, void* c, int ldc) {                      \
-    cblas_gemm(__func__, order,                                                                   \
+    cblas_gemm(__func__, padded_name, order,                                                      \
                {type,                                                                             \
                 m,                                                                                \
                 n,                                                                                \

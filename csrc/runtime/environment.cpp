@@ -9,6 +9,14 @@ namespace gemmkit::runtime {
 namespace {
 
 constexpr std::string_view prefix = "GEMMKIT_";
+constexpr std::string_view blas_thread_variables[] = {
+    "OPENBLAS_NUM_THREADS", "OPENBLAS_DEFAULT_NUM_THREADS", "GOTO_NUM_THREADS", "MKL_NUM_THREADS",
+    "BLIS_NUM_THREADS",     "VECLIB_MAXIMUM_THREADS"};
+#if defined(_WIN32)
+constexpr std::string_view home_variable = "USERPROFILE", home_prefix = "~\\";
+#else
+constexpr std::string_view home_variable = "HOME", home_prefix = "~/";
+#endif
 
 std::optional<Index> parse_flag(std::string_view text) {
   const std::string word = upper_case(trim(text));
@@ -64,14 +72,13 @@ Index accept(Environment& environment, int setting, std::string_view name, std::
   return unset;
 }
 
-struct Variable {
+struct EnvironmentEntry {
   std::string_view name, text;
 };
 
-std::vector<Variable> variables_with_values(const char* const* entries) {
-  std::vector<Variable> variables;
-  for (; entries && *entries; ++entries) {
-    const std::string_view entry = *entries;
+std::vector<EnvironmentEntry> variables_with_values(const std::vector<std::string>& entries) {
+  std::vector<EnvironmentEntry> variables;
+  for (const std::string_view entry : entries) {
     const size_t equals = entry.find('=');
     if (equals != entry.npos && !trim(entry.substr(equals + 1)).empty())
       variables.push_back({entry.substr(0, equals), entry.substr(equals + 1)});
@@ -80,15 +87,28 @@ std::vector<Variable> variables_with_values(const char* const* entries) {
 }
 
 // Only a shell expands a tilde, and a service's variables seldom pass through one.
-std::string with_home(std::string_view path, const std::vector<Variable>& variables) {
+std::string with_home(std::string_view path, const std::vector<EnvironmentEntry>& variables) {
   for (const auto& [name, text] : variables)
-    if (name == "HOME" && path.starts_with("~/")) return std::string(text).append(path.substr(1));
+    if (name == home_variable && (path.starts_with("~/") || path.starts_with(home_prefix)))
+      return std::string(text).append(path.substr(1));
   return std::string(path);
+}
+
+// The lowest, since there is no telling which BLAS the program had. A value that is not a positive
+// integer is that library's business, and gets no warning.
+Index blas_thread_limit(const std::vector<EnvironmentEntry>& variables) {
+  Index limit = unset;
+  for (const auto& [name, text] : variables) {
+    const Index threads = parse_integer(split(text, ',')[0]).value_or(0);
+    if (threads > 0 && std::ranges::count(blas_thread_variables, name))
+      limit = limit == unset ? threads : min(limit, threads);
+  }
+  return limit;
 }
 
 }  // namespace
 
-Environment parse_environment(const char* const* entries, Index usable_cpus) {
+Environment parse_environment(const std::vector<std::string>& entries, Index usable_cpus) {
   Environment environment;
   environment.values.fill(unset);
   for (int knob = 0; knob < knob_count; ++knob)
@@ -96,7 +116,7 @@ Environment parse_environment(const char* const* entries, Index usable_cpus) {
   environment.defaults[threads_setting] = clamp<Index>(usable_cpus, 1, max_threads);
   environment.defaults[strict_setting] = 0;
 
-  const std::vector<Variable> variables = variables_with_values(entries);
+  const std::vector<EnvironmentEntry> variables = variables_with_values(entries);
   for (const auto& [name, text] : variables) {
     if (name != "OMP_NUM_THREADS") continue;
     const auto outermost = parse_integer(split(text, ',')[0]);  // One count per level of nesting.
@@ -104,6 +124,8 @@ Environment parse_environment(const char* const* entries, Index usable_cpus) {
     if (threads != unset)
       environment.values[threads_setting] = environment.defaults[threads_setting] = threads;
   }
+
+  environment.blas_thread_limit = blas_thread_limit(variables);
 
   std::vector<std::string> known;
   for (int setting = 0; setting < setting_count; ++setting)
@@ -119,7 +141,9 @@ Environment parse_environment(const char* const* entries, Index usable_cpus) {
     } else if (setting < setting_count) {
       const auto parsed = setting == strict_setting ? parse_flag(text) : parse_integer(text);
       const Index value = accept(environment, setting, name, text, parsed);
-      if (value != unset) environment.values[setting] = value;
+      if (value == unset) continue;
+      environment.values[setting] = value;
+      if (setting == threads_setting) environment.blas_thread_limit = unset;
     } else if (name == table_variable || name == log_variable) {
       (name == table_variable ? environment.table_path : environment.log_path) =
           with_home(trim(text), variables);

@@ -20,12 +20,15 @@ inline constexpr const char* other_variables[] = {"GEMMKIT_REQUIRE_ISA", "GEMMKI
 struct Environment {
   std::array<Index, setting_count> values;    // `unset` where no valid variable gives one.
   std::array<Index, setting_count> defaults;  // Never `unset`.
+  // The limit that BLAS's variables put on products that gemmkit takes over from a BLAS, or
+  // `unset`.
+  Index blas_thread_limit = unset;
   std::string table_path, log_path;
   bool tunes_online = false;
   std::vector<std::string> warnings;
 };
 
-// `entries` is a null-terminated list of NAME=value. An empty value counts as no value.
-Environment parse_environment(const char* const* entries, Index usable_cpus);
+// Each entry is NAME=value. An empty value counts as no value.
+Environment parse_environment(const std::vector<std::string>& entries, Index usable_cpus);
 
 }  // namespace gemmkit::runtime

@@ -2,16 +2,25 @@
 #pragma once
 
 #include <atomic>
+#include <filesystem>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/machine.h"
 
 namespace gemmkit::runtime::os {
 
-// The null-terminated list of NAME=value.
-const char* const* environment();
+// Every NAME=value.
+std::vector<std::string> environment();
 
-int allowed_cpus();  // Those that the calling thread may run on; at least 1.
+// Text is UTF-8, or on POSIX any bytes. std::filesystem's own conversions use a legacy code page
+// on Windows, so every path goes through these two.
+std::filesystem::path to_path(std::string_view text);
+std::string to_text(const std::filesystem::path& path);
+
+// How many CPUs the process may run on; at least 1. A pinned thread does not lower it.
+int allowed_cpus();
 // The CPU that the calling thread is on, or -1 if the system does not say.
 int current_cpu();
 // Moves the calling thread to any other CPU that it may run on.
@@ -20,19 +29,29 @@ void leave_cpu(int cpu);
 Caches caches();
 CpuFeatures arm_features();
 
-// A detached thread that receives no asynchronous signal. False if the system refuses.
-struct Runnable {
+// A worker's thread. It may run on all of the process's CPUs, and receives no asynchronous signal.
+class Thread {
+ public:
+  bool start(int worker);  // Workers count from 1. False if the system refuses.
+  void join();             // Returns once the system no longer lists the thread.
   virtual void run() = 0;
 
  protected:
-  ~Runnable() = default;
-};
-bool start_thread(Runnable& body);
-void call_in_forked_child(void (*handler)());
+  ~Thread() = default;
 
-// Sleeps while `word` is `expected`, until `wake`. It may also return early.
-void wait(std::atomic<uint32_t>& word, uint32_t expected);
-void wait_at_most(std::atomic<uint32_t>& word, uint32_t expected, int64_t nanoseconds);
+ private:
+  void* handle_ = nullptr;
+  [[maybe_unused]] long id_ = 0;
+};
+
+void call_before_fork(void (*handler)());
+void call_in_forked_child(void (*handler)());
+// True while Windows runs exit handlers, by which time it has killed all other threads.
+bool has_killed_threads();
+
+// Sleeps while `word` is `expected`, until `wake` or the time limit. It may also return early.
+inline constexpr int64_t forever = -1;
+void wait(std::atomic<uint32_t>& word, uint32_t expected, int64_t nanoseconds = forever);
 void wake(std::atomic<uint32_t>& word);
 
 // An object in a shared library, which then stays loaded; or null, and `failure` says why.

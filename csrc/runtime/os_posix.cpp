@@ -8,7 +8,6 @@
 
 #if defined(__linux__)
 #include <linux/futex.h>
-#include <sched.h>
 #include <sys/auxv.h>
 #include <sys/syscall.h>
 #elif defined(__APPLE__)
@@ -18,32 +17,17 @@
 extern char** environ;
 #endif
 
-#include <string>
-
 #include "runtime/cpu.h"
+#include "runtime/linux_affinity.h"
 #include "runtime/linux_files.h"
 #include "runtime/os.h"
+#include "runtime/spin.h"
 
 namespace gemmkit::runtime::os {
 namespace {
 
 // Kernels need little, but glibc also takes every library's thread-local data from the stack.
 constexpr size_t worker_stack_bytes = 2 << 20;
-
-#if defined(__linux__)
-// The kernel refuses a mask smaller than its own, and may have 8192 CPUs.
-using CpuMask = cpu_set_t[8];
-#endif
-
-void* thread_main(void* body) {
-#if defined(__linux__)
-  pthread_setname_np(pthread_self(), "gemmkit");
-#elif defined(__APPLE__)
-  pthread_setname_np("gemmkit");
-#endif
-  static_cast<Runnable*>(body)->run();
-  return nullptr;
-}
 
 #if defined(__APPLE__)
 Index system_number(const char* name, const char* otherwise = nullptr) {
@@ -58,37 +42,33 @@ size_t whole_pages(size_t bytes) { return round_up(bytes, sysconf(_SC_PAGESIZE))
 
 }  // namespace
 
-const char* const* environment() {
+std::vector<std::string> environment() {
 #if defined(__APPLE__)
-  return *_NSGetEnviron();
-#else
-  return environ;
+  char** const environ = *_NSGetEnviron();
 #endif
+  std::vector<std::string> entries;
+  for (char** entry = environ; entry && *entry; ++entry) entries.push_back(*entry);
+  return entries;
 }
 
+std::filesystem::path to_path(std::string_view text) { return text; }
+std::string to_text(const std::filesystem::path& path) { return path.native(); }
+
 #if defined(__linux__)
+int allowed_cpus() { return max(1, process_cpus().count()); }
 int current_cpu() { return sched_getcpu(); }
 
 void leave_cpu(int cpu) {
-  CpuMask allowed, others;
-  if (sched_getaffinity(0, sizeof allowed, allowed) != 0) return;
-  __builtin_memcpy(others, allowed, sizeof others);
-  CPU_CLR_S(cpu, sizeof others, others);
-  if (sched_setaffinity(0, sizeof others, others) == 0)
-    sched_setaffinity(0, sizeof allowed, allowed);
+  const CpuMask allowed = CpuMask::of_thread(0);
+  CpuMask others = allowed;
+  others.bits.reset(cpu);
+  if (others.apply(pthread_self())) allowed.apply(pthread_self());
 }
 #else
+int allowed_cpus() { return max(1, static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN))); }
 int current_cpu() { return -1; }
 void leave_cpu(int) {}
 #endif
-
-int allowed_cpus() {
-#if defined(__linux__)
-  CpuMask mask;
-  if (sched_getaffinity(0, sizeof mask, mask) == 0) return max(1, CPU_COUNT_S(sizeof mask, mask));
-#endif
-  return max(1, static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)));
-}
 
 Caches caches() {
 #if defined(__APPLE__)
@@ -115,42 +95,66 @@ CpuFeatures arm_features() {
 #endif
 }
 
-bool start_thread(Runnable& body) {
+bool Thread::start(int) {
+  const auto body = [](void* self) -> void* {
+#if defined(__linux__)
+    static_cast<Thread*>(self)->id_ = syscall(SYS_gettid);
+    pthread_setname_np(pthread_self(), "gemmkit");
+#elif defined(__APPLE__)
+    pthread_setname_np("gemmkit");
+#endif
+    static_cast<Thread*>(self)->run();
+    return nullptr;
+  };
   pthread_attr_t attributes;
   if (pthread_attr_init(&attributes) != 0) return false;
-  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
   pthread_attr_setstacksize(&attributes, worker_stack_bytes);
 
-  // The thread inherits the mask. Faults stay unblocked, so that crash reporters see them.
+  // The thread inherits the signal mask. Faults stay unblocked, so that crash reporters see them.
   sigset_t blocked, callers;
   sigfillset(&blocked);
   for (int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) sigdelset(&blocked, fault);
   pthread_sigmask(SIG_SETMASK, &blocked, &callers);
   pthread_t thread;
-  const bool started = pthread_create(&thread, &attributes, thread_main, &body) == 0;
+  const bool started = pthread_create(&thread, &attributes, body, this) == 0;
   pthread_sigmask(SIG_SETMASK, &callers, nullptr);
   pthread_attr_destroy(&attributes);
-  return started;
+  if (!started) return false;
+  handle_ = reinterpret_cast<void*>(thread);
+#if defined(__linux__)
+  process_cpus().apply(thread);
+#endif
+  return true;
 }
 
+void Thread::join() {
+  pthread_join(reinterpret_cast<pthread_t>(handle_), nullptr);
+#if defined(__linux__)
+  // Linux lists a thread for a moment after it is joined, and under a debugger for longer.
+  const auto is_gone = [&] { return syscall(SYS_tgkill, getpid(), id_, 0) != 0; };
+  spin_until(is_gone, 0, now() + 200 * millisecond);
+#endif
+}
+
+void call_before_fork(void (*handler)()) { pthread_atfork(handler, nullptr, nullptr); }
 void call_in_forked_child(void (*handler)()) { pthread_atfork(nullptr, nullptr, handler); }
+bool has_killed_threads() { return false; }
 
 #if defined(__linux__)
 // std::atomic's own wait would spin and yield again after our spin has ended.
-void wait(std::atomic<uint32_t>& word, uint32_t expected) {
-  syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, expected, nullptr, nullptr, 0);
-}
-void wait_at_most(std::atomic<uint32_t>& word, uint32_t expected, int64_t nanoseconds) {
+void wait(std::atomic<uint32_t>& word, uint32_t expected, int64_t nanoseconds) {
   const timespec limit{nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
-  syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, expected, &limit, nullptr, 0);
+  syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, expected, nanoseconds == forever ? nullptr : &limit,
+          nullptr, 0);
 }
 void wake(std::atomic<uint32_t>& word) {
   syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1, nullptr, nullptr, 0);
 }
 #else
-void wait(std::atomic<uint32_t>& word, uint32_t expected) { word.wait(expected); }
-// std::atomic has no wait with a limit.
-void wait_at_most(std::atomic<uint32_t>&, uint32_t, int64_t) { usleep(100); }
+void wait(std::atomic<uint32_t>& word, uint32_t expected, int64_t nanoseconds) {
+  if (nanoseconds == forever) return word.wait(expected);
+  usleep(100);  // std::atomic has no wait with a limit.
+}
 void wake(std::atomic<uint32_t>& word) { word.notify_one(); }
 #endif
 

@@ -1,29 +1,57 @@
+#if !defined(NOMINMAX)  // MinGW's C++ library defines it.
 #define NOMINMAX
+#endif
 #define WIN32_LEAN_AND_MEAN
-#include <stdlib.h>
+#undef _WIN32_WINNT
+#define _WIN32_WINNT 0x0A00
 #include <windows.h>
 
-#include <bit>
 #include <cerrno>
-#include <string>
-#include <vector>
 
 #include "runtime/cpu.h"
 #include "runtime/os.h"
+#include "runtime/processor_groups.h"
 
 namespace gemmkit::runtime::os {
 namespace {
 
 constexpr DWORD arm_dot_product_feature = 43;  // Older SDKs lack its name.
 
-DWORD WINAPI thread_main(void* body) {
-  static_cast<Runnable*>(body)->run();
-  return 0;
+std::string to_utf8(std::wstring_view wide) {
+  std::string text(3 * wide.size(), 0);
+  text.resize(WideCharToMultiByte(CP_UTF8, 0, wide.data(), int(wide.size()), text.data(),
+                                  int(text.size()), nullptr, nullptr));
+  return text;
 }
 
+ProcessorGroups processor_groups() {
+  DWORD_PTR process = 0, system = 0;
+  GetProcessAffinityMask(GetCurrentProcess(), &process, &system);
+  struct {
+    SYSTEM_LOGICAL_PROCESSOR_INFORMATION_EX head;
+    PROCESSOR_GROUP_INFO more_groups[63];
+  } found;
+  DWORD bytes = sizeof found;
+  GROUP_AFFINITY own{};
+  if (!GetLogicalProcessorInformationEx(RelationGroup, &found.head, &bytes) ||
+      !GetThreadGroupAffinity(GetCurrentThread(), &own))
+    return {.masks = {process ? process : 1}};
+  ProcessorGroups groups{{}, own.Group, process};
+  const PROCESSOR_GROUP_INFO* group = found.head.Group.GroupInfo;
+  for (int index = 0; index < found.head.Group.ActiveGroupCount; ++index)
+    groups.masks[index] = group[index].ActiveProcessorMask;
+  return groups;
+}
+
+// On failure it returns null and sets errno, whose text callers show.
 HANDLE open_shared(const char* path, DWORD access, DWORD disposition) {
-  return CreateFileA(path, access, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, nullptr,
-                     disposition, FILE_ATTRIBUTE_NORMAL, nullptr);
+  const DWORD sharing = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
+  const HANDLE file = CreateFileW(to_path(path).c_str(), access, sharing, nullptr, disposition,
+                                  FILE_ATTRIBUTE_NORMAL, nullptr);
+  if (file != INVALID_HANDLE_VALUE) return file;
+  const DWORD cause = GetLastError();
+  errno = cause == ERROR_PATH_NOT_FOUND ? ENOENT : cause == ERROR_INVALID_NAME ? EINVAL : EACCES;
+  return nullptr;
 }
 
 bool write_whole(HANDLE file, std::string_view text) {
@@ -34,20 +62,26 @@ bool write_whole(HANDLE file, std::string_view text) {
 
 }  // namespace
 
-const char* const* environment() {
-  getenv("PATH");  // A program that starts in wmain has no narrow environment before this.
-  return _environ;
+std::vector<std::string> environment() {
+  std::vector<std::string> entries;
+  wchar_t* const block = GetEnvironmentStringsW();
+  for (const wchar_t* entry = block; entry && *entry; entry += wcslen(entry) + 1)
+    entries.push_back(to_utf8(entry));
+  FreeEnvironmentStringsW(block);
+  return entries;
 }
 
+std::filesystem::path to_path(std::string_view text) {
+  std::wstring wide(text.size(), 0);
+  wide.resize(MultiByteToWideChar(CP_UTF8, 0, text.data(), int(text.size()), wide.data(),
+                                  int(wide.size())));
+  return wide;
+}
+std::string to_text(const std::filesystem::path& path) { return to_utf8(path.native()); }
+
+int allowed_cpus() { return processor_groups().cpus(); }
 int current_cpu() { return -1; }
 void leave_cpu(int) {}
-
-int allowed_cpus() {
-  DWORD_PTR process = 0, system = 0;
-  if (GetProcessAffinityMask(GetCurrentProcess(), &process, &system) && process)
-    return std::popcount(process);
-  return max(1, static_cast<int>(GetActiveProcessorCount(ALL_PROCESSOR_GROUPS)));
-}
 
 Caches caches() {
   DWORD bytes = 0;
@@ -68,33 +102,53 @@ CpuFeatures arm_features() {
   return cpu_feature::neon | (dot ? cpu_feature::neon_dot : 0);
 }
 
-bool start_thread(Runnable& body) {
-  // Workers never end, so their code must never be unloaded.
+bool Thread::start(int worker) {
+  const auto body = [](void* self) -> DWORD { return static_cast<Thread*>(self)->run(), 0; };
+  // Workers outlive a FreeLibrary, so their code must never be unloaded.
   HMODULE module;
   GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_PIN | GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS,
-                     reinterpret_cast<LPCWSTR>(&thread_main), &module);
-  const HANDLE thread = CreateThread(nullptr, 0, thread_main, &body, 0, nullptr);
-  if (thread) CloseHandle(thread);
-  return thread != nullptr;
+                     reinterpret_cast<LPCWSTR>(&processor_groups), &module);
+  if (!(handle_ = CreateThread(nullptr, 0, body, this, 0, nullptr))) return false;
+  const ProcessorGroups groups = processor_groups();
+  if (const int group = groups.group_of(worker); group != groups.home) {
+    const GROUP_AFFINITY affinity{groups.masks[group], WORD(group), {}};
+    SetThreadGroupAffinity(handle_, &affinity, nullptr);
+  }
+  return true;
 }
 
+void Thread::join() {
+  WaitForSingleObject(handle_, INFINITE);
+  CloseHandle(handle_);
+}
+
+void call_before_fork(void (*)()) {}
 void call_in_forked_child(void (*)()) {}
 
-void wait(std::atomic<uint32_t>& word, uint32_t expected) { word.wait(expected); }
-// std::atomic has no wait with a limit, and the shortest sleep can take 15 ms.
-void wait_at_most(std::atomic<uint32_t>&, uint32_t, int64_t) { SwitchToThread(); }
-void wake(std::atomic<uint32_t>& word) { word.notify_one(); }
+bool has_killed_threads() {
+  // No import library has this function.
+  static const auto address = reinterpret_cast<void*>(
+      GetProcAddress(GetModuleHandleW(L"ntdll.dll"), "RtlDllShutdownInProgress"));
+  return address && reinterpret_cast<BOOLEAN(NTAPI*)()>(address)();
+}
 
-const void* load_symbol(const char*, const char*, const char*& failure) {
-  failure = "there are no generated kernels on Windows";
-  return nullptr;
+void wait(std::atomic<uint32_t>& word, uint32_t expected, int64_t nanoseconds) {
+  const DWORD limit = nanoseconds == forever ? INFINITE : DWORD(ceil_div(nanoseconds, 1'000'000));
+  WaitOnAddress(&word, &expected, sizeof expected, limit);
+}
+void wake(std::atomic<uint32_t>& word) { WakeByAddressSingle(&word); }
+
+const void* load_symbol(const char* library, const char* name, const char*& failure) {
+  const HMODULE module = LoadLibraryW(to_path(library).c_str());
+  failure = module ? "it lacks the entry point" : "it is not a DLL, or needs one that is missing";
+  return module ? reinterpret_cast<const void*>(GetProcAddress(module, name)) : nullptr;
 }
 
 bool append_to_file(const char* path, std::string_view text, Index& offset) {
   offset = -1;
   errno = EIO;
   const HANDLE file = open_shared(path, FILE_APPEND_DATA, OPEN_ALWAYS);
-  if (file == INVALID_HANDLE_VALUE) return false;
+  if (!file) return false;
   const bool is_whole = write_whole(file, text);
   if (LARGE_INTEGER end; is_whole && SetFilePointerEx(file, {}, &end, FILE_CURRENT))
     offset = max<Index>(end.QuadPart - std::ssize(text), -1);
@@ -105,7 +159,7 @@ bool append_to_file(const char* path, std::string_view text, Index& offset) {
 bool replace_in_file(const char* path, Index offset, std::string_view old, std::string_view text) {
   std::string found(old.size(), 0);
   const HANDLE file = open_shared(path, GENERIC_READ | GENERIC_WRITE, OPEN_EXISTING);
-  if (file == INVALID_HANDLE_VALUE) return false;
+  if (!file) return false;
   LARGE_INTEGER place;
   place.QuadPart = offset;
   const auto seek = [&] { return SetFilePointerEx(file, place, nullptr, FILE_BEGIN); };

@@ -1,10 +1,9 @@
-// A job goes through these steps.
+// One call of `run_on_pool` is a parallel region. It goes through these steps.
 //
 // 1. The caller deals the tasks into one range per worker, opens the gate and sends the invitation.
 // 2. Invited workers that are spinning come in at once. Each that comes in wakes its sleeping
 //    children in a binary tree, so that nobody makes more than two system calls.
-// 3. Everybody works through their own range from the front, then through the others' from the
-// back.
+// 3. Each works through its own range from the front, then steals from the back of the others'.
 // 4. Having found every range empty, the caller closes the gate and waits for those inside.
 //    So it never waits for a worker that has not started.
 #include "runtime/pool.h"
@@ -24,10 +23,10 @@ namespace {
 // Long enough to bridge the Python between two products; waking a sleeper takes 10 to 40 us.
 constexpr Nanoseconds worker_spin = 300 * microsecond, worker_polite_after = 30 * microsecond;
 constexpr Nanoseconds caller_spin = 1 * millisecond, caller_polite_after = 100 * microsecond;
-// Workers that are unlikely to get a CPU at once are invited only to a job that has run this long.
-constexpr Nanoseconds long_job = 2 * millisecond;
-constexpr Nanoseconds longest_gap = 20 * millisecond;  // Between jobs of one burst.
-constexpr Nanoseconds thread_retry_interval = 1000 * millisecond;
+// Workers that are unlikely to get a CPU at once are invited only after this much of a region.
+constexpr Nanoseconds long_region = 2 * millisecond;
+constexpr Nanoseconds longest_gap = 20 * millisecond;        // Between regions of one burst.
+constexpr Nanoseconds resize_interval = 1000 * millisecond;  // Between tries that fell short.
 constexpr Nanoseconds poll_interval = 100 * millisecond;
 
 // Two cache lines, since CPUs fetch them in pairs.
@@ -56,11 +55,14 @@ class alignas(unshared) TaskRange {
   std::atomic<uint64_t> bounds_{0};
 };
 
-// Counts the workers inside the job. Entering is one addition, undone if the gate was closed: a
+// Counts the workers inside the region. Entering is one addition, undone if the gate was closed: a
 // compare-and-swap would take quadratic time when 64 workers arrive together.
 class Gate {
  public:
-  void open() { word_.fetch_add(is_open, std::memory_order_release); }
+  void open() {
+    const uint32_t before = word_.fetch_add(is_open, std::memory_order_release);
+    GEMMKIT_ASSERT(!(before & (is_open | caller_sleeps)));
+  }
 
   bool enter() {
     if (word_.fetch_add(1, std::memory_order_acquire) & is_open) return true;
@@ -68,18 +70,25 @@ class Gate {
     return false;
   }
   void leave() {
-    if (word_.fetch_sub(1, std::memory_order_release) == (caller_sleeps | 1)) os::wake(word_);
+    const uint32_t before = word_.fetch_sub(1, std::memory_order_release);
+    GEMMKIT_ASSERT(before % caller_sleeps > 0);
+    if (before == (caller_sleeps | 1)) os::wake(word_);
   }
 
   // True if nobody is inside.
-  bool close() { return word_.fetch_sub(is_open, std::memory_order_acquire) == is_open; }
+  bool close() {
+    const uint32_t before = word_.fetch_sub(is_open, std::memory_order_acquire);
+    GEMMKIT_ASSERT(before & is_open);
+    return before == is_open;
+  }
 
   // False if somebody is still inside after one sleep, of at most `poll_interval`.
   bool wait_until_empty(Nanoseconds since) {
     const auto empty = [&] { return word_.load(std::memory_order_acquire) == 0; };
     if (spin_until(empty, since + caller_polite_after, since + caller_spin)) return true;
     const uint32_t word = word_.fetch_add(caller_sleeps) + caller_sleeps;
-    if (word != caller_sleeps) os::wait_at_most(word_, word, poll_interval);
+    GEMMKIT_ASSERT(!(word & is_open));
+    if (word != caller_sleeps) os::wait(word_, word, poll_interval);
     return word_.fetch_sub(caller_sleeps) == caller_sleeps;
   }
 
@@ -91,7 +100,7 @@ class Gate {
 // On a busy machine a worker is often preempted in the middle of a task, and the caller then waits
 // a whole time slice for a product of microseconds. Even a worker that only waits for a CPU costs
 // the caller some of its share. This keeps both kinds of stall to a small part of the time: once
-// they exceed it, short jobs run on the caller alone until the excess is paid off.
+// they exceed it, short regions run on the caller alone until the excess is paid off.
 class StallBudget {
  public:
   bool is_spent(Nanoseconds time) const { return time < paid_off_at_; }
@@ -116,7 +125,7 @@ class StallBudget {
   Nanoseconds paid_off_at_ = 0;
 };
 
-struct Job {
+struct Region {
   Executor::Task task = nullptr;
   const void* context = nullptr;
   int workers = 0, ranges = 0;
@@ -125,67 +134,89 @@ struct Job {
 
 void run_alone(Index tasks, Executor::Task task, const void* context, Interrupt& interrupt) {
   if (interrupt.raised()) return;
-  if (tasks == 1) return task(context, 0, 0);  // Spares the smallest products the clock.
+  if (tasks == 1) return task(context, 0, 0);  // A tiny product skips the clock.
   for (Index index = 0; index < tasks && !interrupt.check(); ++index) task(context, index, 0);
 }
 
 constinit std::atomic<int> assumed_cpus{0};
-constinit thread_local Interrupt* led_job = nullptr;  // Of the job that this thread leads.
+constinit thread_local Interrupt* led_region = nullptr;  // Of the region that this thread leads.
 
-class Pool final : os::Runnable {
+class Pool {
  public:
   // False, with nothing done, if the pool is taken or has no thread.
   bool try_run(int workers, Index tasks, Executor::Task task, const void* context,
                Interrupt& interrupt) {
-    if (taken_.exchange(true, std::memory_order_acquire)) return false;
+    if (!try_take()) return false;
     const Nanoseconds start = now();
-    if (workers > threads() + 1) start_threads(workers - 1, start);
+    if (workers > min(threads() + 1, cpus())) resize(workers, start);
     workers = min(workers, threads() + 1);
     if (workers == 1) {
-      taken_.store(false, std::memory_order_release);
+      release();
       return false;
     }
     const int assumed = assumed_cpus.load(std::memory_order_relaxed);
-    const int ranges = min(workers, assumed ? assumed : cpus_.load(std::memory_order_relaxed));
+    const int ranges = min(workers, assumed ? assumed : cpus());
     lead({task, context, workers, ranges, float_mode()}, tasks, interrupt, start);
     return true;
+  }
+
+  // Ends the threads, unless the pool is in use. The next region starts new ones.
+  void try_stop() {
+    if (!try_take()) return;
+    stop_threads();
+    release();
   }
 
   int threads() const { return threads_.load(std::memory_order_relaxed); }
   void abandon() { abandoned_ = true; }
 
  private:
+  struct WorkerThread final : os::Thread {
+    Pool* pool;
+    uint64_t last_invitation;  // Before it started.
+    void run() override { pool->serve(static_cast<int>(this - pool->workers_), last_invitation); }
+  };
+
+  bool try_take() { return !taken_.exchange(true, std::memory_order_acquire); }
+  void release() {
+    GEMMKIT_ASSERT(taken_.load());
+    taken_.store(false, std::memory_order_release);
+  }
+  int cpus() const { return cpus_.load(std::memory_order_relaxed); }
+
   static constexpr int invited_bits = 16;
   static int invited_by(uint64_t invitation) { return invitation & ((1 << invited_bits) - 1); }
 
-  // Ends the job also when the caller's thread is ended inside a poll, as Python does to a daemon
-  // thread at exit: the workers are still reading its stack.
+  // Ends the region also when the caller's thread is ended inside a poll, as Python does to a
+  // daemon thread at exit: the workers are still reading its stack.
   struct Closer {
     Pool& pool;
     Interrupt& interrupt;
     bool is_closed = false, is_empty = false;
-    ~Closer() { pool.end_job(*this); }
+    ~Closer() { pool.end_region(*this); }
   };
 
-  void lead(const Job job, Index tasks, Interrupt& interrupt, Nanoseconds start) {
-    for (int range = 0; range < job.ranges; ++range)
-      ranges_[range].assign(ceil_div(tasks * range, job.ranges),
-                            ceil_div(tasks * (range + 1), job.ranges));
-    job_ = job;
+  void lead(const Region region, Index tasks, Interrupt& interrupt, Nanoseconds start) {
+    GEMMKIT_ASSERT(taken_.load() && region.ranges <= region.workers &&
+                   region.workers <= threads() + 1);
+    for (int range = 0; range < region.ranges; ++range)
+      ranges_[range].assign(ceil_div(tasks * range, region.ranges),
+                            ceil_div(tasks * (range + 1), region.ranges));
+    region_ = region;
     gate_.open();
-    led_job = &interrupt;
+    led_region = &interrupt;
     Closer closer{*this, interrupt};
 
     if (start - last_start_ > longest_gap) busy_since_ = start;
     last_start_ = start;
-    // What a worker lost while nobody needed it, as when the process was stopped, cost nothing.
+    // Only time lost during this burst counts, and not, say, while the process was stopped.
     if (displaced_.load(std::memory_order_relaxed))
       stalls_.charge(min(displaced_.exchange(0), start - busy_since_), start);
-    int invited = stalls_.is_spent(start) ? 1 : job.ranges;
+    int invited = stalls_.is_spent(start) ? 1 : region.ranges;
     if (invited > 1) invite(invited, min(invited, 3));
-    const bool finished = work(job, 0, [&] {
-      if (invited < job.workers && now() - start > long_job) {
-        invited = job.workers;
+    const bool finished = work(region, 0, [&] {
+      if (invited < region.workers && now() - start > long_region) {
+        invited = region.workers;
         invite(invited, invited);  // Those already at work would not pass it down the tree.
       }
       return !interrupt.check();
@@ -197,34 +228,34 @@ class Pool final : os::Runnable {
       while (!gate_.wait_until_empty(closed))
         if (interrupt.check()) return;
       const Nanoseconds end = now();
-      stalls_.charge((end - closed) - (closed - start), end);  // Beyond any uneven share.
+      stalls_.charge((end - closed) - (closed - start), end);  // Less what uneven shares explain.
     }
     closer.is_empty = true;
   }
 
-  void end_job(const Closer& closer) {
-    led_job = nullptr;
+  void end_region(const Closer& closer) {
+    led_region = nullptr;
     if (abandoned_) return;
     if (!closer.is_empty) {
       closer.interrupt.raise();
-      for (int range = 0; range < job_.ranges; ++range) ranges_[range].assign(0, 0);
+      for (int range = 0; range < region_.ranges; ++range) ranges_[range].assign(0, 0);
       if (!closer.is_closed) gate_.close();
       for (const Nanoseconds closed = now(); !gate_.wait_until_empty(closed);) continue;
     }
     if (flags_.load(std::memory_order_relaxed)) raise_float_flags(flags_.exchange(0));
-    taken_.store(false, std::memory_order_release);
+    release();
   }
 
   // Runs tasks until none is left (true) or `proceed` says no after one (false).
   template <class Proceed>
-  bool work(const Job& job, int worker, Proceed proceed) {
-    int range = worker % job.ranges;
-    for (int visited = 0; visited < job.ranges; ++visited) {
+  bool work(const Region& region, int worker, Proceed proceed) {
+    int range = worker % region.ranges;
+    for (int visited = 0; visited < region.ranges; ++visited) {
       for (Index task; (task = ranges_[range].take(range == worker)) != TaskRange::none;) {
-        job.task(job.context, task, worker);
+        region.task(region.context, task, worker);
         if (!proceed()) return false;
       }
-      if (++range == job.ranges) range = 0;
+      if (++range == region.ranges) range = 0;
     }
     return true;
   }
@@ -241,24 +272,42 @@ class Pool final : os::Runnable {
       if (asleep_[worker].load() && asleep_[worker].exchange(0)) os::wake(asleep_[worker]);
   }
 
-  void start_threads(int wanted, Nanoseconds time) {
-    if (time < retry_threads_at_) return;
-    cpus_.store(os::allowed_cpus(), std::memory_order_relaxed);
-    while (threads() < wanted && os::start_thread(*this)) ++threads_;
-    if (threads() < wanted) retry_threads_at_ = time + thread_retry_interval;
+  // Starts missing threads. If the process has gained CPUs, it replaces the others, which are still
+  // confined to the old ones.
+  void resize(int workers, Nanoseconds time) {
+    const bool lacks_threads = workers > threads() + 1;
+    if (time < (lacks_threads ? retry_threads_at_ : recount_cpus_at_)) return;
+    const int allowed = os::allowed_cpus();
+    if (allowed > cpus()) stop_threads();
+    cpus_.store(allowed, std::memory_order_relaxed);
+    recount_cpus_at_ = time + resize_interval;
+    for (int worker = threads() + 1; worker < workers; ++worker, ++threads_) {
+      workers_[worker].pool = this;
+      workers_[worker].last_invitation = invitation_.load();
+      if (workers_[worker].start(worker)) continue;
+      retry_threads_at_ = time + resize_interval;
+      return;
+    }
+  }
+
+  void stop_threads() {
+    GEMMKIT_ASSERT(taken_.load() && !stopping_.load());
+    stopping_.store(true);
+    invite(threads() + 1, threads() + 1);
+    for (; threads() > 0; --threads_) workers_[threads()].join();
+    stopping_.store(false);
   }
 
   // The life of a worker.
-  void run() override {
-    const int worker = ++named_;
-    uint64_t seen = 0;
+  void serve(int worker, uint64_t seen) {
     for (Nanoseconds last_needed = now();;) {
       seen = await_invitation(worker, seen, last_needed);
+      if (stopping_.load()) return;
       if (worker >= invited_by(seen)) continue;
-      if (worker < cpus_.load(std::memory_order_relaxed)) avoid_caller();
+      if (worker < cpus()) avoid_caller();
       help(worker);
       // A worker beyond the CPUs would spin at the expense of one that has work.
-      if (worker < cpus_.load(std::memory_order_relaxed)) last_needed = now();
+      if (worker < cpus()) last_needed = now();
     }
   }
 
@@ -289,11 +338,11 @@ class Pool final : os::Runnable {
 
   void help(int worker) {
     if (!gate_.enter()) return;
-    const Job job = job_;  // Possibly a later job than the one that it was invited to.
-    if (worker < job.workers) {
-      wake(2 * worker + 1, min(2 * worker + 3, job.ranges));
-      exchange_float_mode(job.mode);
-      work(job, worker, [] { return true; });
+    const Region region = region_;  // Possibly a later region than the one that it was invited to.
+    if (worker < region.workers) {
+      wake(2 * worker + 1, min(2 * worker + 3, region.ranges));
+      exchange_float_mode(region.mode);
+      work(region, worker, [] { return true; });
       if (const FloatFlags flags = take_float_flags()) flags_.fetch_or(flags);
     }
     gate_.leave();
@@ -303,38 +352,51 @@ class Pool final : os::Runnable {
   alignas(unshared) std::atomic<bool> taken_{false};
   bool abandoned_ = false;  // This process is a child that was forked inside a poll.
   uint64_t invitations_ = 0;
-  Nanoseconds retry_threads_at_ = 0, last_start_ = 0, busy_since_ = 0;
+  Nanoseconds retry_threads_at_ = 0, recount_cpus_at_ = 0, last_start_ = 0, busy_since_ = 0;
   StallBudget stalls_;
   std::atomic<int> threads_{0};
   std::atomic<Nanoseconds> displaced_{0};  // How long worker 1 last lost its CPU while spinning.
 
-  // Idle workers spin on this line, so it is written once per job and is apart from the gate.
+  // Idle workers spin on this line, so it is written once per region and is apart from the gate.
   alignas(unshared) std::atomic<uint64_t> invitation_{0};  // A serial number and the head count.
-  std::atomic<int> cpus_{1}, named_{0}, callers_cpu_{-1};
+  std::atomic<int> cpus_{1}, callers_cpu_{-1};
+  std::atomic<bool> stopping_{false};
 
-  // Passing the gate brings the job along in the same line.
+  // In the gate's cache line, so that a worker that enters has the region without another miss.
   alignas(unshared) Gate gate_;
   std::atomic<FloatFlags> flags_{0};
-  Job job_;
+  Region region_;
 
   alignas(unshared) std::atomic<uint32_t> asleep_[max_threads]{};
   TaskRange ranges_[max_threads];
+  WorkerThread workers_[max_threads];  // The first is unused: worker 0 is the caller.
 };
 
 // Never destroyed, so that exit cannot pull it from under a thread that is inside a call.
 constinit std::atomic<Pool*> the_pool{nullptr};
-constinit std::once_flag fork_handler_is_set;
+constinit std::once_flag fork_handlers_are_set;
+
+// Python 3.12 and later warn when a process forks with other threads, even idle ones.
+void stop_idle_pool() {
+  if (Pool* existing = the_pool.load()) existing->try_stop();
+}
 
 // The child has none of the threads, and the pool may be in any state: it starts a new one.
 void forget_pool() {
   if (Pool* old = the_pool.exchange(nullptr)) old->abandon();
-  if (led_job) led_job->raise();  // Forked inside a poll: the others' tasks will never be done.
+  if (led_region)
+    led_region->raise();  // Forked inside a poll: the others' tasks will never be done.
 }
 
+// Null if there can be no workers.
 Pool* pool() {
+  if (os::has_killed_threads()) return nullptr;
   Pool* existing = the_pool.load(std::memory_order_acquire);
   if (existing) return existing;
-  std::call_once(fork_handler_is_set, os::call_in_forked_child, forget_pool);
+  std::call_once(fork_handlers_are_set, [] {
+    os::call_before_fork(stop_idle_pool);
+    os::call_in_forked_child(forget_pool);
+  });
   Pool* fresh = new (std::nothrow) Pool;
   if (the_pool.compare_exchange_strong(existing, fresh)) return fresh;
   delete fresh;
@@ -354,7 +416,7 @@ bool Interrupt::check_clock() {
 void run_on_pool(int workers, Index tasks, Executor::Task task, const void* context,
                  Interrupt& interrupt) {
   workers = static_cast<int>(min<Index>(min(workers, max_threads), tasks));
-  // So many tasks that a range cannot count them are not worth a second mechanism.
+  // A range counts in 32 bits. No plan comes near that, so more tasks simply run on the caller.
   if (workers > 1 && tasks <= TaskRange::max_tasks && !interrupt.raised())
     if (Pool* shared = pool(); shared && shared->try_run(workers, tasks, task, context, interrupt))
       return;

@@ -36,7 +36,7 @@ class Interrupt {
 void run_on_pool(int workers, Index tasks, Executor::Task task, const void* context,
                  Interrupt& interrupt);
 
-// Threads that the pool has started in this process.
+// Threads that the pool has now. It ends them before a fork, if it is idle.
 int pool_thread_count();
 
 // For tests: the pool treats this as the number of CPUs, and so uses more workers at once.

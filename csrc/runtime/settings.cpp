@@ -103,6 +103,12 @@ const Settings& current_settings() { return up_to_date().resolved; }
 
 uint64_t settings_stamp() { return up_to_date().stamp; }
 
+int blas_threads() {
+  const Index limit = load_environment().blas_thread_limit;
+  if (limit == unset || from_setters.get(threads_setting) != unset) return unset;
+  return static_cast<int>(limit < current_settings().threads ? limit : unset);
+}
+
 void renew_settings_stamps() { ++generation; }
 
 }  // namespace gemmkit::runtime

@@ -52,6 +52,10 @@ struct ContextId {
 using ContextHook = void (*)(ContextId& copied);
 void set_context_hook(ContextHook hook);
 
+// The thread count for a product that gemmkit takes over from a BLAS, if that library's variables
+// lower it; or else `unset`. A count that was given to gemmkit itself is never lowered.
+int blas_threads();
+
 // All of this thread's settings, valid until it next calls a function of this header.
 const Settings& current_settings();
 

@@ -12,6 +12,11 @@ from gemmkit._import_hook import after_import
 from gemmkit._settings import get_num_threads, set_num_threads
 
 
+class _DefaultCount(int):
+    """A count that nobody set. threadpoolctl hands it back when a limit ends, and setting it
+    then would free `install()` from the limit of OPENBLAS_NUM_THREADS for good."""
+
+
 def _register(threadpoolctl: Any) -> None:
     if not hasattr(threadpoolctl, "register"):  # Before version 3.2.
         return
@@ -23,10 +28,12 @@ def _register(threadpoolctl: Any) -> None:
         check_symbols = ("gemmkit_python_extension",)  # Other packages have a `_native` too.
 
         def get_num_threads(self) -> int:
-            return get_num_threads()
+            is_limited = _native.blas_threads() != _native.UNSET
+            return _DefaultCount(get_num_threads()) if is_limited else get_num_threads()
 
         def set_num_threads(self, num_threads: int) -> None:
-            set_num_threads(min(num_threads, _native.MOST_THREADS) if num_threads > 0 else None)
+            is_default = num_threads <= 0 or isinstance(num_threads, _DefaultCount)
+            set_num_threads(None if is_default else min(num_threads, _native.MOST_THREADS))
 
         def get_version(self) -> str:
             return _native.VERSION

@@ -56,8 +56,7 @@ TEST_CASE("any value of a variable is taken as written, or warned about") {
   for (int run = 0; run < 3000; ++run) {
     const int setting = static_cast<int>(damage.below(setting_count));
     const std::string value = damage.value(), entry = variable_of(setting) + "=" + value;
-    const char* entries[] = {entry.c_str(), nullptr};
-    const Environment environment = parse_environment(entries, 2);
+    const Environment environment = parse_environment({entry}, 2);
     const Index expected = expected_value(setting, value);
     CAPTURE(entry);
     REQUIRE(environment.values[setting] == expected);
@@ -71,15 +70,12 @@ TEST_CASE("any environment gives settings within range, and warnings of one shor
   Damage damage;
   for (int run = 0; run < 500; ++run) {
     std::vector<std::string> texts(damage.below(4));
-    std::vector<const char*> entries;
     for (std::string& text : texts) {
       const int setting = static_cast<int>(damage.below(setting_count));
       text = (damage.below(4) ? variable_of(setting) : "OMP_NUM_THREADS") + "=" + damage.value();
       if (damage.below(2)) text = damage.misspelt(text);
-      entries.push_back(text.c_str());
     }
-    entries.push_back(nullptr);
-    const Environment environment = parse_environment(entries.data(), damage.below(2000));
+    const Environment environment = parse_environment(texts, damage.below(2000));
     for (int setting = 0; setting < setting_count; ++setting) {
       const Index value = environment.values[setting];
       REQUIRE(range_of(setting).holds(value == unset ? environment.defaults[setting] : value));

@@ -14,9 +14,8 @@ constexpr int kc = [] {
   return knob;
 }();
 
-Environment parse(std::vector<const char*> entries, Index cpus = 6) {
-  entries.push_back(nullptr);
-  return parse_environment(entries.data(), cpus);
+Environment parse(const std::vector<std::string>& entries, Index cpus = 6) {
+  return parse_environment(entries, cpus);
 }
 
 std::string only_warning(const Environment& environment) {
@@ -46,6 +45,21 @@ TEST_CASE("the thread count: GEMMKIT_NUM_THREADS, OMP_NUM_THREADS, the CPUs") {
   CHECK(parse({"GEMMKIT_NUM_THREADS=", "OMP_NUM_THREADS=5,2"}).values[threads_setting] == 5);
   CHECK(parse({}).defaults[threads_setting] == 6);
   CHECK(parse({}, 5000).defaults[threads_setting] == max_threads);
+}
+
+TEST_CASE("the lowest of BLAS's variables is a limit, unless gemmkit's own is valid") {
+  for (const std::string library : {"OPENBLAS", "OPENBLAS_DEFAULT", "GOTO", "MKL", "BLIS"})
+    CHECK(parse({library + "_NUM_THREADS=2"}).blas_thread_limit == 2);
+  CHECK(parse({"VECLIB_MAXIMUM_THREADS=1"}).blas_thread_limit == 1);
+  CHECK(parse({"MKL_NUM_THREADS=2,1", "OPENBLAS_NUM_THREADS=3"}).blas_thread_limit == 2);
+  CHECK(parse({"MKL_NUM_THREADS=2", "GEMMKIT_NUM_THREADS=3"}).blas_thread_limit == unset);
+  CHECK(parse({"MKL_NUM_THREADS=2", "GEMMKIT_NUM_THREADS=x"}).blas_thread_limit == 2);
+  CHECK(parse({"MKL_NUM_THREADS=2"}).defaults[threads_setting] == 6);
+  for (const std::string none : {"", "0", "-1", "all"}) {
+    const Environment environment = parse({"OPENBLAS_NUM_THREADS=" + none});
+    CHECK(environment.blas_thread_limit == unset);
+    CHECK(environment.warnings.empty());
+  }
 }
 
 TEST_CASE("a malformed value is named with the default used") {

@@ -1,0 +1,77 @@
+#include "runtime/os.h"
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <fstream>
+#include <random>
+
+#include "runtime/processor_groups.h"
+
+namespace gemmkit::runtime {
+namespace {
+
+constexpr uint64_t first_cpus(int count) { return ~uint64_t{0} >> (64 - count); }
+
+std::vector<int> threads_per_group(const ProcessorGroups& groups, int threads) {
+  std::vector<int> counts(3);
+  for (int worker = 0; worker < threads; ++worker) ++counts.at(groups.group_of(worker));
+  return counts;
+}
+
+TEST_CASE("every processor group is counted, and gets a thread for each of its CPUs") {
+  ProcessorGroups groups{{first_cpus(64), first_cpus(48), first_cpus(16)}, 1, first_cpus(48)};
+  for (int round = 0; round < 2; ++round) {
+    CHECK(groups.cpus() == 128);
+    CHECK(threads_per_group(groups, 48) == std::vector{0, 48, 0});
+    CHECK(threads_per_group(groups, 70) == std::vector{6, 48, 16});
+    CHECK(threads_per_group(groups, 128) == std::vector{64, 48, 16});
+    CHECK(threads_per_group(groups, 256) == std::vector{128, 96, 32});
+    groups.process_mask = 0;  // What Windows reports once a worker is in another group.
+  }
+}
+
+TEST_CASE("a process with an affinity mask stays in its processor group") {
+  const ProcessorGroups groups{{first_cpus(64), first_cpus(64)}, 1, 0xf0f0};
+  CHECK(groups.cpus() == 8);
+  CHECK(threads_per_group(groups, 200) == std::vector{0, 200, 0});
+}
+
+// No legacy code page has all of these letters.
+const std::string foreign = "Zo\xc3\xab \xe8\xa1\x8c\xe5\x88\x97 \xf0\x9f\x93\x90";
+
+TEST_CASE("a file's name may have any letters") {
+  const std::string number = std::to_string(std::random_device()());
+  const auto folder = std::filesystem::temp_directory_path() / ("gemmkit-" + number);
+  const auto file = folder / u8"Zo\u00eb \u884c\u5217 \U0001f4d0";
+  const std::string path = os::to_text(file);
+  CHECK(path.ends_with(foreign));
+  CHECK(os::to_path(path) == file);
+
+  Index offset = 0;
+  CHECK(!os::append_to_file(path.c_str(), "one ", offset));
+  CHECK(errno == ENOENT);
+  std::filesystem::create_directory(folder);
+  CHECK(os::append_to_file(path.c_str(), "one ", offset));
+  CHECK(os::append_to_file(path.c_str(), "two", offset));
+  CHECK(!os::replace_in_file(path.c_str(), offset, "one", "six"));
+  CHECK(os::replace_in_file(path.c_str(), offset, "two", "six"));
+  std::string line;
+  std::getline(std::ifstream(file), line);
+  CHECK(line == "one six");
+  std::filesystem::remove_all(folder);
+}
+
+TEST_CASE("a variable's value may have any letters") {
+#if defined(_WIN32)
+  _wputenv(L"OS_TEST=Zo\u00eb \u884c\u5217 \U0001f4d0");
+#else
+  setenv("OS_TEST", foreign.c_str(), 1);
+#endif
+  CHECK(std::ranges::count(os::environment(), "OS_TEST=" + foreign) == 1);
+}
+
+}  // namespace
+}  // namespace gemmkit::runtime
