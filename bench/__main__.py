@@ -20,7 +20,7 @@ from bench import (
 )
 from bench.cases import BenchmarkError
 from gemmkit._host import describe_host
-from gemmkit._measure.arguments import positive_integer
+from gemmkit._tuning.command import positive_integer
 
 COMMANDS = {
     "suites": suites,

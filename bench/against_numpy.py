@@ -9,14 +9,15 @@ import numpy as np
 import gemmkit
 from bench import cases
 from bench.peers import load_peers
-from gemmkit._measure.shapes import Shape
-from gemmkit._measure.timing import format_seconds, paired_ratio, race
+from gemmkit._tuning.timing import format_seconds, paired_ratio, race
 
 GROUPS = {
-    "overhead": [Shape(4, 4, 4, dtype) for dtype in ("f32", "f64")],
-    "integers": [Shape(512, 512, 512, dtype) for dtype in ("i32", "i64")],
+    "overhead": [cases.Case("overhead", "matmul", 4, 4, 4, dtype) for dtype in ("f32", "f64")],
+    "integers": [
+        cases.Case("integers", "matmul", 512, 512, 512, dtype) for dtype in ("i32", "i64")
+    ],
     "symmetric": [
-        Shape(side, side, k, dtype, layout)
+        cases.Case("symmetric", "matmul", side, side, k, dtype, layout)
         for side, k in ((64, 64), (200, 200), (1000, 1000), (500, 4000), (48, 20000))
         for dtype in ("f32", "f64")
         for layout in ("na", "ta")
@@ -34,15 +35,14 @@ def run(args: argparse.Namespace) -> None:
     print(f"\n{'group':10}{'case':24}{'gemmkit':>10}{'NumPy':>10}{'speed-up':>10}")
     ratios = []
     for group in args.groups or GROUPS:
-        for shape in GROUPS[group]:
-            case = cases.Case(group, "matmul", shape)
+        for case in GROUPS[group]:
             inputs = cases.Inputs(case)
             calls = [partial(f, inputs.a, inputs.b, inputs.c) for f in (gemmkit.matmul, np.matmul)]
             inputs.check("gemmkit", calls[0])
             if group == "symmetric" and not np.array_equal(inputs.c, inputs.c.T):
-                raise cases.BenchmarkError(f"the result of {shape} is not exactly symmetric")
+                raise cases.BenchmarkError(f"the result of {case} is not exactly symmetric")
             ours, theirs = race(calls, args.rounds, cases.SPAN, rivals=True)
             ratios.append((case, paired_ratio(theirs, ours)))
             times = "".join(f"{format_seconds(statistics.median(t)):>10}" for t in (ours, theirs))
-            print(f"{group:10}{shape!s:24}{times}{ratios[-1][1]:10.2f}", flush=True)
+            print(f"{group:10}{case!s:24}{times}{ratios[-1][1]:10.2f}", flush=True)
     cases.print_summary(ratios, higher_is_better=True)

@@ -13,8 +13,10 @@ import numpy as np
 
 import gemmkit
 from gemmkit._arrays import Array
-from gemmkit._measure.shapes import Shape
-from gemmkit._measure.timing import Call, format_seconds, take_turns
+from gemmkit._tuning.notation import label
+from gemmkit._tuning.operands import Operands
+from gemmkit._tuning.shape import Shape
+from gemmkit._tuning.timing import Call, format_seconds, take_turns
 
 SPAN = 0.4
 WORKERS_PER_CORE = 32
@@ -24,7 +26,7 @@ SHAPES = (
     Shape(1536, 1536, 1536),
     Shape(1, 3072, 768),
     Shape(32, 32, 100_000),
-    Shape(4, 4, 4, batch=50_000),
+    Shape(4, 4, 4, batch_count=50_000),
 )
 # It ends with its parent, whatever ends that.
 BUSY_LOOP = "import os; parent = os.getppid(); print(flush=True)\nwhile os.getppid() == parent: 0"
@@ -89,7 +91,9 @@ def compare(title: str, calls: dict[str, Call], few: int, many: int, rounds: int
 
 def run(args: argparse.Namespace) -> None:
     cores = gemmkit.get_num_threads()
-    calls: dict[str, Call] = {str(s): partial(gemmkit.matmul, *s.operands()) for s in SHAPES}
+    calls: dict[str, Call] = {
+        label(x.shape): partial(gemmkit.matmul, x.a, x.b, x.c) for x in map(Operands, SHAPES)
+    }
     calls["perceptron"] = perceptron()
     crowd = min(WORKERS_PER_CORE * cores, gemmkit._native.MOST_THREADS)
     try:

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 import gemmkit
-from gemmkit._measure.timing import format_seconds, take_turns
+from gemmkit._tuning.timing import format_seconds, take_turns
 
 GROWTH = 10
 LONG_SIDE = 100

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bench import cases, random_shapes
 from gemmkit._files import write_atomically
-from gemmkit._measure.timing import geomean
+from gemmkit._tuning.timing import geomean
 
 ROOT = Path(__file__).parents[1]
 SUMMARY, CHART = "docs/speed.csv", "docs/speed.svg"
@@ -60,9 +60,9 @@ def read_results(path: Path) -> list[Suite]:
     suites = []
     for case, ratio in zip(cases.read_cases(path), ratios, strict=True):
         if not ratio:
-            raise cases.BenchmarkError(f"{path}: {case.shape} has no ratio")
+            raise cases.BenchmarkError(f"{path}: {case} has no ratio")
         name = "random" if case.suite in random_shapes.SUITES else case.suite
-        suites.append(Suite(name, 1, float(ratio), float(ratio), str(case.shape)))
+        suites.append(Suite(name, 1, float(ratio), float(ratio), str(case)))
     return suites
 
 

@@ -14,9 +14,9 @@ from unittest.mock import patch
 import numpy as np
 
 import gemmkit
-from gemmkit._measure.timing import Call, race, seconds_per_call, take_turns
+from gemmkit._tuning.operands import Operands
+from gemmkit._tuning.timing import Call, race, seconds_per_call, take_turns
 from gemmkit.shapes import Shape, TableEntry, capture, load_table
-from gemmkit.shapes._operands import Operands
 from gemmkit.shapes._table import update_table
 
 SPAN = 0.002

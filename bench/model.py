@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bench import workloads
-from gemmkit._measure.arguments import positive_integer
-from gemmkit._measure.timing import (
+from gemmkit._tuning.command import positive_integer
+from gemmkit._tuning.operands import Operands
+from gemmkit._tuning.timing import (
     Call,
     format_seconds,
     geomean,
@@ -17,7 +18,6 @@ from gemmkit._measure.timing import (
     seconds_per_call,
 )
 from gemmkit.shapes import Candidate, Shape, find_hardware, predict
-from gemmkit.shapes._operands import Operands
 
 SPAN = 1e-3
 LONG_CALL = 10e-3

@@ -19,7 +19,7 @@ Peer = Callable[[Inputs], Product | None]  # None: the library has no such produ
 
 def _with_row_major_c(inputs: Inputs) -> tuple[Array, Array, Array]:
     """The operands, or those of the transposed product, for a call that writes C by rows."""
-    if inputs.shape.c_layout == "n":
+    if inputs.case.layout[2:] != "t":
         return inputs.a, inputs.b, inputs.c
     return inputs.b.swapaxes(-1, -2), inputs.a.swapaxes(-1, -2), inputs.c.swapaxes(-1, -2)
 
@@ -38,15 +38,15 @@ def _numpy(threads: int) -> Peer:
         return inputs.c
 
     def prepare(inputs: Inputs) -> Product:
-        shape = inputs.shape
+        case = inputs.case
         if inputs.linear:
             return partial(linear, inputs)
         # NumPy's own loops for these are far slower than a round trip through a BLAS type.
-        if shape.dtype in ("f16", "bf16") or (shape.dtype == "i8" and shape.k <= 1024):
+        if case.dtype in ("f16", "bf16") or (case.dtype == "i8" and case.k <= 1024):
             return partial(widened, inputs, np.float32)
-        if shape.dtype == "i8":
+        if case.dtype == "i8":
             return partial(widened, inputs, np.float64)
-        if shape.batch == 1 and shape.flops < 100_000 and shape.dtype[0] != "i":
+        if case.batch == 1 and case.shape.flops < 100_000 and case.dtype[0] != "i":
             return partial(np.dot, *_with_row_major_c(inputs))  # Its call is the cheaper one.
         return partial(np.matmul, inputs.a, inputs.b, inputs.c)
 
@@ -69,9 +69,9 @@ def _cblas(name: str, threads: int) -> Peer:
         return None
 
     def prepare(inputs: Inputs) -> Product | None:
-        shape, c = inputs.shape, inputs.c
-        letter = {"f32": "s", "f64": "d", "c64": "c", "c128": "z"}.get(shape.dtype)
-        if letter is None or inputs.linear or shape.batch > 1:
+        case, c = inputs.case, inputs.c
+        letter = {"f32": "s", "f64": "d", "c64": "c", "c128": "z"}.get(case.dtype)
+        if letter is None or inputs.linear or case.batch > 1:
             return None
         left, right, result = _with_row_major_c(inputs)
         a, b, (m, n) = operand(left), operand(right), result.shape
@@ -80,7 +80,7 @@ def _cblas(name: str, threads: int) -> Peer:
         real = ctypes.c_float if letter in "sc" else ctypes.c_double
         alpha, beta = (real(x) if letter in "sd" else (real * 2)(x, 0) for x in (1, 0))
         gemm = getattr(library, f"cblas_{letter}gemm")
-        arguments = (row_major, a[0], b[0], m, n, shape.k, alpha, *a[1:], *b[1:], beta)
+        arguments = (row_major, a[0], b[0], m, n, case.k, alpha, *a[1:], *b[1:], beta)
         call = partial(gemm, *arguments, ctypes.c_void_p(c.ctypes.data), n)
 
         def product() -> Array:
@@ -106,9 +106,9 @@ def _torch(threads: int) -> Peer:
         if inputs.linear:
             a, b, c, bias = map(tensor, (inputs.a, inputs.b, inputs.c, inputs.bias))
             return lambda: torch.nn.functional.gelu(torch.addmm(bias, a, b, out=c))
-        if inputs.shape.dtype == "i8" and inputs.shape.batch > 1:
+        if inputs.case.dtype == "i8" and inputs.case.batch > 1:
             return None
-        multiply = torch._int_mm if inputs.shape.dtype == "i8" else torch.matmul
+        multiply = torch._int_mm if inputs.case.dtype == "i8" else torch.matmul
         a, b, c = map(tensor, _with_row_major_c(inputs))
 
         def product() -> Array:
@@ -134,7 +134,7 @@ def _onnxruntime(threads: int) -> Peer:
         )
 
     def prepare(inputs: Inputs) -> Product | None:
-        if inputs.shape.dtype not in ("f32", "f64") or inputs.shape.layout not in ("nn", "nw"):
+        if inputs.case.dtype not in ("f32", "f64") or inputs.case.layout not in ("nn", "nw"):
             return None
         fed, constant = {"a": inputs.a, "b": inputs.b}, {}
         nodes = [helper.make_node("MatMul", ["a", "b"], ["c"])]

@@ -5,8 +5,7 @@ import random
 from collections.abc import Callable, Sequence
 
 from bench import cases, suites
-from gemmkit._measure.arguments import positive_integer
-from gemmkit._measure.shapes import Shape
+from gemmkit._tuning.command import positive_integer
 
 SUITES = ("single", "stacked")
 LARGEST_SIDE = 4096
@@ -17,11 +16,10 @@ STACK_WORK, STACK_ELEMENTS = 1 << 30, 1 << 24
 
 def draw_cases(count: int, seed: int) -> list[cases.Case]:
     draw = random.Random(seed).random  # The one method whose sequence Python keeps for good.
-    shapes = (_draw_shape(draw, stacked=i % STACK_EVERY == STACK_EVERY - 1) for i in range(count))
-    return [cases.Case(SUITES[x.batch > 1], "matmul", x) for x in shapes]
+    return [_draw_case(draw, stacked=i % STACK_EVERY == STACK_EVERY - 1) for i in range(count)]
 
 
-def _draw_shape(draw: Callable[[], float], *, stacked: bool) -> Shape:
+def _draw_case(draw: Callable[[], float], *, stacked: bool) -> cases.Case:
     def size(least: int = 1) -> int:
         return int(least * ((LARGEST_SIDE + 1) / least) ** draw())
 
@@ -35,7 +33,7 @@ def _draw_shape(draw: Callable[[], float], *, stacked: bool) -> Shape:
         m, n, k, batch = size(), size(), size(), size(2) if stacked else 1
         work, elements = batch * m * n * k, batch * (m * k + k * n + m * n)
         if not stacked or (work <= STACK_WORK and elements <= STACK_ELEMENTS):
-            return Shape(m, n, k, dtype, layout, batch)
+            return cases.Case(SUITES[stacked], "matmul", m, n, k, dtype, layout, batch)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -14,7 +14,8 @@ from pathlib import Path
 import gemmkit
 from bench import workloads
 from bench.cases import BenchmarkError
-from gemmkit._measure.timing import (
+from gemmkit._tuning.operands import Operands
+from gemmkit._tuning.timing import (
     Call,
     format_seconds,
     geomean,
@@ -23,7 +24,6 @@ from gemmkit._measure.timing import (
     take_turns,
 )
 from gemmkit.shapes import Shape, generate, load_table, tune
-from gemmkit.shapes._operands import Operands
 
 SPAN = 3e-3
 PAUSE = 1e-3  # However long a table takes to load, the workers fall asleep and are woken again.

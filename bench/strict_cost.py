@@ -6,7 +6,7 @@ from functools import partial
 
 import gemmkit
 from bench import cases
-from gemmkit._measure.timing import (
+from gemmkit._tuning.timing import (
     format_seconds,
     geomean,
     paired_ratio,
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
         default, strict = take_turns(timers, args.rounds)
         costs.append((case, paired_ratio(strict, default)))
         times = "".join(f"{format_seconds(statistics.median(t)):>10}" for t in (default, strict))
-        print(f"{case.suite:9}{case.shape!s:28}{times}{costs[-1][1]:7.2f}", flush=True)
+        print(f"{case.suite:9}{case!s:28}{times}{costs[-1][1]:7.2f}", flush=True)
     cases.print_summary(costs, higher_is_better=False)
     if others := [cost for case, cost in costs if case.suite != "large"]:
         print(f"{'not large':10}{len(others):6}{geomean(others):9.2f}{max(others):7.2f}")

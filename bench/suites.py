@@ -4,14 +4,13 @@ import argparse
 import json
 import statistics
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 import gemmkit
 from bench import cases
 from bench.peak import ARITHMETIC, fma_peak
 from bench.peers import LOADERS, load_peers
-from gemmkit._measure.timing import paired_ratio, race
+from gemmkit._tuning.timing import paired_ratio, race
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,9 +67,9 @@ def race_peers(selected: Sequence[cases.Case], args: argparse.Namespace) -> None
         products = {name: product for name, product in offers.items() if product is not None}
         times = time_case(inputs, {"gemmkit": cases.on_gemmkit(inputs), **products}, args.rounds)
         rate = {name: case.shape.flops / statistics.median(t) for name, t in times.items()}
-        arithmetic = ARITHMETIC.get(case.shape.dtype)
+        arithmetic = ARITHMETIC.get(case.dtype)
         share = f"{rate['gemmkit'] / peak[arithmetic]:.0%}" if arithmetic else "-"
-        line = f"{case.suite:9}{case.shape!s:28}{rate['gemmkit'] / 1e9:8.2f}{share:>8}"
+        line = f"{case.suite:9}{case!s:28}{rate['gemmkit'] / 1e9:8.2f}{share:>8}"
         line += "".join(f"{rate[p] / 1e9:12.2f}" if p in rate else f"{'-':>12}" for p in peers)
         figures = {name: f"{flops / 1e9:.4g}" for name, flops in rate.items()}
         if finalists := [times[name] for name in products if len(times[name]) == args.rounds]:
@@ -78,7 +77,9 @@ def race_peers(selected: Sequence[cases.Case], args: argparse.Namespace) -> None
             line += f"{ratios[-1][1]:8.2f}"
             figures = {"ratio": f"{ratios[-1][1]:.3f}", **figures}
         print(line, flush=True)
-        records.append({**asdict(case), "seconds": times})
+        records.append(
+            {"suite": case.suite, "op": case.op, "shape": case.product(), "seconds": times}
+        )
         table.append((case, figures))
     if ratios:
         cases.print_summary(ratios, higher_is_better=True)

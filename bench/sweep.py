@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -12,9 +12,12 @@ import gemmkit
 from bench import cases
 from bench.peers import load_peers
 from gemmkit._arrays import Array
-from gemmkit._measure.arguments import positive_integer
-from gemmkit._measure.shapes import Shape, noise
-from gemmkit._measure.timing import (
+from gemmkit._tuning.arguments import noise
+from gemmkit._tuning.command import positive_integer
+from gemmkit._tuning.notation import from_short, label
+from gemmkit._tuning.operands import view
+from gemmkit._tuning.shape import Shape
+from gemmkit._tuning.timing import (
     Call,
     paired_ratio,
     race,
@@ -60,48 +63,42 @@ class Curve:
 
 
 @cache
-def _memory(dtype: str, operand: int) -> Array:
-    return noise((1 << 22,), dtype, seed=operand)
-
-
-def _view(dtype: str, operand: int, rows: int, cols: int, layout: str, stride: int = 0) -> Array:
-    """Every point has its operands at the same addresses, so that only its shape differs."""
-    if layout == "t":
-        return _view(dtype, operand, cols, rows, "n", stride).T
-    return _memory(dtype, operand)[: rows * (stride or cols)].reshape(rows, -1)[:, :cols]
+def _memory(dtype: str, name: str) -> Array:
+    return noise((1 << 22,), dtype, seed="abc".index(name)).view(np.uint8)
 
 
 def _point(x: int, shape: Shape, stride: int = 0) -> Point:
-    a = _view(shape.dtype, 0, shape.m, shape.k, shape.layout[0], stride)
-    b = _view(shape.dtype, 1, shape.k, shape.n, shape.layout[1], stride)
-    return Point(x, a, b, _view(shape.dtype, 2, shape.m, shape.n, "n", stride))
+    """Every point has its operands at the same addresses, so that only its shape differs."""
+    shape = replace(shape, lda=stride, ldb=stride, ldc=stride)
+    return Point(x, *(view(shape, name, _memory(shape.dtype_a, name)) for name in "abc"))
 
 
 def size_curves(limit: int) -> Iterator[Curve]:
     for dtype, layout in (("f32", "nn"), ("f64", "nn"), ("f32", "nt")):
         sizes = range(1, min(limit, 300) + 1)
-        points = [_point(x, Shape(x, x, x, dtype, layout)) for x in sizes]
+        points = [_point(x, from_short(x, x, x, dtype, layout, 1)) for x in sizes]
         yield Curve(f"{dtype} {layout}, m = n = k", "size", points)
 
 
 def row_curves(limit: int) -> Iterator[Curve]:
     for n, k, layout in ((3072, 768, "nn"), (768, 3072, "nt"), (256, 256, "nn")):
-        points = [_point(m, Shape(m, n, k, "f32", layout)) for m in range(1, min(limit, 64) + 1)]
+        rows = range(1, min(limit, 64) + 1)
+        points = [_point(m, from_short(m, n, k, "f32", layout, 1)) for m in rows]
         yield Curve(f"f32 {layout}, n = {n}, k = {k}", "m", points)
 
 
 def stride_curves(limit: int) -> Iterator[Curve]:
     for shape in (
         Shape(64, 64, 64),
-        Shape(240, 240, 240, "f64"),
-        Shape(240, 240, 240, layout="tn"),
+        Shape(240, 240, 240, dtype_a="float64"),
+        Shape(240, 240, 240, layout="ntt"),
         Shape(8, 500, 500),
-        Shape(8, 500, 500, layout="nt"),
+        Shape(8, 500, 500, layout="tnt"),
         Shape(1, 500, 500),
     ):
         # The neighbours are whole cache lines away, so that they are aligned alike.
         strides = [2**p + d for p in range(7, 14) for d in (-16, 0, 16) if 2**p - 16 >= shape.n]
-        yield Curve(str(shape), "stride", [_point(s, shape, s) for s in strides[:limit]])
+        yield Curve(label(shape), "stride", [_point(s, shape, s) for s in strides[:limit]])
 
 
 SWEEPS = {"sizes": size_curves, "rows": row_curves, "strides": stride_curves}

@@ -7,10 +7,11 @@ from functools import partial
 
 import gemmkit
 from bench import cases
-from gemmkit._measure.arguments import positive_integer
-from gemmkit._measure.shapes import Shape
-from gemmkit._measure.timing import geomean, paired_ratio, take_turns
 from gemmkit._profile import read_profile
+from gemmkit._tuning.command import positive_integer
+from gemmkit._tuning.notation import label
+from gemmkit._tuning.shape import Shape
+from gemmkit._tuning.timing import geomean, paired_ratio, take_turns
 from gemmkit.tune._axes import make_agenda
 from gemmkit.tune._bench import MachineBench
 from gemmkit.tune._grid import shape_grid
@@ -66,7 +67,7 @@ def print_speeds(settings: dict[str, Knobs], shapes: Sequence[Shape], rounds: in
     for name, ratios in speeds.items():
         worst = ratios.index(min(ratios))
         figures = f"geomean {geomean(ratios):.3f}, worst {ratios[worst]:.2f}"
-        print(f"  {name:15} {figures} ({shapes[worst]})")
+        print(f"  {name:15} {figures} ({label(shapes[worst])})")
 
 
 def regret(args: argparse.Namespace) -> None:
@@ -74,7 +75,8 @@ def regret(args: argparse.Namespace) -> None:
     summary, worst = summarize(rows), max(rows, key=lambda row: row.regret())
     print(
         f"Regret on {len(rows)} held-out shapes: geomean {summary.geomean:.3f}, worst "
-        f"{summary.worst:.2f} ({worst.shape}: {worst.arms[0].route}, not {worst.best_route()}), "
+        f"{summary.worst:.2f} ({label(worst.shape)}: {worst.arms[0].route}, "
+        f"not {worst.best_route()}), "
         f"{summary.over_ten_percent} over 10%, total time {summary.total:.3f}"
     )
 

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.linalg
 
 import gemmkit
-from gemmkit._measure.timing import format_seconds, paired_ratio, race
+from gemmkit._tuning.timing import format_seconds, paired_ratio, race
 
 
 def programs(size: int) -> dict[str, Callable[[], object]]:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bench.cases import BenchmarkError, check_choices
-from gemmkit._measure.arguments import positive_integer
+from gemmkit._tuning.command import positive_integer
+from gemmkit._tuning.shape import by_importance
 from gemmkit.shapes import Shape, read_shapes
-from gemmkit.shapes._shape import by_importance
 
 FOLDER = Path(__file__).parent / "shape_lists"
 FILES = {

@@ -43,10 +43,10 @@ PYTHON_LAYERS = {
     "library": [],
     "gemmkit": ["library"],
     "gemmkit.dask": ["gemmkit"],
-    "gemmkit._measure": ["gemmkit"],
-    "gemmkit.__main__": ["gemmkit._measure"],
-    "gemmkit.tune": ["gemmkit._measure"],
-    "gemmkit.shapes": ["gemmkit._measure"],
+    "gemmkit._tuning": ["gemmkit"],
+    "gemmkit.__main__": ["gemmkit._tuning"],
+    "gemmkit.tune": ["gemmkit._tuning"],
+    "gemmkit.shapes": ["gemmkit._tuning"],
 }
 
 

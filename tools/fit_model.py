@@ -23,10 +23,10 @@ import numpy as np
 
 from gemmkit import _native
 from gemmkit._arrays import Array
-from gemmkit._measure.timing import Call, seconds_per_call
 from gemmkit._plan import encode_choices
+from gemmkit._tuning.operands import Operands, operand_bytes
+from gemmkit._tuning.timing import Call, seconds_per_call
 from gemmkit.shapes import Shape, find_hardware, predict, read_shapes
-from gemmkit.shapes._operands import Operands, operand_bytes
 from gemmkit.shapes._predict import sketch_of
 
 COSTS = Path(__file__).parent.parent / "csrc/predict/costs.h"

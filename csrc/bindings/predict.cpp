@@ -1,4 +1,4 @@
-// The time model, for gemmkit._candidates and gemmkit.shapes.
+// The time model, for gemmkit.shapes.
 #include "bindings/plan_dicts.h"
 #include "bindings/run.h"
 #include "bindings/sketch.h"

@@ -20,6 +20,11 @@ def why_unwritable(path: Path) -> str | None:
     return None
 
 
+def check_writable(path: Path) -> None:
+    if reason := why_unwritable(path):
+        raise OSError(f"Cannot write {path}: {reason}.")
+
+
 def write_atomically(path: Path, contents: str | bytes) -> None:
     target = path.resolve()  # A symbolic link stays one.
     draft = target.with_name(f".gemmkit-{os.getpid()}.tmp")

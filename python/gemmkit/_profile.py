@@ -7,22 +7,17 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from difflib import get_close_matches
 from typing import NamedTuple
 
 from gemmkit import _native
 from gemmkit._host import Host, describe_caches, system_cpu_name
 from gemmkit._settings import KNOBS, variable_of
-from gemmkit._text import read_text
+from gemmkit._text import TRUTHS, located, read_text, split_pair, suggestion
 
 VERSION = 1
 PROFILE_VARIABLE = "GEMMKIT_PROFILE"
-_MOST_BYTES = 1 << 20
-
-_QUOTES = "\"'\u2018\u2019\u201c\u201d"
-_ASSIGNMENT = re.compile(rf"(?:export )?[{_QUOTES}]?(\w+) ?=([^#]*)(?:#.*)?", re.IGNORECASE)
+_MAX_BYTES = 1 << 20
 _HEADER_FIELD = re.compile(r"# ?(format version|cpu|isa|caches) ?: ?(.+)", re.IGNORECASE)
-_FLAGS = {"true": 1, "yes": 1, "on": 1, "false": 0, "no": 0, "off": 0}
 
 
 class _Setting(NamedTuple):
@@ -42,7 +37,7 @@ _SETTINGS = {
 }
 
 
-class Entry(NamedTuple):
+class ProfileEntry(NamedTuple):
     knob: str
     value: int
     tuned: bool
@@ -50,7 +45,12 @@ class Entry(NamedTuple):
 
 
 def format_profile(
-    host: Host, now: datetime, entries: Sequence[Entry], unswept: Mapping[str, str], *, bare: bool
+    host: Host,
+    now: datetime,
+    entries: Sequence[ProfileEntry],
+    unswept: Mapping[str, str],
+    *,
+    bare: bool,
 ) -> str:
     """`now` is in UTC; `unswept` gives the reason for each knob that has no entry."""
     usage = "systemd's EnvironmentFile= or docker run --env-file" if bare else "`. FILE` in a shell"
@@ -88,7 +88,7 @@ class Profile:
 
 
 def _read_value(setting: _Setting, text: str) -> int:
-    value = _FLAGS.get(text.lower()) if setting.name == "strict" else None
+    value = TRUTHS.get(text.lower()) if setting.name == "strict" else None
     if re.fullmatch(r"\+?[0-9]{1,30}", text):
         value = int(text)
     if value is None or not setting.lowest <= value <= setting.highest:
@@ -107,15 +107,13 @@ def _read_line(line: str, profile: Profile, where: str) -> None:
             raise ValueError(f"this gemmkit reads format version {VERSION}, not {text[:60]!r}.")
     if not line or line[0] in "#;":
         return
-    assignment = _ASSIGNMENT.fullmatch(line)
-    if not assignment:
+    pair = split_pair(re.sub("(?i)^export ", "", line.partition("#")[0]))
+    if not pair or " " in pair[0]:
         raise ValueError(f"expected NAME=value or a # comment, not {line[:60]!r}.")
-    name, text = assignment[1].upper(), assignment[2].strip(f" ;{_QUOTES}")
+    name, text = pair[0].upper(), pair[1]
     if name not in _SETTINGS:
-        hints = [f" Did you mean {near}?" for near in get_close_matches(name, _SETTINGS, 1, 0.75)]
-        profile.warnings.append(
-            f"{where}: ignoring {name}: a profile cannot set it.{''.join(hints)}"
-        )
+        hint = suggestion(_SETTINGS, name)
+        profile.warnings.append(f"{where}: ignoring {name}: a profile cannot set it.{hint}")
     elif text:
         profile.values[_SETTINGS[name]] = _read_value(_SETTINGS[name], text)
     else:
@@ -124,12 +122,9 @@ def _read_line(line: str, profile: Profile, where: str) -> None:
 
 def read_profile(path: str) -> Profile:
     profile = Profile()
-    for number, line in enumerate(read_text(path, _MOST_BYTES).split("\n"), start=1):
-        where = f"{path}, line {number}"
-        try:
+    for number, line in enumerate(read_text(path, _MAX_BYTES).split("\n"), start=1):
+        with located(where := f"{path}, line {number}"):
             _read_line(" ".join(line.split()), profile, where)
-        except ValueError as error:
-            raise ValueError(f"{where}: {error}") from None
 
     if not profile.values and not profile.header:
         profile.warnings.append(f"{path} sets nothing.")

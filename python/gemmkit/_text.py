@@ -1,12 +1,21 @@
-"""Text files as editors and spreadsheets save them."""
+"""Text files as editors and spreadsheets save them, and the `name=value` pairs in them."""
 
 import codecs
 import os
 import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from difflib import get_close_matches
 from typing import TypeAlias
+
+from gemmkit._values import listed
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+QUOTES = "\"'\u2018\u2019\u201c\u201d"
+TRUTHS = {"1": 1, "true": 1, "yes": 1, "on": 1, "0": 0, "false": 0, "no": 0, "off": 0}
+
+_WORD = re.compile(r"[^ ,]+(?:,[^ ,=]+(?![^ ,]))*")  # A comma ends it only before another pair.
 _INVISIBLE = re.compile("[\ufeff\u200b-\u200f\u202a-\u202e\u2060-\u2069\u00ad]")
 _ODD_SPACE = re.compile("[\u00a0\u2007\u2009\u202f]")
 
@@ -22,13 +31,13 @@ def _decode(data: bytes) -> str:
         return data.decode("cp1252", errors="replace")
 
 
-def read_text(path: PathLike, most_bytes: int) -> str:
+def read_text(path: PathLike, max_bytes: int) -> str:
     """The text, with plain newlines and spaces and no invisible characters."""
     with open(path, "rb") as file:
-        is_too_large = os.fstat(file.fileno()).st_size > most_bytes
-        data = b"" if is_too_large else file.read(most_bytes + 1)  # A pipe has no size.
-    if is_too_large or len(data) > most_bytes:
-        raise ValueError(f"{path}: the file is larger than the limit of {most_bytes:,} bytes.")
+        is_too_large = os.fstat(file.fileno()).st_size > max_bytes
+        data = b"" if is_too_large else file.read(max_bytes + 1)  # A pipe has no size.
+    if is_too_large or len(data) > max_bytes:
+        raise ValueError(f"{path}: the file is larger than the limit of {max_bytes:,} bytes.")
     text = _decode(data).rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
@@ -36,3 +45,43 @@ def read_text(path: PathLike, most_bytes: int) -> str:
             f"{path}, line {line}: this is not text. Save it as UTF-8, a spreadsheet as CSV."
         )
     return _ODD_SPACE.sub(" ", _INVISIBLE.sub("", text))
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Begin the message of any ValueError with the place in a file that it is about."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{place}: {error!s:.400}") from None
+
+
+def split_pair(text: str, signs: str = "=") -> tuple[str, str] | None:
+    """The name and the value of `name=value`, without spaces and quotes around them."""
+    pair = re.fullmatch(rf"[{QUOTES}]?([A-Za-z_][\w -]*)[{signs}](.*)", text)
+    return (pair[1].strip(), pair[2].strip(f" \t;{QUOTES}")) if pair else None
+
+
+def read_pairs(text: str) -> Iterator[tuple[str, str]]:
+    """Those of `a=1 b=2`, `a: 1, b: 2` or `a=1;b=2`. A value may have commas inside it."""
+    spaced = " ".join(re.sub(f"[;{QUOTES}]", " ", text).split())
+    for word in _WORD.findall(re.sub(" ?[=:] ?", "=", spaced)):
+        if not (pair := split_pair(word)) or not pair[1] or "=" in pair[1]:
+            raise ValueError(f"expected name=value, not {word!r:.40}.")
+        yield pair
+
+
+def spell(fields: Mapping[str, object]) -> str:
+    """The text that `read_pairs` reads."""
+    return " ".join(f"{name}={int(x) if isinstance(x, bool) else x}" for name, x in fields.items())
+
+
+def plain(name: str) -> str:
+    """What all spellings of a name have in common."""
+    return re.sub(r"[\s_'\"-]", "", name.lower())
+
+
+def suggestion(names: Iterable[str], *spellings: str) -> str:
+    """A sentence to add to a message about unknown names, if any of them resembles a known one."""
+    near = [name for x in spellings for name in get_close_matches(x[:40], list(names), 1, 0.75)]
+    return f" Did you mean {listed(dict.fromkeys(near))}?" if near else ""

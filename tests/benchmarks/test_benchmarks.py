@@ -15,8 +15,8 @@ from bench.peak import fma_peak
 
 import gemmkit
 import gemmkit.__main__
-from gemmkit._measure import timing
-from gemmkit._measure.shapes import DTYPE_NAMES, Shape
+from gemmkit._tuning import demo, timing
+from gemmkit.shapes import Shape
 
 HEADER = "suite,op,dtype,batch,m,n,k,layout\n"
 SHAPES = HEADER + (
@@ -53,7 +53,7 @@ def test_the_module_prints_the_machine_and_a_checked_race():
 
 
 def test_the_module_fails_on_a_wrong_result(monkeypatch, capsys):
-    monkeypatch.setattr(gemmkit.__main__, "_RACES", [("small", Shape(4, 4, 4))])
+    monkeypatch.setattr(demo, "_RACES", [("small", Shape(4, 4, 4))])
     monkeypatch.setattr(gemmkit, "matmul", lambda a, b, c: np.matmul(b, a, c))
     assert gemmkit.__main__.main([]) == 1
     assert "WRONG" in capsys.readouterr().out
@@ -82,13 +82,12 @@ def test_a_missing_peer_is_left_out_and_a_wrong_one_is_named(shapes, monkeypatch
 def test_random_shapes_are_reproducible_and_of_every_kind():
     drawn = random_shapes.draw_cases(200, seed=1)
     assert drawn == random_shapes.draw_cases(200, seed=1) != random_shapes.draw_cases(200, seed=2)
-    shapes = [case.shape for case in drawn]
-    sides = [side for shape in shapes if shape.batch == 1 for side in (shape.m, shape.n, shape.k)]
+    sides = [side for shape in drawn if shape.batch == 1 for side in (shape.m, shape.n, shape.k)]
     assert min(sides) == 1 and 3500 < max(sides) <= 4096 and 40 < np.median(sides) < 100
-    assert sum(shape.batch > 1 for shape in shapes) == 50
-    assert {shape.layout[0] for shape in shapes} == set("ntps")
-    assert {shape.layout[1] for shape in shapes} == set("ntpsw")
-    assert {shape.c_layout for shape in shapes} == set("nt")
+    assert sum(shape.batch > 1 for shape in drawn) == 50
+    assert {shape.layout[0] for shape in drawn} == set("ntps")
+    assert {shape.layout[1] for shape in drawn} == set("ntpsw")
+    assert {shape.layout[2:] for shape in drawn} == {"", "t"}
 
 
 def test_saved_random_results_can_be_raced_again(tmp_path, monkeypatch, capsys):
@@ -119,7 +118,8 @@ def test_strict_cost_names_each_suites_worst_case(shapes, capsys):
 
 
 def test_the_race_against_numpy_has_a_line_per_shape(monkeypatch, capsys):
-    monkeypatch.setitem(against_numpy.GROUPS, "symmetric", [Shape(50, 50, 70, layout="na")])
+    case = cases.Case("symmetric", "matmul", 50, 50, 70, layout="na")
+    monkeypatch.setitem(against_numpy.GROUPS, "symmetric", [case])
     assert main(["numpy", "overhead", "symmetric", "--rounds", "1"]) == 0
     lines = re.findall(r"^(\w+) +f\d\d (\S+) .*s +\d+\.\d\d$", capsys.readouterr().out, re.M)
     assert lines == [("overhead", "4x4x4"), ("overhead", "4x4x4"), ("symmetric", "50x50x70")]
@@ -155,7 +155,23 @@ def test_the_peak_loop_counts_two_flops_per_lane():
 
 def test_the_shipped_suites_cover_every_type():
     shipped = cases.read_cases(Path(cases.__file__).with_name("shapes.csv"))
-    assert {case.shape.dtype for case in shipped} == set(DTYPE_NAMES)
+    assert {case.dtype for case in shipped} == set(cases.DTYPES)
+
+
+@pytest.mark.parametrize(
+    ("layout", "strides"),
+    [
+        ("nt", [(15, 5, 1), (15, 1, 5), (9, 3, 1)]),
+        ("tnt", [(15, 1, 3), (15, 3, 1), (9, 1, 3)]),
+        ("ps", [(54, 18, 1), (30, 6, 2), (9, 3, 1)]),
+        ("sw", [(30, 10, 2), (3, 1), (9, 3, 1)]),
+        ("na", [(15, 5, 1), (15, 1, 5), (9, 3, 1)]),
+    ],
+)
+def test_in_a_case_t_means_transposed(layout, strides):
+    x = cases.Inputs(cases.Case("x", "matmul", 3, 3, 5, "f32", layout, batch=2))
+    assert [tuple(step // 4 for step in array.strides) for array in (x.a, x.b, x.c)] == strides
+    assert np.shares_memory(x.a, x.b) == (layout == "na")
 
 
 def test_a_spreadsheets_csv_reads_like_a_clean_one(shapes, tmp_path):

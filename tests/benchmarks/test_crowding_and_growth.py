@@ -7,7 +7,7 @@ from bench import crowding, growth
 from bench.__main__ import main
 
 import gemmkit
-from gemmkit._measure.shapes import Shape
+from gemmkit._tuning.shape import Shape
 
 
 def test_crowding_reports_both_ratios_and_leaves_no_process_behind(monkeypatch, capsys):

@@ -4,8 +4,8 @@ import pytest
 from bench import model, workloads
 from bench.__main__ import main
 
+from gemmkit._tuning.operands import Operands
 from gemmkit.shapes import Shape, predict
-from gemmkit.shapes._operands import Operands
 
 
 def test_the_lists():

@@ -8,8 +8,8 @@ from bench import side_by_side
 from bench.__main__ import main
 
 import gemmkit
+from gemmkit._tuning.judge import Duel
 from gemmkit.shapes import _generate
-from gemmkit.shapes._search import Duel
 
 
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")

@@ -15,7 +15,7 @@ import pytest
 import gemmkit as gk
 from gemmkit import _native, shapes
 from gemmkit._profile import read_profile
-from gemmkit.shapes._operands import Operands
+from gemmkit._tuning.operands import Operands
 from gemmkit.shapes._space import extended, read_space
 from gemmkit.shapes._table import format_table, read_table
 from gemmkit.tune._document import render

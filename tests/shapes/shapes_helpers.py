@@ -5,9 +5,9 @@ import random
 import gemmkit
 from gemmkit import _native
 from gemmkit._dtypes import BYTES, FLOATS
+from gemmkit._tuning.operands import can_be_planned
 from gemmkit.shapes import Shape
 from gemmkit.shapes._command import main
-from gemmkit.shapes._operands import can_be_planned
 
 
 def table_text(*lines):

@@ -16,9 +16,9 @@ import gemmkit
 from api.api_helpers import PRELUDE, ones, python, run_script
 from gemmkit._dtypes import BYTES, FLOATS
 from gemmkit._stored import dtype_named
+from gemmkit._tuning.operands import Operands
+from gemmkit._tuning.shape import DTYPES
 from gemmkit.shapes import Shape, capture, read_shapes, summary
-from gemmkit.shapes._operands import Operands
-from gemmkit.shapes._shape import DTYPES
 from support.layouts import INPUT_LAYOUTS, OUTPUT_LAYOUTS, Placed
 
 FIXTURE = Path(__file__).parent / "fixtures" / "log-v1.log"

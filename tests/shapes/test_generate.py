@@ -5,12 +5,15 @@ import shutil
 import subprocess
 import sys
 import zlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from generate_helpers import needs_compiler
 
 import gemmkit
+from gemmkit._tuning.judge import Duel
+from gemmkit._tuning.operands import Operands
 from gemmkit.shapes import (
     Shape,
     TableEntry,
@@ -23,8 +26,6 @@ from gemmkit.shapes import (
 )
 from gemmkit.shapes._command import main
 from gemmkit.shapes._compiler import Compiler, Kernel
-from gemmkit.shapes._operands import Operands
-from gemmkit.shapes._search import Duel
 from gemmkit.shapes._space import Section
 from gemmkit.shapes._table import update_table
 from gemmkit.shapes._variant import Tile
@@ -171,6 +172,32 @@ def test_without_its_library_the_engine_warns_once_and_goes_on(table, how, cause
 
 
 @needs_compiler
+def test_a_table_of_another_build_is_rebuilt_from_itself(table, monkeypatch, capsys):
+    others = [
+        TableEntry(Shape(9, 9, 9, threads=1), {"kc": 4}),
+        replace(read_table(table)[0], cpu="X"),
+    ]
+    update_table(table, others)
+    spoil(table, "other build")
+    before = read_table(table)
+    decide(monkeypatch, True)
+    with gemmkit.strict():  # The entries keep their own mode.
+        assert main(["generate", str(table), "--out", str(table)]) == 0
+    assert "3 of 3 shape(s) got faster" in capsys.readouterr().out
+    after = read_table(table)
+    assert len(after) == 5 and [x for x in after if x in before] == [
+        x for x in before if not (x.kernel and x.is_local)
+    ]
+    assert {x.shape: x.choices for x in after}[TUNED] == {x.shape: x.choices for x in before}[TUNED]
+    is_generated, warnings = run_small(table)
+    assert is_generated and "built-in kernels" not in warnings
+
+    text = table.read_text()
+    assert main(["generate", str(table), "--out", str(table)]) == 0
+    assert "no kernel to rebuild" in capsys.readouterr().out and table.read_text() == text
+
+
+@needs_compiler
 def test_a_loser_leaves_a_kernel_that_works_and_clears_one_that_does_not(table, monkeypatch):
     decide(monkeypatch, False)
     before = table.read_text()
@@ -240,8 +267,8 @@ def test_the_search_combines_the_gains_of_its_axes(exhaustive, tried, monkeypatc
     monkeypatch.setattr(
         _kernel_search.Variant, "workers", 1, raising=False
     )  # It stands for a Plan.
-    target.is_right, target.call = bool, seconds
-    monkeypatch.setattr(_kernel_search, "race", lambda times, *_: [[x] for x in times])
+    target.is_right, target.operands.bind = bool, seconds
+    monkeypatch.setattr(_kernel_search, "relative_times", list)
     best = search.run(Pretender(), exhaustive, float("inf")).kernel.variant
     assert (best.tile.rows, best.unroll, best.prefetch_c, search.tried) == (3, 2, 1, tried)
 

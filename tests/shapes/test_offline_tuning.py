@@ -13,10 +13,10 @@ import pytest
 from shapes_helpers import command, random_shapes, write_table
 
 import gemmkit
-from gemmkit._candidates import rank
-from gemmkit._measure import timing
+from gemmkit._tuning import judge, timing
+from gemmkit._tuning.operands import Operands
 from gemmkit.shapes import Shape, _search, load_table, read_table, tune
-from gemmkit.shapes._operands import Operands
+from gemmkit.shapes._predict import rank
 
 SHAPE = Shape(24, 40, 300, threads=1)
 LIST = "m,n,k,count\n24,40,300,5\n8,8,8,1\n16,24,32,9\n"
@@ -47,7 +47,7 @@ def pretend(monkeypatch):
 
 def ranked(shape=SHAPE):
     operands = Operands(shape)
-    return rank(operands.a, operands.b, operands.c, operands.options)
+    return rank(operands)
 
 
 def favouring(candidate, gain=2):
@@ -120,7 +120,7 @@ def test_a_program_with_cold_operands_gets_no_plan_that_loses_there(
 ):
     shape = Shape(2, 256, 256, threads=1, count=10, seconds=10 * logged)
     pretend(favouring(next(x for x in ranked(shape) if x.choices)))
-    monkeypatch.setattr(_search, "take_turns", lambda timers, rounds: [[1.0], [1.1]])
+    monkeypatch.setattr(judge, "take_turns", lambda timers, rounds: [[1.0], [1.1]])
     assert bool(_search.search(shape).choices) == wins
 
 

@@ -24,7 +24,7 @@ def test_no_shape_changes_its_bits_or_its_inputs():
     code = """
         from shapes_helpers import random_shapes
         from gemmkit.shapes import set_online_tuning
-        from gemmkit.shapes._operands import Operands
+        from gemmkit._tuning.operands import Operands
         for shape in random_shapes(40, seed=6, sizes=(3, 40, 40, 300)):
             x, results = Operands(shape), set()
             for is_on in (False, True, True, False):

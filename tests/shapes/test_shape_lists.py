@@ -1,15 +1,20 @@
 """Lists of shapes as people save them: CSV, JSON and logs."""
 
+import itertools
 import json
 import os
 import pickle
 from pathlib import Path
 
+import numpy as np
 import pytest
 from shapes_helpers import command
 
+import gemmkit
 from api.api_helpers import refuses
 from gemmkit import shapes
+from gemmkit._stored import dtype_named
+from gemmkit._tuning.shape import DTYPES
 from gemmkit.shapes import Shape, read_shapes
 
 HALVES = dict.fromkeys(("dtype_a", "dtype_b", "dtype_c"), "float16")
@@ -166,3 +171,24 @@ def test_one_arrangement_of_memory_is_one_shape():
     assert Shape(1, 5, 7, batch_count=9, broadcast="b") == Shape(9, 5, 7)
     assert Shape(2, 5, 7, layout="ntt") != Shape(2, 5, 7)
     assert b"gemmkit.shapes\x94" in pickle.dumps(Shape(1, 2, 3), protocol=4)
+
+
+def test_a_shape_has_the_types_that_a_call_may_have():
+    def accepts(function, *arguments, **options):
+        try:
+            function(*arguments, **options)
+        except (TypeError, ValueError):
+            return False
+        return True
+
+    ones = {name: np.ones((2, 2), dtype_named(name)) for name in DTYPES}
+    for a, b, c in itertools.product(DTYPES[:8], repeat=3):
+        types, operands = (
+            {"dtype_a": a, "dtype_b": b, "dtype_c": c},
+            (ones[a], ones[b], ones[c].copy()),
+        )
+        functions = gemmkit.gemm, gemmkit.gemm_i8
+        can_add = any(accepts(function, *operands, beta=1) for function in functions)
+        assert accepts(Shape, 2, 2, 2, beta=True, **types) == can_add, types
+        can_scale = accepts(gemmkit.gemm_i8_requant, *operands, scale=1)
+        assert accepts(Shape, 2, 2, 2, scale="one", **types) == can_scale, types

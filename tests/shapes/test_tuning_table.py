@@ -15,11 +15,11 @@ from shapes_helpers import command, random_shapes, table_text, write_table
 import gemmkit
 from api.api_helpers import PRELUDE, normal, ones, python, refuses, run_script
 from gemmkit import _native
-from gemmkit._candidates import rank
 from gemmkit._plan import forced_plan
 from gemmkit._settings import untuned
+from gemmkit._tuning.operands import Operands
 from gemmkit.shapes import Shape, TableEntry, load_table, merge_tables, read_table
-from gemmkit.shapes._operands import Operands
+from gemmkit.shapes._predict import rank
 from gemmkit.shapes._search import pinned
 from gemmkit.shapes._table import update_table
 
@@ -102,7 +102,7 @@ def test_no_table_makes_the_bits_depend_on_the_threads(tmp_path, knobs):
     changed = 0
     for shape in random_shapes(120, seed=2, sizes=(1, 7, 40, 300)):
         operands = Operands(shape)
-        candidates = rank(operands.a, operands.b, operands.c, operands.options)
+        candidates = rank(operands)
         choices = pick([x for x in candidates if not x.same_bits] or candidates).choices
         planned = operands.plan(**choices)
         usual = operands.result_of(operands.call()).tobytes()

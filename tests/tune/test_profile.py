@@ -9,14 +9,14 @@ import pytest
 import gemmkit
 from gemmkit import tuning
 from gemmkit._host import Host, describe_host
-from gemmkit._profile import Entry, format_profile
+from gemmkit._profile import ProfileEntry, format_profile
 
 STORED = Path(__file__).parent / "fixtures" / "profile-v1.env"
 VALUES = {"gemv_threshold": 3, "kc": 320, "parallel_threshold": 1_000_000}
 ENTRIES = [
-    Entry("gemv_threshold", 3, False, 1.0),
-    Entry("kc", 320, True, 1.07),
-    Entry("parallel_threshold", 1_000_000, True, 1.25),
+    ProfileEntry("gemv_threshold", 3, False, 1.0),
+    ProfileEntry("kc", 320, True, 1.07),
+    ProfileEntry("parallel_threshold", 1_000_000, True, 1.25),
 ]
 
 

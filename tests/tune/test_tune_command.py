@@ -9,7 +9,7 @@ from docs import knob_table
 
 import gemmkit
 from gemmkit import _native, shapes, tuning
-from gemmkit._measure.shapes import Shape
+from gemmkit._tuning.shape import Shape
 from gemmkit.tune import _tune
 from gemmkit.tune._axes import GIB, make_agenda
 from gemmkit.tune._bench import MachineBench, memory_needed

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from gemmkit._host import Host
-from gemmkit._measure.shapes import Shape
+from gemmkit._tuning.shape import Shape
 from gemmkit.tune import _routes
 from gemmkit.tune._document import render
 from gemmkit.tune._grid import shape_grid
@@ -99,6 +99,15 @@ def test_a_measured_report_is_rebuilt_from_its_json(tmp_path, monkeypatch, witho
         for route, arm in row.routes.items():
             has_own_driver = {route, row.arms[arm].route} & {"direct", "deep_k"}
             assert row.arms[arm].route == route or not has_own_driver
+
+
+def test_in_stored_timings_t_means_transposed():
+    data = json.loads(STORED.read_text())
+    stored = {"m": 3, "n": 4, "k": 5, "dtype": "f64", "layout": "nt", "batch": 1}
+    data["rows"][0]["shape"] = stored
+    timings = Timings.from_json(json.dumps(data))
+    assert timings.rows[0].shape == Shape(3, 4, 5, dtype_a="float64", layout="tnt")
+    assert json.loads(timings.to_json()) == data
 
 
 def test_version_1_gives_a_report_with_charts(tmp_path, capsys):

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import pytest
 
-from gemmkit._measure.shapes import Shape
-from gemmkit.tune._search import MOST_WITNESSES, Axis, Search
+from gemmkit._tuning.shape import Shape
+from gemmkit.tune._search import MAX_WITNESSES, Axis, Search
 
 P, Q, R = (Shape(side, side, side) for side in (10, 20, 30))
 X, Y = Axis("x", (1, 2, 4, 8, 16), [P, Q]), Axis("y", (1, 2, 4, 8, 16), [R])
-SAMPLE = [Shape(side, 1, 1) for side in range(1, MOST_WITNESSES + 4)]
+SAMPLE = [Shape(side, 1, 1) for side in range(1, MAX_WITNESSES + 4)]
 
 
 class FakeMachine:

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import gemmkit
 from gemmkit import _native
+from gemmkit._values import listed
 from gemmkit.shapes._variant import Template, Variant, vocabulary
 
 # These come after any flags in CXX. Fast math, or a multiply and an add that the compiler fused,
@@ -22,9 +23,15 @@ from gemmkit.shapes._variant import Template, Variant, vocabulary
 _FLAGS = shlex.split(
     "-std=c++20 -O2 -fno-fast-math -fno-unsafe-math-optimizations -ffp-contract=off "
     "-fno-tree-vectorize -falign-functions=64 -falign-loops=32 "
-    "-fPIC -fvisibility=hidden -fno-exceptions -fno-rtti -fno-stack-protector "
+    "-fvisibility=hidden -fno-exceptions -fno-rtti -fno-stack-protector "
     "-ffunction-sections -fdata-sections -w"
 )
+_IS_WINDOWS = sys.platform == "win32"
+_FLAGS += [] if _IS_WINDOWS else ["-fPIC"]
+_EXPORT = "[[gnu::dllexport]]" if _IS_WINDOWS else '[[gnu::visibility("default")]]'
+# MinGW's GCC spills vectors to a misaligned stack. LLVM's installer may leave the PATH alone.
+_WINDOWS_COMPILERS = ("clang++", os.path.expandvars(r"%ProgramFiles%\LLVM\bin\clang++.exe"))
+_COMPILERS = _WINDOWS_COMPILERS if _IS_WINDOWS else ("c++", "g++", "clang++")
 _DROP_UNUSED = "-Wl,-dead_strip" if sys.platform == "darwin" else "-Wl,--gc-sections"
 # Reading the headers takes as long as compiling a few kernels.
 _KERNELS_WORTH_A_PROCESS = 4
@@ -46,17 +53,18 @@ class Kernel:
 def find_compiler() -> list[str]:
     if named := os.environ.get("CXX", "").strip():
         try:
-            command = shlex.split(named)
+            # A path may have spaces, and on Windows backslashes.
+            command = [named] if shutil.which(named) else shlex.split(named.replace(os.sep, "/"))
         except ValueError as error:
             raise CompilerError(f"CXX is {named!r}, which is no command: {error}.") from None
         if not shutil.which(command[0]):
             raise CompilerError(f"CXX names the compiler {command[0]!r}, which was not found.")
         return command
-    for name in ("c++", "g++", "clang++"):
+    for name in _COMPILERS:
         if shutil.which(name):
             return [name]
     raise CompilerError(
-        "Generating kernels needs a C++20 compiler, and there is no c++, g++ or clang++ on the "
+        f"Generating kernels needs a C++20 compiler, and there is no {listed(_COMPILERS)} on the "
         "PATH. Install one, or name it in CXX. `gemmkit-shapes tune` needs none."
     )
 
@@ -113,7 +121,7 @@ class Compiler:
             "namespace gemmkit {",
             f"extern const GeneratedKernel {', '.join(names)};",
             f"constexpr const GeneratedKernel* kernels[] = {{&{', &'.join(names)}}};",
-            'extern "C" [[gnu::visibility("default")]] constinit const GeneratedLibrary',
+            f'extern "C" {_EXPORT} constinit const GeneratedLibrary',
             f'gemmkit_generated{{build_id, "{gemmkit.info()["isa"]}", {len(names)}, kernels}};',
             "}",
         ]
@@ -140,6 +148,6 @@ class Compiler:
             errors = [line[-300:] for line in said if "error" in line] or said[-3:]
             raise CompilerError(
                 f"{shlex.join(self._command)} could not compile the kernels (exit status "
-                f"{done.returncode}). They need C++20, as in GCC 12; CXX names another compiler."
+                f"{done.returncode}). They need GCC 11, Clang 16 or later; CXX names the compiler."
                 + "".join(f"\n  {line}" for line in errors[:3])
             )

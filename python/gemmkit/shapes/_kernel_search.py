@@ -1,9 +1,7 @@
 """Finds the fastest kernel of one section of a search space. None changes a bit of the result."""
 
 import os
-import statistics
 import time
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,24 +9,23 @@ from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
-from gemmkit._candidates import Candidate, Choices, rank
-from gemmkit._measure.timing import Call, paired_ratio, race
 from gemmkit._plan import Plan
+from gemmkit._tuning.judge import GAIN_TO_DROP_WORKERS, relative_times
+from gemmkit._tuning.operands import Operands
+from gemmkit._tuning.shape import Shape
 from gemmkit.shapes._compiler import Compiler, Kernel
-from gemmkit.shapes._operands import Operands
-from gemmkit.shapes._search import GAIN_TO_DROP_WORKERS
-from gemmkit.shapes._shape import Shape
+from gemmkit.shapes._predict import Candidate, Choices, rank
+from gemmkit.shapes._search import warn_of_wrong_result
 from gemmkit.shapes._space import Section
 from gemmkit.shapes._variant import Axes, Template, Variant, signature_of, vocabulary
 
-_ROUNDS, _SPAN = 5, 1e-3
 # What a change must gain to be built on. The time of several workers varies from minute to minute.
-_LEAST_GAIN, _LEAST_SCHEDULE_GAIN = 1.005, 1.1
+_MIN_GAIN, _MIN_SCHEDULE_GAIN = 1.005, 1.1
 _BATCH = 24  # Kernels between two looks at the clock.
 # The best value of each of these depends on the others.
 _COUPLED = ("tile", "pack_a", "pack_b")
 _SINGLE = tuple(axis for axis in Variant._fields if axis not in _COUPLED)
-_MOST_SCHEDULES = 6
+_MAX_SCHEDULES = 6
 _CLOSE_SECOND = 1.15
 
 
@@ -48,13 +45,10 @@ class Target:
         self.operands, self.tuned = Operands(shape), tuned
         self.plan = self.operands.plan(**tuned)
 
-    def call(self, plan: Plan) -> Call:
-        return self.operands.bind(plan)
-
     def is_right(self, plan: Plan) -> bool:
         return self._result_of(plan) == self._expected
 
-    def hosts(self, transposed: int) -> Iterator[Choices]:
+    def host_plans(self, transposed: int) -> Iterator[Choices]:
         """Plans with the tuned one's bits that can run a kernel: itself, then the model's best.
 
         Raise ValueError, with the cause, if there is none.
@@ -76,7 +70,7 @@ class Target:
             raise ValueError(causes[0] if causes else "no plan has that orientation")
 
     def template(self, transposed: int) -> Template:
-        plan = self.operands.plan(**next(self.hosts(transposed)))
+        plan = self.operands.plan(**next(self.host_plans(transposed)))
         return Template(signature_of(plan), vocabulary())
 
     def default_sections(self) -> list[Section]:
@@ -99,26 +93,21 @@ class Target:
 
     @cached_property
     def _ranked(self) -> list[Candidate]:
-        x = self.operands
-        return rank(x.a, x.b, x.c, x.options, same_bits_as=self.tuned)
+        return rank(self.operands, bits=self.tuned)
 
     @cached_property
     def _expected(self) -> bytes:
         return self._result_of(self.plan)
 
     def _result_of(self, plan: Plan) -> bytes:
-        return self.operands.result_of(self.call(plan)).tobytes()
+        return self.operands.result_of(self.operands.bind(plan)).tobytes()
 
 
-def leaders(
-    target: Target, field: Sequence[Contender], gain: float = _LEAST_GAIN
-) -> list[Contender]:
+def leaders(target: Target, field: Sequence[Contender], gain: float = _MIN_GAIN) -> list[Contender]:
     """Those that beat the first by this `gain`, fastest first; and then the first."""
     if len(field) < 2:
         return list(field)
-    times = race([target.call(contender.plan) for contender in field], _ROUNDS, _SPAN)
-    typical = list(map(statistics.median, zip(*times, strict=True)))  # Of each round.
-    ratios = [paired_ratio(seconds, typical) for seconds in times]
+    ratios = relative_times([target.operands.bind(contender.plan) for contender in field])
     order = sorted(range(len(field)), key=ratios.__getitem__)
     return [*(field[i] for i in order if ratios[i] * gain < ratios[0]), field[0]]
 
@@ -139,7 +128,7 @@ class KernelSearch:
                 if cause := self._template.objection(axis, value):
                     raise ValueError(f"{section.places[axis]}: {axis} cannot be {value}: {cause}.")
         self._axes: Axes = {**self._template.default_axes(), **section.axes}
-        self._host = next(target.hosts(self._way))
+        self._host = next(target.host_plans(self._way))
         self._libraries: dict[Kernel, Path] = {}
         self._seen: set[Variant] = set()
         self._leaders: list[Contender] = []
@@ -154,7 +143,8 @@ class KernelSearch:
         def attempt(variants: Iterable[Variant]) -> None:
             unseen = self._unseen(variants)
             while time.monotonic() < deadline and (batch := list(islice(unseen, _BATCH))):
-                self._race(self._build(compiler, batch))
+                if contenders := self._build(compiler, batch):
+                    self._leaders = leaders(self._target, [*self._leaders[:1], *contenders])
 
         point: dict[str, Any] = {axis: values[0] for axis, values in self._axes.items()}
         attempt(self._grid(point, Variant._fields if exhaustive else _COUPLED))
@@ -170,10 +160,10 @@ class KernelSearch:
                 point |= dict(changes)
             attempt([Variant(**point)])
         best = self._leaders[0]
-        field = [best, *islice(self._other_schedules(best), _MOST_SCHEDULES)]
+        field = [best, *islice(self._other_schedules(best), _MAX_SCHEDULES)]
         alike = [x for x in field if x.plan.workers == best.plan.workers]
         fewer = [x for x in field if x.plan.workers < best.plan.workers]
-        best = leaders(self._target, alike, _LEAST_SCHEDULE_GAIN)[0]
+        best = leaders(self._target, alike, _MIN_SCHEDULE_GAIN)[0]
         return leaders(self._target, [best, *fewer], GAIN_TO_DROP_WORKERS)[0]
 
     def _grid(self, point: dict[str, Any], axes: Sequence[str]) -> Iterator[Variant]:
@@ -199,15 +189,9 @@ class KernelSearch:
         return Contender(kernel, choices, plan) if fits else None
 
     def _is_right(self, contender: Contender) -> bool:
-        if self._target.is_right(contender.plan):
-            return True
-        warnings.warn(
-            f"The kernel {contender.kernel.variant} gives a wrong result for "
-            f"{self._target.operands.shape}, and is left out.",
-            RuntimeWarning,
-            stacklevel=2,
-        )
-        return False
+        if not (is_right := self._target.is_right(contender.plan)):
+            warn_of_wrong_result(f"kernel {contender.kernel.variant}", self._target.operands.shape)
+        return is_right
 
     def _other_schedules(self, best: Contender) -> Iterator[Contender]:
         """A faster kernel may want fewer workers or another grid of tasks."""
@@ -217,7 +201,7 @@ class KernelSearch:
 
         seen = {grid(best.plan)}
         fewer = {**self._host, "workers": max(1, best.plan.workers // 2)}
-        for choices in (fewer, *self._target.hosts(self._way)):
+        for choices in (fewer, *self._target.host_plans(self._way)):
             contender = self._enter(best.kernel, choices)
             if not contender or contender.plan.workers > best.plan.workers:
                 continue
@@ -225,7 +209,3 @@ class KernelSearch:
                 seen.add(grid(contender.plan))
                 if self._is_right(contender):
                     yield contender
-
-    def _race(self, contenders: list[Contender]) -> None:
-        if contenders:
-            self._leaders = leaders(self._target, [*self._leaders[:1], *contenders])

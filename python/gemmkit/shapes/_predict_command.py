@@ -1,4 +1,4 @@
-"""`gemmkit-shapes predict` and `gemmkit-shapes hardware`."""
+"""What `gemmkit-shapes predict` and `hardware` do and print."""
 
 import argparse
 import csv
@@ -11,15 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from gemmkit import _native
-from gemmkit._candidates import Candidate
-from gemmkit._files import why_unwritable, write_atomically
-from gemmkit._measure.arguments import Commands, positive_integer
+from gemmkit._files import check_writable, write_atomically
 from gemmkit._plan import encode_choices
+from gemmkit._text import read_pairs, spell
+from gemmkit._tuning.shape import Shape
 from gemmkit._values import check_choice
 from gemmkit.shapes._hardware import built_in, find_hardware
-from gemmkit.shapes._predict import predict
+from gemmkit.shapes._predict import Candidate, predict
 from gemmkit.shapes._read import read_shapes
-from gemmkit.shapes._shape import Shape, spell
 
 VERSION = 1
 _PLAN_COLUMNS = (
@@ -77,13 +76,12 @@ def _as_csv(rankings: Rankings) -> str:
 def _restriction(words: Sequence[str]) -> dict[str, Any]:
     """The `routes` and `fixed` of `predict`, from words like route=gemv,skinny and workers=4."""
     texts: dict[str, str] = {}
-    for word in " ".join(words).lower().split():
-        name, _, text = word.partition("=")
+    for name, text in read_pairs(" ".join(words).lower()):
         check_choice("A choice of --only", name, _native.FORCED_FIELDS)
         if name in texts:
             raise ValueError(f"--only gives {name} twice.")
         if name not in ("route", "form") and not (text.isascii() and text.isdigit()):
-            raise ValueError(f"--only needs {name}= and a whole number, not {word!r:.40}.")
+            raise ValueError(f"--only needs {name}= and a whole number, not {text!r:.40}.")
         texts[name] = text
     routes = texts.pop("route").split(",") if "route" in texts else None
     fixed = {name: text if name == "form" else int(text) for name, text in texts.items()}
@@ -92,8 +90,7 @@ def _restriction(words: Sequence[str]) -> dict[str, Any]:
 
 
 def _check_output(out: Path, inputs: Sequence[str]) -> None:
-    if cause := why_unwritable(out):
-        raise ValueError(f"cannot write {out}: {cause}.")
+    check_writable(out)
     if out.exists() and any(Path(path).exists() and out.samefile(path) for path in inputs):
         raise ValueError(f"cannot write {out}: it is one of the inputs.")
     if out.exists():
@@ -103,7 +100,7 @@ def _check_output(out: Path, inputs: Sequence[str]) -> None:
             raise ValueError(f"{out} holds something other than predictions, and is left as it is.")
 
 
-def _predict(args: argparse.Namespace) -> int:
+def run_predict(args: argparse.Namespace) -> None:
     restriction = _restriction(args.only)
     if args.out:
         _check_output(args.out, [*args.files, *filter(None, [args.hardware])])
@@ -128,41 +125,11 @@ def _predict(args: argparse.Namespace) -> int:
         write_atomically(args.out, text)
     else:
         sys.stdout.write(text)
-    return 0
 
 
-def _hardware(args: argparse.Namespace) -> int:
-    if not args.list:
+def run_hardware(args: argparse.Namespace) -> None:
+    if args.list:
+        for name, hardware in built_in().items():
+            print(f"{name:10} {hardware.cores:3} cores, {hardware.ghz:g} GHz, {hardware.isa}")
+    else:
         sys.stdout.write(find_hardware(args.name).to_json())
-        return 0
-    for name, hardware in built_in().items():
-        print(f"{name:10} {hardware.cores:3} cores, {hardware.ghz:g} GHz, {hardware.isa}")
-    return 0
-
-
-def add_command(commands: Commands) -> None:
-    about = "rank the plans of each shape by their estimated times, without running them"
-    parser = commands.add_parser("predict", help=about, description=about)
-    add = parser.add_argument
-    add("files", nargs="+", metavar="FILE", help="a log, a CSV or a JSON list")
-    add("--top", type=positive_integer, default=8, metavar="N", help="plans a shape; default: 8")
-    add("--hardware", metavar="NAME", help="built-in, or a JSON file; default: this machine")
-    add("--threads", type=positive_integer, metavar="N", help="in place of each shape's own")
-    add(
-        "--only",
-        action="append",
-        default=[],
-        metavar="CHOICE=VALUE",
-        help="keep the plans with this choice, like workers=4 or route=gemv,skinny; repeatable",
-    )
-    add("--same-bits", action="store_true", help="keep the plans with the default plan's result")
-    add("--format", type=str.lower, choices=("csv", "json"), help="default: as --out ends, or csv")
-    add("--out", type=Path, metavar="FILE", help="default: standard output")
-    parser.set_defaults(run=_predict)
-
-    about = "print a description of hardware, as predict's --hardware reads it"
-    parser = commands.add_parser("hardware", help=about, description=about)
-    either = parser.add_mutually_exclusive_group()
-    either.add_argument("name", nargs="?", help="built-in, or a JSON file; default: this machine")
-    either.add_argument("--list", action="store_true", help="list the built-in hardware")
-    parser.set_defaults(run=_hardware)

@@ -1,27 +1,43 @@
-"""Lists of shapes: a log, a CSV or JSON. The contents tell which, never the file's name."""
+"""Lists of shapes: a log, CSV, JSON or calls. The contents tell which, never the file's name."""
 
 import csv
 import io
 import json
+import os
 import re
 import warnings
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from itertools import islice
 
-from gemmkit._text import PathLike, read_text
-from gemmkit.shapes._fields import field_name, make_shape, named, unknown_names
-from gemmkit.shapes._shape import Shape, combined
+from gemmkit._text import PathLike, read_pairs, read_text
+from gemmkit._tuning.shape import NoKernelError, Shape, combined
+from gemmkit.shapes._fields import (
+    check_harmless,
+    field_name,
+    make_shape,
+    named,
+    read_fields,
+    unknown_names,
+)
 
 LOG_VERSION = 1
-MOST_BYTES = 32 << 20
-_MOST_TITLE_LINES = 100
-_MOST_UNKNOWN_NAMED = 30
+_MAX_BYTES = 32 << 20
+_MAX_TITLE_LINES = 100
+_MAX_UNKNOWN_NAMED = 30
 
 _SIGNATURE = re.compile(r"^[ \t\"]*gemmkit-(log|table)[ \t,;]+([^\s,;\"]*)", re.I | re.M)
 _JSON_START = re.compile(r"^[ \t]*(\[\s*[{\]]|\{\s*[\"}])", re.M)
 _FENCE = re.compile(r"^```\w*$", re.M)  # Around a list that was copied from Markdown.
-_PAIR = re.compile(r"([^=\s]+)=([^=\s]+)")
 _SEPARATORS = (",", ";", "\t", "|", " ")
+# A line of rocBLAS's log of commands or of its profile, or of DeepBench's header.
+_CALL = re.compile(
+    r"^(?![ \t]*(?:#|//))(?:.*blas(?:lt)?-bench (?P<flags> *-(?:.*\\\n)*.*)"
+    r"|[ \t]*- \{(?P<mapping> *\w+:.*)\}|.*?make_tuple\((?P<tuple>.*)\))",
+    re.M,
+)
+_HAS_SIZES = re.compile(r"\s-m\s|\b[Mm]:|make_tuple")
+_FLAG = re.compile(r"(?<!\S)--?([a-zA-Z]\w*)(?:[\s\\=]+(?!--?[a-zA-Z])([^\s\\]+))?")
+_SHORT_FLAGS = {"f": "function", "r": "precision"}
 
 Pairs = Iterable[tuple[str, str]]
 
@@ -30,21 +46,21 @@ class _Reader:
     """Each format yields a shape's names and values, with `line` at the place they came from."""
 
     def __init__(self, path: PathLike) -> None:
-        self.path, self.text = path, read_text(path, MOST_BYTES)
-        self.text = _FENCE.sub("", self.text)
+        self.path, self.text = path, _FENCE.sub("", read_text(path, _MAX_BYTES))
         self.line = 1
         self.warnings: list[str] = []
-        self.unknown: dict[str, int] = {}  # Each with the line of its first value.
+        self.unknown: dict[str, int] = {}  # Each name, with the line of its first value.
+        self.skipped: dict[str, list[int]] = {}  # Each cause, with its lines.
 
     def read(self) -> list[Shape]:
-        name_of = lru_cache(maxsize=1024)(self._name_of)
         try:
-            shapes = [
-                make_shape(named((name, x) for key, x in pairs if (name := name_of(key))))
-                for pairs in self._records()
-            ]
+            shapes = [shape for pairs in self._records() if (shape := self._shape(list(pairs)))]
         except (ValueError, csv.Error) as error:
             raise ValueError(f"{self.path}, line {self.line}: {error}") from None
+        for cause, lines in self.skipped.items():
+            if not shapes:
+                raise ValueError(f"{self.path}, line {lines[0]}: {cause}")
+            self._warn(f"skipping {len(lines)} row(s): {cause}", lines[0])
         if not shapes and _SIGNATURE.search(self.text):
             raise ValueError(
                 f"{self.path} lists no shapes: the program ran no product on gemmkit. "
@@ -60,17 +76,27 @@ class _Reader:
     def _warn(self, text: str, line: int) -> None:
         self.warnings.append(f"{self.path}, line {line}: {text}")
 
-    def _name_of(self, spelling: str) -> str | None:
-        name = field_name(spelling)
-        if not name and spelling.strip() and len(self.unknown) < _MOST_UNKNOWN_NAMED:
-            self.unknown.setdefault(spelling.strip(), self.line)
-        return name
+    def _shape(self, pairs: list[tuple[str, str]]) -> Shape | None:
+        unknown = {name.strip(): x for name, x in pairs if name.strip() and not field_name(name)}
+        try:
+            shape = make_shape(named(pairs))
+        except NoKernelError as error:
+            self.skipped.setdefault(str(error), []).append(self.line)
+            return None
+        for name, text in unknown.items():
+            if "estimated_seconds" not in unknown:  # Beside that, `predict` describes a plan.
+                check_harmless(name, text)
+            if len(self.unknown) < _MAX_UNKNOWN_NAMED:
+                self.unknown.setdefault(name, self.line)
+        return shape
 
     def _records(self) -> Iterable[Pairs]:
         if not self.text.strip():
             return ()
         if signature := _SIGNATURE.search(self.text):
             return self._log(signature.start())
+        if calls := [x for x in _CALL.finditer(self.text) if _HAS_SIZES.search(x[0])]:
+            return self._calls(calls)
         start = _JSON_START.search(self.text)
         return self._json(start.start(1)) if start else self._csv()
 
@@ -88,16 +114,33 @@ class _Reader:
                         f"not {signature[2]!r:.40}."
                     )
                 continue
-            spaced = " ".join(re.sub(r'[;"]|,(?![0-9])', " ", line.partition("#")[0]).split())
-            words = spaced.replace(" =", "=").replace("= ", "=").split()
-            if not words:
+            record = line.partition("#")[0].strip(' \t;,"')
+            if not record:
                 continue
-            if re.search(r"seconds ?= ?[0-9]", spaced, re.I):
-                yield map(_split_pair, words)
+            if re.search(r"seconds\s*=\s*[0-9]", record, re.I):
+                yield read_fields(record).items()
             elif number == first + len(lines) - 1:  # The disk was full, or it is being written.
                 self._warn("ignoring the last line, which is cut short.", number)
             else:
                 raise ValueError(f"expected a shape with its count and seconds, not {line!r:.60}.")
+
+    def _calls(self, calls: Iterable[re.Match[str]]) -> Iterator[Pairs]:
+        """Whatever lies between them is the output of the program that was logged."""
+        counted = 0
+        for call in calls:
+            self.line += self.text.count("\n", counted, call.start())
+            counted = call.start()
+            if call["flags"]:
+                flags = [
+                    (_SHORT_FLAGS.get(x, x), y or "1") for x, y in _FLAG.findall(call["flags"])
+                ]
+                yield [("order", "column"), *flags]
+            elif call["mapping"]:
+                yield [("order", "column"), *read_pairs(call["mapping"])]
+            elif len(values := call["tuple"].split(",")) == 5:
+                yield zip(("m", "n", "k", "a_t", "b_t"), values, strict=True)
+            else:
+                raise ValueError(f"expected m, n, k, a_t and b_t, not {call['tuple']!r:.60}.")
 
     def _json(self, start: int) -> Iterator[Pairs]:
         """A list of objects, or objects one after another."""
@@ -131,36 +174,42 @@ class _Reader:
             yield [(key, _json_text(key, value)) for key, value in pairs]
 
     def _csv(self) -> Iterator[Pairs]:
-        stream = io.StringIO(self.text)
+        title, mark, table = self.text.rpartition("\nCSV Results:")  # The CUTLASS profiler's.
+        stream = io.StringIO("\n" * (title + mark).count("\n") + table)
         header, separator = self._find_header(stream)
         before = self.line
-        lines = (" ".join(x.split()) for x in stream) if separator == " " else stream
+        is_output = "trans_a" in map(field_name, header)  # Of a BLAS benchmark, probably.
+        lines = map(_single_spaced, stream) if separator == " " else stream
         rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        width = max(place for place, name in enumerate(header) if name.strip()) + 1
         for row in rows:
             self.line = before + rows.line_num
-            if not "".join(row).strip() or row[0].lstrip().startswith("#") or row == header:
-                continue
-            if re.fullmatch(r"[-:=+ ]+", "".join(row)):  # A rule, as in Markdown.
-                continue
-            if len(row) < width or "".join(row[len(header) :]).strip():
+            width = max(place for place, name in enumerate(header) if name.strip()) + 1
+            if {"m", "n", "k"} <= {cell.strip().lower() for cell in row}:
+                header = [cell.lstrip("# ") for cell in row]
+            elif re.fullmatch(r"[-:=+\s]*", "".join(row)) or row[0].lstrip().startswith("#"):
+                continue  # Empty, a comment or a rule as in Markdown.
+            elif is_output and len(row) < width and not any(x.isdigit() for x in row[:-1]):
+                continue  # A banner or a total.
+            elif len(row) < width or "".join(row[len(header) :]).strip():
                 raise ValueError(f"this row has {len(row)} cell(s), but the header has {width}.")
-            yield zip(header, row, strict=False)
+            else:
+                yield zip(header, row, strict=False)
 
     def _find_header(self, stream: io.StringIO) -> tuple[list[str], str]:
         nearest = (0, 1, "m, n, k")
-        for number, line in zip(range(1, _MOST_TITLE_LINES), stream, strict=False):
+        written = ((number, line) for number, line in enumerate(stream, 1) if line.strip())
+        for number, line in islice(written, _MAX_TITLE_LINES):
             self.line = number
             for separator in _SEPARATORS:
-                text = " ".join(line.split()) if separator == " " else line
+                text = _single_spaced(line) if separator == " " else line
                 cells = next(csv.reader([text[:10_000]], delimiter=separator), [])
                 names = [field_name(cell.lstrip("# ")) for cell in cells]
                 missing = [name for name in "mnk" if name not in names]
                 # A title may well mention m, n and k, among other words.
-                if not missing and (separator != " " or all(names)):
+                if not missing and (separator != " " or all(names) or "trans_b" in names):
                     return [cell.lstrip("# ") for cell in cells], separator
                 if missing and 3 - len(missing) > nearest[0]:
-                    nearest = (3 - len(missing), number, ", ".join(missing))
+                    nearest = (3 - len(missing), self.line, ", ".join(missing))
         self.line = nearest[1]
         raise ValueError(
             f"found no column named {nearest[2]}. "
@@ -168,13 +217,9 @@ class _Reader:
         )
 
 
-def _split_pair(word: str) -> tuple[str, str]:
-    pair = _PAIR.fullmatch(word)
-    if not pair:
-        raise ValueError(f"expected name=value, not {word!r:.40}.")
-    if not field_name(pair[1]):
-        raise ValueError(unknown_names(pair[1]))
-    return pair[1], pair[2]
+def _single_spaced(line: str) -> str:
+    """A unit stays with its name, as in `time (usec)`."""
+    return " ".join(line.split()).replace(" (", "(")
 
 
 def _json_text(key: str, value: object) -> str:
@@ -185,10 +230,18 @@ def _json_text(key: str, value: object) -> str:
     return ""
 
 
+def is_table(path: PathLike) -> bool:
+    """A pipe counts as none, since looking would use it up."""
+    signature = os.path.isfile(path) and _SIGNATURE.search(read_text(path, _MAX_BYTES))
+    return bool(signature and signature[1].lower() == "table")
+
+
 def read_shapes(*paths: PathLike) -> list[Shape]:
     """Return the distinct shapes of logs, CSV files or JSON lists, with counts and times added.
 
-    Raise ValueError, with the file, the line and the cause, for one that cannot be read.
+    The lists of DeepBench, rocblas-bench and the CUTLASS profiler are read too. A row that gemmkit
+    has no kernel for is skipped, with a warning.
+    Raise ValueError, with the file, the line and the cause, for a file that cannot be read.
     """
     shapes = []
     for path in paths:

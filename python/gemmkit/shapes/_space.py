@@ -3,17 +3,16 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
 
-from gemmkit._text import PathLike, read_text
+from gemmkit._text import QUOTES, TRUTHS, PathLike, located, read_text, split_pair, suggestion
+from gemmkit._tuning.shape import Shape
 from gemmkit._values import listed
-from gemmkit.shapes._fields import field_name, make_shape, named, unknown_names
-from gemmkit.shapes._shape import Shape
+from gemmkit.shapes._fields import make_shape, read_fields
 from gemmkit.shapes._variant import Tile, Value, Variant
 
 VERSION = 1
-_MOST_BYTES = 4 << 20
-_MOST_VALUES = 64
+_MAX_BYTES = 4 << 20
+_MAX_VALUES = 64
 
 HEADING = f"""\
 gemmkit-space {VERSION}
@@ -39,12 +38,9 @@ _RANGES = {
     "prefetch_a": (0, 64),
     "prefetch_b": (0, 1 << 20),
 }
-_TRUTHS = {"1": 1, "true": 1, "yes": 1, "on": 1, "0": 0, "false": 0, "no": 0, "off": 0}
 _CACHE_LINE = 64
 
 _SIGNATURE = re.compile(r"gemmkit-(space|table|log)[\s,;]+([^\s,;]*)[\s,;]*")
-_SETTING = re.compile(r"([a-z][a-z_ -]*?)\s*(?:[=:]|[\s,;](?=[0-9]))(.*)")
-_QUOTES = re.compile("[\"'\u2018\u2019\u201c\u201d]")
 
 
 @dataclass
@@ -71,7 +67,7 @@ def key_of(shape: Shape) -> Shape:
 
 def extended(path: PathLike | None, sections: Iterable[Section]) -> str:
     """The text of the file at `path`, or of a new one, with these sections at its end."""
-    text = read_text(path, _MOST_BYTES) if path else HEADING
+    text = read_text(path, _MAX_BYTES) if path else HEADING
     return "\n".join([text.rstrip("\n") + "\n", *map(str, sections)])
 
 
@@ -79,10 +75,10 @@ def read_space(path: PathLike) -> list[Section]:
     """Raise ValueError, with the file, the line and the cause, for one that cannot be read."""
     sections: list[Section] = []
     has_signature = False
-    for number, whole in enumerate(read_text(path, _MOST_BYTES).split("\n"), 1):
+    for number, whole in enumerate(read_text(path, _MAX_BYTES).split("\n"), 1):
         place = f"{path}, line {number}"
-        line = _QUOTES.sub("", whole.partition("#")[0]).lower().strip(" \t,;")
-        try:
+        line = re.sub(f"[{QUOTES}]", "", whole.partition("#")[0]).lower().strip(" \t,;")
+        with located(place):
             if signature := _SIGNATURE.fullmatch(line):
                 _check_signature(*signature.groups())
                 has_signature = True
@@ -93,8 +89,6 @@ def read_space(path: PathLike) -> list[Section]:
                 sections.append(Section(_shape(line), places={"": place}))
             elif line:
                 _add_setting(sections, line, place)
-        except ValueError as error:
-            raise ValueError(f"{place}: {error}") from None
     if not has_signature:
         raise ValueError(
             f"{path}, line 1: this is no search space, which begins with `gemmkit-space {VERSION}`."
@@ -114,34 +108,26 @@ def _check_signature(kind: str, version: str) -> None:
 def _shape(header: str) -> Shape:
     if not header.endswith("]"):
         raise ValueError("expected a shape between [ and ], and nothing after it.")
-    pairs = []
-    spaced = " ".join(re.sub(r";|,(?![0-9])", " ", header[1:-1]).split())
-    for word in re.sub(r" ?[=:] ?", "=", spaced).split():
-        key, _, value = word.partition("=")
-        if not value:
-            raise ValueError(f"expected name=value, not {word!r:.40}.")
-        if not (name := field_name(key)):
-            raise ValueError(unknown_names(key))
-        pairs.append((name, value))
-    return key_of(make_shape(named(pairs)))
+    return key_of(make_shape(read_fields(header[1:-1])))
 
 
 def _add_setting(sections: list[Section], line: str, place: str) -> None:
-    if not (setting := _SETTING.fullmatch(line)):
+    # A spreadsheet leaves only its separator between the name and the first number.
+    line = re.sub(r"^([a-z_ -]+)[\s,;](?=[0-9])", r"\1=", line)
+    if not (setting := split_pair(line.replace("\t", " "), "=:")):
         raise ValueError(f"expected `name = values` or a [shape], not {line!r:.60}.")
-    key = re.sub(r"[ -]+", "_", setting[1])
+    key = re.sub(r"[ -]+", "_", setting[0])
     if key not in _KEYS:
-        near = get_close_matches(key[:40], _KEYS, 1, 0.7)
-        hint = f"Did you mean {near[0]}?" if near else f"Expected {listed(_KEYS)}."
-        raise ValueError(f"{key!r:.40} is no setting of a search space. {hint}")
+        hint = suggestion(_KEYS, key) or f" Expected {listed(_KEYS)}."
+        raise ValueError(f"{key!r:.40} is no setting of a search space.{hint}")
     if not sections:
         raise ValueError(f"{key} must come after the [shape] that it is for.")
     section = sections[-1]
     if key in section.places:
         raise ValueError(f"{key} is given twice for this shape. List its values on one line.")
-    text = " ".join(setting[2].strip(" \t[]()").split())
+    text = " ".join(setting[1].strip(" \t[]()").split())
     words = re.findall(r"[^\s,;|]+", re.sub(r"(?<=[0-9]) ?[x*\u00d7] ?(?=[0-9])", "x", text))
-    most = 1 if key == "transposed" else _MOST_VALUES
+    most = 1 if key == "transposed" else _MAX_VALUES
     if not 0 < len(words) <= most:
         need = "one value; repeat the [shape] for another" if most == 1 else f"1 to {most} values"
         raise ValueError(f"{key} has {len(words)} values, but takes {need}.")
@@ -161,11 +147,11 @@ def _tile(word: str) -> Tile:
 
 def _integer(key: str, word: str) -> int:
     if key in _FLAGS:
-        if word not in _TRUTHS:
+        if word not in TRUTHS:
             raise ValueError(f"{key} must be 0 or 1, not {word!r:.40}.")
-        return _TRUTHS[word]
+        return TRUTHS[word]
     lowest, highest = _RANGES[key]
-    # A leading zero is what remains of 4,096, and a broken line what remains of 2,560.
+    # A thousands separator splits a number: 4,096 leaves 096, and 2,560 no multiple of 64.
     if not re.fullmatch(r"0|[1-9][0-9]{0,9}", word) or not lowest <= int(word) <= highest:
         raise ValueError(
             f"{key} must be a whole number from {lowest} to {highest} in plain digits, "

@@ -10,13 +10,13 @@ from urllib.parse import quote
 
 from gemmkit import _native
 from gemmkit._dtypes import INTEGERS
-from gemmkit._files import why_unwritable, write_atomically
+from gemmkit._files import check_writable, write_atomically
 from gemmkit._plan import decode_choices
-from gemmkit._text import PathLike
+from gemmkit._text import PathLike, read_pairs, spell
+from gemmkit._tuning.shape import Shape
 from gemmkit._values import LARGEST_INDEX
-from gemmkit.shapes._aids import native_path
+from gemmkit.shapes._controls import native_path
 from gemmkit.shapes._fields import make_shape
-from gemmkit.shapes._shape import Shape, spell
 
 VERSION = 1
 
@@ -55,8 +55,8 @@ def machine_of(entry: TableEntry) -> tuple[str, str]:
     return entry.cpu.lower(), entry.isa
 
 
-def stem_of(shape: Shape) -> Shape:
-    """All shapes of one stem must get the same bits."""
+def arithmetic_key(shape: Shape) -> Shape:
+    """All shapes with one key must get the same bits."""
     return dataclasses.replace(shape, threads=0, symmetric=False)
 
 
@@ -64,7 +64,7 @@ def _line_of(entry: TableEntry, folder: Path) -> str:
     fields: dict[str, object] = dict(entry.choices)
     if entry.library:
         relative = os.path.relpath(entry.library.parent.resolve() / entry.library.name, folder)
-        fields |= {"library": quote(os.fsencode(relative)), "kernel": entry.kernel}
+        fields |= {"library": quote(os.fsencode(Path(relative).as_posix())), "kernel": entry.kernel}
     fields |= {
         "before_ns": round(entry.before * 1e9),
         "after_ns": round(entry.after * 1e9),
@@ -83,34 +83,6 @@ def format_table(entries: Iterable[TableEntry], folder: Path) -> str:
     return "\n".join([*head, *lines, "", "end", ""])
 
 
-def _entries_and_refusals(path: PathLike) -> tuple[list[TableEntry], list[str]]:
-    entries, refusals = [], []
-    for row in _native.read_table(native_path(path, "rb")):
-        line, cpu, isa, record, forced, library, kernel, before, after, top, refusal = row
-        if refusal:
-            refusals.append(refusal)
-            continue
-        try:
-            shape = make_shape(dict(word.split("=") for word in record.split()))
-        except ValueError as error:
-            refusals.append(f"{path}, line {line}: {error}")
-            continue
-        entries.append(
-            TableEntry(
-                shape,
-                decode_choices(forced),
-                Path(os.fsdecode(library)) if library else None,
-                kernel,
-                before / 1e9,
-                after / 1e9,
-                None if top == LARGEST_INDEX else top,
-                cpu,
-                isa,
-            )
-        )
-    return entries, refusals
-
-
 def _latest(entries: Iterable[TableEntry]) -> list[TableEntry]:
     """Each shape's last entry, in the order of those."""
     latest: dict[object, TableEntry] = {}
@@ -126,21 +98,30 @@ def read_table(path: PathLike) -> list[TableEntry]:
 
     Raise ValueError if it is damaged. An impossible plan is left out, with a warning.
     """
-    entries, refusals = _entries_and_refusals(path)
-    for refusal in refusals:
-        warnings.warn(f"Leaving out {refusal}", RuntimeWarning, stacklevel=2)
+    entries = []
+    for row in _native.read_table(native_path(path, "rb")):
+        line, cpu, isa, record, forced, library, kernel, before, after, top, refusal = row
+        try:
+            if not refusal:
+                shape, choices = make_shape(dict(read_pairs(record))), decode_choices(forced)
+                file = Path(os.fsdecode(library)) if library else None
+                search = before / 1e9, after / 1e9, None if top == LARGEST_INDEX else top
+                entries.append(TableEntry(shape, choices, file, kernel, *search, cpu, isa))
+        except ValueError as error:
+            refusal = f"{path}, line {line}: {error}"
+        if refusal:
+            warnings.warn(f"Leaving out {refusal}", RuntimeWarning, stacklevel=2)
     return _latest(entries)
 
 
 def existing_entries(path: PathLike) -> list[TableEntry]:
     """Those of a table that is about to be written. Any other file is refused, not overwritten."""
-    if reason := why_unwritable(Path(path)):
-        raise OSError(f"Cannot write {path}: {reason}.")
+    check_writable(Path(path))
     return read_table(path) if os.path.exists(path) and os.path.getsize(path) else []
 
 
 def _sum_order(entry: TableEntry) -> tuple[object, ...]:
-    """Entries of one stem give the same bits if this is equal. The text serves for any CPU."""
+    """Entries with one key give the same bits if this is equal, whichever CPU they are for."""
     if entry.shape.strict or entry.shape.dtype_c in INTEGERS or entry.shape.scale:
         return ()
     depth = entry.choices.get("kc")
@@ -148,12 +129,12 @@ def _sum_order(entry: TableEntry) -> tuple[object, ...]:
 
 
 def _merged(entries: Iterable[TableEntry]) -> list[TableEntry]:
-    """The later entry wins its shape, and drives out any other of its stem with other bits."""
+    """The later entry wins its shape, and drives out any with the same key but other bits."""
     latest = _latest(entries)
-    last = {(machine_of(x), stem_of(x.shape)): x for x in latest if x.choices or x.kernel}
+    last = {(machine_of(x), arithmetic_key(x.shape)): x for x in latest if x.choices or x.kernel}
     kept = []
     for entry in latest:
-        rival = last.get((machine_of(entry), stem_of(entry.shape)), entry)
+        rival = last.get((machine_of(entry), arithmetic_key(entry.shape)), entry)
         if not (entry.choices or entry.kernel) or _sum_order(entry) == _sum_order(rival):
             kept.append(entry)
         else:

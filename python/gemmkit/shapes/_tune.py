@@ -1,32 +1,35 @@
 """Offline tuning: from a list of shapes to a tuning table."""
 
+import ctypes
 import importlib.util
 import math
 import os
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterable
 
 from gemmkit import _native
-from gemmkit._candidates import Choices
 from gemmkit._text import PathLike
+from gemmkit._tuning.operands import can_be_planned, operand_bytes
+from gemmkit._tuning.shape import Shape, as_shapes, by_importance, combined
 from gemmkit._values import check_flag, check_integer, check_real
-from gemmkit.shapes._operands import can_be_planned, operand_bytes
+from gemmkit.shapes._predict import Choices
 from gemmkit.shapes._search import search, with_threads
-from gemmkit.shapes._shape import Shape, as_shapes, by_importance, combined
-from gemmkit.shapes._table import TableEntry, existing_entries, stem_of, update_table
+from gemmkit.shapes._table import TableEntry, arithmetic_key, existing_entries, update_table
 
 Progress = Callable[[int, int, TableEntry], object]
 
 _ASSUMED_FLOPS = 20e9  # For a shape without a time, to tell whether the budget can hold it.
-_LEAST_CALLS = 100  # About what a search and its checks take.
+_MIN_CALLS = 100  # About what a search and its checks take.
 
 
-def _memory_bytes() -> float:
-    try:
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    except (AttributeError, ValueError):
-        return math.inf
+def _memory_bytes() -> int:
+    if sys.platform == "win32":
+        kibibytes = ctypes.c_uint64()
+        ctypes.windll.kernel32.GetPhysicallyInstalledSystemMemory(ctypes.byref(kibibytes))
+        return kibibytes.value << 10 or 1 << 40  # The firmware of a virtual machine may not tell.
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def obstacle(shape: Shape) -> str | None:
@@ -54,12 +57,12 @@ def _bits_to_keep(shape: Shape, entries: Iterable[TableEntry], same_bits: bool) 
     return max(siblings, key=len) if siblings else {} if same_bits else None
 
 
-class Session:
-    """The table as it grows. It is saved so often that a kill loses little."""
+class GrowingTable:
+    """The entries for this CPU. They are saved so often that a kill loses little."""
 
     def __init__(self, out: PathLike) -> None:
         self.out = out
-        self.stems: dict[Shape, dict[Shape, TableEntry]] = {}
+        self.groups: dict[Shape, dict[Shape, TableEntry]] = {}
         self.unsaved: list[TableEntry] = []
         self.next_save = 0.0
         for entry in existing_entries(out):
@@ -67,7 +70,7 @@ class Session:
                 self.relatives(entry.shape)[entry.shape] = entry
 
     def relatives(self, shape: Shape) -> dict[Shape, TableEntry]:
-        return self.stems.setdefault(stem_of(shape), {})
+        return self.groups.setdefault(arithmetic_key(shape), {})
 
     def entry_for(self, shape: Shape) -> TableEntry | None:
         return self.relatives(shape).get(shape)
@@ -91,8 +94,14 @@ class Session:
         return search(shape, top, bits, deadline, also)
 
 
-def checked(shapes: Iterable[Shape]) -> list[Shape]:
-    return [with_threads(shape) for shape in as_shapes(shapes)]
+def in_tuning_order(shapes: Iterable[Shape]) -> list[Shape]:
+    return by_importance(combined(map(with_threads, as_shapes(shapes))))
+
+
+def deadline_after(budget: float | None) -> float:
+    if budget is not None and not check_real("budget", budget) > 0:
+        raise ValueError(f"budget must be more than 0 seconds, not {budget}.")
+    return time.monotonic() + (math.inf if budget is None else budget)
 
 
 def tune(
@@ -114,25 +123,21 @@ def tune(
     `progress(done, total, entry)` is called after each shape.
     """
     width = None if check_flag("exhaustive", exhaustive) else check_integer("top", top, 1, 10**9)
-    if budget is not None and not check_real("budget", budget) > 0:
-        raise ValueError(f"budget must be more than 0 seconds, not {budget}.")
-    deadline = time.monotonic() + (math.inf if budget is None else budget)
-    wanted = by_importance(combined(checked(shapes)))
-    session = Session(out)
-    pending = [x for x in wanted if again or not is_done(session.entry_for(x), width)]
+    deadline, wanted, table = deadline_after(budget), in_tuning_order(shapes), GrowingTable(out)
+    pending = [x for x in wanted if again or not is_done(table.entry_for(x), width)]
     try:
         for done, shape in enumerate(pending, 1):
             each = shape.seconds / max(shape.count, 1) or shape.flops / _ASSUMED_FLOPS
             if cause := obstacle(shape):
                 warnings.warn(f"Skipping {shape}: {cause}.", RuntimeWarning, stacklevel=2)
-            elif time.monotonic() + _LEAST_CALLS * each < deadline:
-                entry = session.search(shape, width, same_bits, deadline)
+            elif time.monotonic() + _MIN_CALLS * each < deadline:
+                entry = table.search(shape, width, same_bits, deadline)
                 if entry.top == 0:  # The time ran out before any candidate was tried.
                     continue
-                session.add(entry)
+                table.add(entry)
                 if progress:
                     progress(done, len(pending), entry)
     finally:
-        if session.unsaved or not os.path.exists(out):
-            session.save()
-    return [found for shape in wanted if (found := session.entry_for(shape))]
+        if table.unsaved or not os.path.exists(out):
+            table.save()
+    return [found for shape in wanted if (found := table.entry_for(shape))]

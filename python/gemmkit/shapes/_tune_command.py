@@ -1,4 +1,4 @@
-"""`gemmkit-shapes tune` and `merge`."""
+"""What `gemmkit-shapes tune`, `generate` and `merge` do and print."""
 
 import argparse
 import dataclasses
@@ -8,24 +8,42 @@ from collections.abc import Sequence
 from typing import Any
 
 from gemmkit._host import describe_host
-from gemmkit._measure.arguments import Commands, duration, positive_integer
-from gemmkit._measure.command import add_threads_argument, use_threads
-from gemmkit._measure.timing import format_seconds, geomean
 from gemmkit._settings import get_num_threads, get_strict
-from gemmkit.shapes._read import read_shapes
-from gemmkit.shapes._search import with_threads
-from gemmkit.shapes._shape import Shape, combined, spell
+from gemmkit._text import spell
+from gemmkit._tuning.command import use_threads
+from gemmkit._tuning.shape import Shape
+from gemmkit._tuning.timing import format_seconds, geomean
+from gemmkit.shapes._compiler import find_compiler
+from gemmkit.shapes._generate import Generation, Outcome, stale_shapes
+from gemmkit.shapes._read import is_table, read_shapes
+from gemmkit.shapes._space import key_of
 from gemmkit.shapes._table import TableEntry, existing_entries, merge_tables
-from gemmkit.shapes._tune import is_done, obstacle, tune
+from gemmkit.shapes._tune import deadline_after, in_tuning_order, is_done, obstacle, tune
 
-_HEADING = f"{'before':>8} {'after':>8} {'gain':>6}  shape: plan"
+_HEADING = f"{'before':>8} {'after':>8} {'gain':>6}  shape:"
 
 
-def _row(entry: TableEntry) -> str:
-    times = (format_seconds(x) if x else "-" for x in (entry.before, entry.after))
-    gain = f"{entry.before / entry.after:.2f}x" if entry.after else "-"
+def _print_heading(columns: str) -> None:
+    print(describe_host(quickly=True).summary(), f"{'':>11} {columns}", sep="\n\n", flush=True)
+
+
+def _row(before: float, after: float, shape: Shape) -> str:
+    times = (f"{format_seconds(x) if x else '-':>8}" for x in (before, after))
+    return f"{' '.join(times)} {f'{before / after:.2f}x' if after else '-':>6}  {shape}:"
+
+
+def _plan_row(entry: TableEntry) -> str:
     plan = spell({**entry.choices, **({"kernel": entry.kernel} if entry.kernel else {})})
-    return f"{' '.join(f'{x:>8}' for x in times)} {gain:>6}  {entry.shape}: {plan or 'default'}"
+    return f"{_row(entry.before, entry.after, entry.shape)} {plan or 'default'}"
+
+
+def _kernel_row(outcome: Outcome) -> str:
+    entry, tried, best, verdict = outcome
+    before, after, is_won = verdict or (0, 0, False)
+    result = "keeps its earlier kernel" if entry.kernel else "keeps the built-in kernels"
+    if best and is_won:
+        result = f"transposed={best.choices['transposed']} {best.kernel.variant}"
+    return f"{tried:5} {_row(before, after if is_won else before, entry.shape)} {result}"
 
 
 def _totals(shapes: Sequence[Shape], entries: Sequence[TableEntry]) -> str:
@@ -40,38 +58,30 @@ def _totals(shapes: Sequence[Shape], entries: Sequence[TableEntry]) -> str:
     return f"{text}: {mean:.2f}x as a geometric mean, {before / after:.2f}x over all calls."
 
 
-def shapes_of(args: argparse.Namespace) -> list[Shape]:
-    """Those of a command's files, for its threads and for this process's strict mode."""
-    use_threads(args.threads)
-    changes: dict[str, Any] = {"threads": get_num_threads()} if args.threads else {}
+def _shapes_of(files: Sequence[str], threads: int | None) -> list[Shape]:
+    """Those of these lists, for the command's threads and for this process's strict mode."""
+    use_threads(threads)
+    changes: dict[str, Any] = {"threads": get_num_threads()} if threads else {}
     if get_strict():
         changes["strict"] = True
-    return combined(
-        with_threads(dataclasses.replace(x, **changes)) for x in read_shapes(*args.files)
-    )
+    return in_tuning_order(dataclasses.replace(x, **changes) for x in read_shapes(*files))
 
 
-def how_to_use(table: str) -> str:
-    return f"Use it with GEMMKIT_TUNING_TABLE={shlex.quote(table)}"
+def _print_ending(left: int, table: str) -> None:
+    if left:
+        print(f"The budget did not reach {left} shape(s). Run it again to continue.")
+    print(f"Use it with GEMMKIT_TUNING_TABLE={shlex.quote(table)}")
 
 
-def add_tuning_command(commands: Commands, name: str, about: str) -> argparse.ArgumentParser:
-    """One that reads lists of shapes, and adds to a table."""
-    parser = commands.add_parser(name, help=about, description=about)
-    parser.add_argument("files", nargs="+", metavar="FILE", help="a log, a CSV or a JSON list")
-    parser.add_argument("--out", required=True, metavar="TABLE", help="made, or added to")
-    return parser
-
-
-def _run_tune(args: argparse.Namespace) -> int:
-    shapes = shapes_of(args)
+def run_tune(args: argparse.Namespace) -> None:
+    shapes = _shapes_of(args.files, args.threads)
     existing_entries(args.out)  # Refuses a bad one before anything is printed.
-    print(describe_host(quickly=True).summary(), f"{'':>11} {_HEADING}", sep="\n\n", flush=True)
+    _print_heading(f"{_HEADING} plan")
     shown = set()
 
     def show(done: int, total: int, entry: TableEntry) -> None:
         shown.add(entry.shape)
-        print(f"{f'{done}/{total}':>11} {_row(entry)}", flush=True)
+        print(f"{f'{done}/{total}':>11} {_plan_row(entry)}", flush=True)
 
     options = {name: getattr(args, name) for name in ("exhaustive", "budget", "same_bits", "again")}
     try:
@@ -81,42 +91,45 @@ def _run_tune(args: argparse.Namespace) -> int:
         raise
     for entry in entries:
         if entry.shape not in shown:
-            print(f"{'earlier':>11} {_row(entry)}")
+            print(f"{'earlier':>11} {_plan_row(entry)}")
     print(f"\n{_totals(shapes, entries)}")
     done = {x.shape for x in entries if is_done(x, None if args.exhaustive else args.top)}
-    if left := sum(shape not in done and not obstacle(shape) for shape in shapes):
-        print(f"The budget did not reach {left} shape(s). Run it again to continue.")
-    print(how_to_use(args.out))
-    return 0
+    _print_ending(sum(x not in done and not obstacle(x) for x in shapes), args.out)
 
 
-def _run_merge(args: argparse.Namespace) -> int:
+def run_generate(args: argparse.Namespace) -> None:
+    deadline, tables = deadline_after(args.budget), [x for x in args.files if is_table(x)]
+    shapes = _shapes_of([x for x in args.files if x not in tables], args.threads)
+    shapes = list(dict.fromkeys([*shapes, *(x for table in tables for x in stale_shapes(table))]))
+    if not shapes:
+        print("There is no kernel to rebuild for this CPU.")
+        return
+    if not args.space_only:
+        find_compiler()
+    generation = Generation(shapes, args.out, args.space)
+    print(f"The search space is in {generation.space}. You may edit it, and run this again.")
+    if unused := generation.sections.keys() - set(map(key_of, shapes)):
+        print(f"It also has {len(unused)} shape(s) that are not in the given files, and stay out.")
+    if args.space_only:
+        return
+    _print_heading(f"{'tried':>5} {_HEADING} kernel")
+    verdicts, total = [], len(generation.entries)
+    try:
+        for outcome in generation.run(args.exhaustive, deadline):
+            verdicts.append(outcome.verdict)
+            print(f"{f'{len(verdicts)}/{total}':>11} {_kernel_row(outcome)}", flush=True)
+    except KeyboardInterrupt:
+        print("\nThe kernels that have won so far are saved.", file=sys.stderr)
+        raise
+    gains = [x.before / x.after for x in verdicts if x and x.is_won]
+    mean = f", by {geomean(gains):.2f}x as a geometric mean" if gains else ""
+    print(f"\n{len(gains)} of {len(shapes)} shape(s) got faster{mean}.")
+    if gains:
+        print("The table now names a library that programs will load: trust it as you trust code.")
+    _print_ending(total - len(verdicts), args.out)
+
+
+def run_merge(args: argparse.Namespace) -> None:
     entries = merge_tables(*args.tables, out=args.out)
     local = sum(entry.is_local for entry in entries)
     print(f"{args.out} has {len(entries)} shape(s), {local} of them for this CPU.")
-    return 0
-
-
-def add_command(commands: Commands) -> None:
-    about = "time the best candidate plans of each shape, and write a tuning table"
-    parser = add_tuning_command(commands, "tune", about)
-    width = parser.add_mutually_exclusive_group()
-    width.add_argument(
-        "--top", type=positive_integer, default=8, metavar="N", help="candidates; default: 8"
-    )
-    width.add_argument("--exhaustive", action="store_true", help="time every candidate")
-    parser.add_argument(
-        "--budget", type=duration, metavar="TIME", help="stop after 90s, 5m or 1h; default: never"
-    )
-    parser.add_argument(
-        "--same-bits", action="store_true", help="keep the default plans' results, bit for bit"
-    )
-    parser.add_argument("--again", action="store_true", help="redo shapes that the table has")
-    add_threads_argument(parser)
-    parser.set_defaults(run=_run_tune)
-
-    about = "add the entries of tuning tables to one; later ones win"
-    parser = commands.add_parser("merge", help=about, description=about)
-    parser.add_argument("tables", nargs="+", metavar="TABLE")
-    parser.add_argument("--out", required=True, metavar="TABLE", help="made, or added to")
-    parser.set_defaults(run=_run_merge)

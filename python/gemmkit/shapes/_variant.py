@@ -57,7 +57,7 @@ class Tile(NamedTuple):
 
 
 class Variant(NamedTuple):
-    """One point of a search space. docs/shapes.md describes the fields."""
+    """One point of a search space. docs/shapes-generate.md describes the fields."""
 
     tile: Tile
     pack_a: int
@@ -117,7 +117,7 @@ class Template:
         self._lanes = target.vector_bytes // self._size
         self._dots = _native.FORMS[p.form] == "dot"
         self._unit = _DOT_COLS if self._dots else self._lanes
-        self._least_unit = self._unit // 2 if target.has_halves and not self._dots else self._unit
+        self._min_unit = self._unit // 2 if target.has_halves and not self._dots else self._unit
         self._must_pack_a = p.a_type != p.family or (self._dots and p.a_col != self._size)
         has_rows = self._dots or p.b_col == _BYTES[p.b_type]
         # In registers, which takes a tile of one vector.
@@ -137,8 +137,8 @@ class Template:
         return None
 
     def _objection_to_tile(self, tile: Tile) -> str | None:
-        if tile.cols % self._least_unit:
-            return f"its columns must be a multiple of {self._least_unit}"
+        if tile.cols % self._min_unit:
+            return f"its columns must be a multiple of {self._min_unit}"
         if self.signature.panel_width % tile.cols:
             return f"its columns must divide {self.signature.panel_width}, the prepacked panel's"
         sums = tile.rows * tile.cols // (1 if self._dots else self._unit_of(tile))
@@ -147,7 +147,7 @@ class Template:
         return None
 
     def _unit_of(self, tile: Tile) -> int:
-        return self._least_unit if tile.cols % self._unit else self._unit
+        return self._min_unit if tile.cols % self._unit else self._unit
 
     def simplified(self, variant: Variant) -> Variant:
         """One spelling for all the variants that would compile to the same loops."""
@@ -230,8 +230,8 @@ class Template:
         chosen = sorted(dict.fromkeys(best + modest), key=self._cycles)[:3]
         if self._transposes_b and best[0] not in chosen:
             chosen.append(best[0])
-        if p.n <= self._least_unit < self._unit:
-            chosen.insert(0, Tile(best[0].rows, self._least_unit))
+        if p.n <= self._min_unit < self._unit:
+            chosen.insert(0, Tile(best[0].rows, self._min_unit))
         return tuple(chosen)
 
     def _cycles(self, tile: Tile) -> float:

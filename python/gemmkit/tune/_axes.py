@@ -1,24 +1,27 @@
 """For each knob, the values worth trying and the products on which it matters."""
 
 from dataclasses import dataclass
+from functools import partial
 
-from gemmkit._measure.shapes import Shape
-from gemmkit.tune._bench import Prepacked, memory_needed
+from gemmkit._tuning.shape import Shape
+from gemmkit.tune._bench import memory_needed
 from gemmkit.tune._grid import shape_grid
 from gemmkit.tune._search import Axis
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
+_double = partial(Shape, dtype_a="float64")
+
 _NEAR_THREADING = [
     *(Shape(side, side, side) for side in (40, 56, 72, 88, 112, 144)),
-    *(Shape(side, side, side, "f64") for side in (36, 48, 64, 96)),
+    *(_double(side, side, side) for side in (36, 48, 64, 96)),
 ]
 _BLOCKED = [
     Shape(600, 600, 600),
     Shape(1000, 1000, 1000),
-    Shape(700, 700, 700, "f64"),
-    Shape(200, 2000, 1500, layout="nt"),
-    Shape(3000, 300, 800, layout="tn"),
+    _double(700, 700, 700),
+    Shape(200, 2000, 1500, layout="tnt"),
+    Shape(3000, 300, 800, layout="ntt"),
 ]
 
 # Blocking and threading come first: a choice between routes is only as good as the routes.
@@ -28,7 +31,7 @@ AXES = (
     Axis(
         "nc_reg_panels",
         (0, 2, 4, 8, 16, 32),
-        [*_BLOCKED, Shape(500, 3000, 40), Shape(800, 2000, 8, "f64")],
+        [*_BLOCKED, Shape(500, 3000, 40), _double(800, 2000, 8)],
     ),
     Axis(
         "par_mnk_per_worker",
@@ -40,65 +43,70 @@ AXES = (
     Axis(
         "parallel_oversample",
         (1, 2, 4, 8, 16),
-        [Shape(200, 200, 200), *_BLOCKED[:3], Shape(16, 3000, 768), Shape(16, 16, 16, batch=1000)],
+        [
+            Shape(200, 200, 200),
+            *_BLOCKED[:3],
+            Shape(16, 3000, 768),
+            Shape(16, 16, 16, batch_count=1000),
+        ],
     ),
     Axis(
         "gemv_threshold",
         (1, 2, 4, 8, 16),
-        [Shape(m, 1500, 768, layout=layout) for m in (1, 2, 4, 8, 16) for layout in ("nn", "nt")]
-        + [Shape(4000, n, 256, "f64") for n in (2, 4, 8)],
+        [Shape(m, 1500, 768, layout=layout) for m in (1, 2, 4, 8, 16) for layout in ("ttt", "tnt")]
+        + [_double(4000, n, 256) for n in (2, 4, 8)],
     ),
     Axis(
         "direct_bytes",
         (16 * KIB, 64 * KIB, 128 * KIB, 256 * KIB, 512 * KIB, MIB),
         [Shape(side, side, side) for side in (48, 64, 100, 128, 180, 256)]
-        + [Shape(side, side, side, "f64") for side in (40, 64, 100, 128, 200)]
-        + [Shape(side, side, side, layout="nt") for side in (64, 128, 200)],
+        + [_double(side, side, side) for side in (40, 64, 100, 128, 200)]
+        + [Shape(side, side, side, layout="tnt") for side in (64, 128, 200)],
     ),
     Axis(
         "small_k_threshold",
         (0, 4, 8, 16, 32, 64),
         [Shape(1000, 1500, k) for k in (3, 8, 16, 32, 64)]
-        + [Shape(300, 6000, k, "f64") for k in (3, 8, 16, 32, 64)],
+        + [_double(300, 6000, k) for k in (3, 8, 16, 32, 64)],
     ),
     Axis(
         "deep_kc_bytes",
         (32 * KIB, 128 * KIB, 512 * KIB, 2 * MIB),
-        [Shape(side, side, 40000, "f64", "tn") for side in (8, 32)]
-        + [Shape(side, side, 40000, layout="nt") for side in (16, 64)],
+        [_double(side, side, 40000, layout="ntt") for side in (8, 32)]
+        + [Shape(side, side, 40000, layout="tnt") for side in (16, 64)],
         unmasking={"small_mn_dim": 96},
     ),
     Axis(
         "small_mn_dim",
         (16, 32, 64, 96, 128, 192),
-        [Shape(side, side, 12000, layout="tn") for side in (12, 24, 48, 90, 120, 180)]
-        + [Shape(side, side, 8000, "f64", "nt") for side in (24, 48, 90, 120)],
+        [Shape(side, side, 12000, layout="ntt") for side in (12, 24, 48, 90, 120, 180)]
+        + [_double(side, side, 8000, layout="tnt") for side in (24, 48, 90, 120)],
     ),
     Axis(
         "rhs_pack_threshold",
         (8, 16, 32, 48, 96, 192),
         [Shape(m, 2000, 768) for m in (12, 24, 40, 80, 160)]
-        + [Shape(m, 1000, 600, "f64", "nt") for m in (12, 24, 40, 80, 160)]
+        + [_double(m, 1000, 600, layout="tnt") for m in (12, 24, 40, 80, 160)]
         + [Shape(m, 5000, 100) for m in (12, 24, 40, 80)]
-        + [Shape(1500, n, 200, "f64", "tn") for n in (12, 24, 40, 80)],
+        + [_double(1500, n, 200, layout="ntt") for n in (12, 24, 40, 80)],
     ),
     Axis(
         "lhs_pack_threshold",
         (16, 64, 128, 256, 1024),
-        [Shape(1000, n, 600, layout="tn") for n in (48, 100, 200, 600)]
-        + [Shape(500, n, 500, "f64", "tn") for n in (48, 100, 200, 600)],
+        [Shape(1000, n, 600, layout="ntt") for n in (48, 100, 200, 600)]
+        + [_double(500, n, 500, layout="ntt") for n in (48, 100, 200, 600)],
     ),
     Axis(
         "gemv_parallel_bytes",
         (48 * KIB, 96 * KIB, 192 * KIB, 512 * KIB, 2 * MIB),
-        [Shape(1, n, 256, layout=x) for n in (64, 128, 320, 1000, 3000) for x in ("nn", "nt")]
-        + [Shape(m, 6, 6, "f64") for m in (700, 1500, 3000)]
+        [Shape(1, n, 256, layout=x) for n in (64, 128, 320, 1000, 3000) for x in ("ttt", "tnt")]
+        + [_double(m, 6, 6) for m in (700, 1500, 3000)]
         + [Shape(m, 100, 2) for m in (180, 360, 720)],
     ),
     Axis(
         "packed_oversample",
         (1, 2, 4, 8, 16),
-        [Prepacked(m, n, 768) for m, n in ((1, 3072), (8, 3072), (64, 768), (256, 3072))],
+        [Shape(m, n, 768, layout="tpt") for m, n in ((1, 3072), (8, 3072), (64, 768), (256, 3072))],
     ),
 )
 
@@ -115,7 +123,7 @@ def large_axes(l3_bytes: int) -> tuple[Axis, ...]:
         Axis(
             "shared_lhs_mnk",
             (20_000_000, 200_000_000, 2_000_000_000, 20_000_000_000),
-            [Shape(side, side, side, layout="tn") for side in (400, 1000, 2000)],
+            [Shape(side, side, side, layout="ntt") for side in (400, 1000, 2000)],
         ),
     )
 

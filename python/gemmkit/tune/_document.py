@@ -4,8 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from gemmkit._measure.timing import format_seconds
 from gemmkit._settings import variable_of
+from gemmkit._tuning.notation import label
+from gemmkit._tuning.timing import format_seconds
 from gemmkit.tune._regret import Curve, noise_by_duration, summarize, threshold_curve
 from gemmkit.tune._timings import Row, Timings
 
@@ -67,7 +68,7 @@ def _loss(row: Row) -> list[object]:
         if theirs.get(field, value) != value and field not in ("route", "scratch_bytes")
     )
     time = format_seconds(row.seconds)
-    return [row.shape, time, chosen.route, best.route, f"{row.regret():.2f}", differences]
+    return [label(row.shape), time, chosen.route, best.route, f"{row.regret():.2f}", differences]
 
 
 def _map(rows: Sequence[Row]) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import random
 
-from gemmkit._measure.shapes import Shape
+from gemmkit._tuning.shape import Shape
 
 # The ranges of m, n and k in each part of the grid: any, any, small, skinny, tall, flat, deep.
 _REGIONS = (
@@ -23,7 +23,8 @@ def shape_grid(count: int, seed: int) -> list[Shape]:
     while len(shapes) < count:
         region = _REGIONS[len(shapes) % len(_REGIONS)]
         m, n, k = (int(low * ((high + 1) / low) ** draw()) for low, high in region)
-        layout = ("nn", "nn", "nt", "nt", "tn", "tt")[int(6 * draw())]
+        layout = ("ttt", "ttt", "tnt", "tnt", "ntt", "nnt")[int(6 * draw())]
         if m * n * k <= 1 << 27 and m * k + k * n + m * n <= 1 << 22:
-            shapes[Shape(m, n, k, "f32" if draw() < 0.5 else "f64", layout)] = None
+            dtype = "float32" if draw() < 0.5 else "float64"
+            shapes[Shape(m, n, k, layout=layout, dtype_a=dtype)] = None
     return list(shapes)

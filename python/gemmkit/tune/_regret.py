@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gemmkit._arrays import Array
-from gemmkit._measure.timing import geomean
+from gemmkit._tuning.timing import geomean
 from gemmkit.tune._timings import Row, Timings
 
 PLATEAU = 1.005

@@ -7,24 +7,20 @@ from functools import partial
 from pathlib import Path
 
 from gemmkit._files import why_unwritable, write_atomically
-from gemmkit._measure.arguments import positive_integer
-from gemmkit._measure.command import add_threads_argument, run_command, use_threads
+from gemmkit._text import read_text
+from gemmkit._tuning.command import add_number, add_threads_argument, run_command, use_threads
 from gemmkit.tune._document import render
 from gemmkit.tune._grid import shape_grid
 from gemmkit.tune._regret import summarize
 from gemmkit.tune._routes import measure_routes
 from gemmkit.tune._timings import Timings
 
-_MOST_BYTES = 64 << 20
+_MAX_BYTES = 64 << 20
 
 
 def _stored_timings(path: str) -> Timings:
     try:
-        with open(path, "rb") as file:
-            data = file.read(_MOST_BYTES + 1)
-        if len(data) > _MOST_BYTES:
-            raise ValueError(f"it is larger than the limit of {_MOST_BYTES:,} bytes")
-        return Timings.from_json(data)
+        return Timings.from_json(read_text(path, _MAX_BYTES))
     except (OSError, ValueError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         raise argparse.ArgumentTypeError(f"cannot read {path!r}: {reason}") from None
@@ -35,22 +31,13 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         prog="gemmkit-tune-report", description=__doc__, allow_abbrev=False
     )
     add_threads_argument(parser)
-    for flag, default, meaning in (
-        ("--shapes", 280, "shapes in the grid"),
-        ("--seed", 1, "which grid: another seed gives other shapes"),
-        ("--repeats", 7, "rounds per shape"),
-    ):
-        text = f"{meaning}; default: {default}"
-        parser.add_argument(flag, type=positive_integer, default=default, metavar="N", help=text)
-    parser.add_argument(
-        "--out", type=Path, default="gemmkit-report", metavar="DIR", help="default: %(default)s"
-    )
-    parser.add_argument(
-        "--from-json",
-        type=_stored_timings,
-        metavar="PATH",
-        help="measure nothing: rebuild the report from an earlier run's timings.json",
-    )
+    add = parser.add_argument
+    add_number(add, "--shapes", "shapes in the grid", 280)
+    add_number(add, "--seed", "which grid: another seed gives other shapes", 1)
+    add_number(add, "--repeats", "rounds per shape", 7)
+    add("--out", type=Path, default="gemmkit-report", metavar="DIR", help="default: %(default)s")
+    about = "measure nothing: rebuild the report from an earlier run's timings.json"
+    add("--from-json", type=_stored_timings, metavar="PATH", help=about)
     args = parser.parse_args(argv)
     for name in ("shapes", "repeats"):
         if not 2 <= getattr(args, name) <= 100_000:
@@ -65,7 +52,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     return args
 
 
-def _report(argv: Sequence[str] | None) -> int:
+def _report(argv: Sequence[str] | None) -> None:
     args = _parse(argv)
     timings = args.from_json
     if timings is None:
@@ -81,7 +68,6 @@ def _report(argv: Sequence[str] | None) -> int:
         f"{regret.worst:.2f}, {regret.over_ten_percent} over 10%, total time {regret.total:.3f}"
     )
     print(f"Wrote {args.out / 'report.md'}")
-    return 0
 
 
 def main(argv: Sequence[str] | None = None) -> int:

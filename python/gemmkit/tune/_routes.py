@@ -11,12 +11,13 @@ from functools import partial
 import gemmkit
 from gemmkit import tuning
 from gemmkit._host import describe_host
-from gemmkit._measure.shapes import Shape
-from gemmkit._measure.timing import seconds_per_call, take_turns
 from gemmkit._native import ROUTES
 from gemmkit._plan import forcing
+from gemmkit._tuning.notation import label
+from gemmkit._tuning.shape import Shape
+from gemmkit._tuning.timing import seconds_per_call, take_turns
 from gemmkit.tune._axes import AXES
-from gemmkit.tune._bench import Operands
+from gemmkit.tune._bench import MachineBench
 from gemmkit.tune._timings import Arm, Row, Timings
 
 THRESHOLDS = (
@@ -56,11 +57,11 @@ class _Contest:
 
 class _Survey:
     def __init__(self, shapes: Sequence[Shape]) -> None:
-        self._operands = Operands([*shapes, *_DRIFT_PROBES])
+        self._operands = MachineBench([*shapes, *_DRIFT_PROBES], SPAN).operands
         self.values = threshold_values()
 
     def enter(self, shape: Shape) -> _Contest:
-        arguments = self._operands.of(shape)
+        arguments = self._operands(shape)
         contest = _Contest(Row(shape, arms=[], routes={}, thresholds={}), [])
         places: dict[str, int] = {}
 
@@ -103,11 +104,11 @@ class _Survey:
     def drift_probe(self) -> dict[str, float]:
         timers = [partial(self._seconds, shape, tuning.override) for shape in _DRIFT_PROBES]
         times = take_turns(timers, 15)
-        return {str(s): statistics.median(t) for s, t in zip(_DRIFT_PROBES, times, strict=True)}
+        return {label(s): statistics.median(t) for s, t in zip(_DRIFT_PROBES, times, strict=True)}
 
     def _seconds(self, shape: Shape, setting: Setting) -> float:
         # A kept Plan, since a forced call would plan afresh each time and a free one would not.
-        operands = self._operands.of(shape)
+        operands = self._operands(shape)
         with setting():
             plan = gemmkit.plan(*operands)
         return seconds_per_call(partial(plan, *operands), SPAN)

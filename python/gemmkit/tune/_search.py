@@ -8,17 +8,17 @@ from functools import partial
 from itertools import islice, product
 from typing import Protocol
 
-from gemmkit._measure.shapes import Shape
-from gemmkit._measure.timing import Clock, take_turns
-from gemmkit.tune._score import Rounds, Score, score
+from gemmkit._tuning.judge import Rounds, Score, score
+from gemmkit._tuning.shape import Shape
+from gemmkit._tuning.timing import Clock, take_turns
 
 Knobs = Mapping[str, int]
 _Change = tuple[Shape, Hashable, Hashable]  # A probe, the default's plan and another value's.
 
-MOST_WITNESSES = 14  # Shapes of the broad sample that join a knob's own probes.
-MOST_GUARDS = 12  # Further ones, on which a winner has to do no harm.
-MOST_TRIALS = 3  # Winners of one knob that may try to confirm their win.
-PASSES, MOST_STAGES = 2, 3
+MAX_WITNESSES = 14  # Shapes of the broad sample that join a knob's own probes.
+MAX_GUARDS = 12  # Further ones, on which a winner has to do no harm.
+MAX_TRIALS = 3  # Winners of one knob that may try to confirm their win.
+PASSES, MAX_STAGES = 2, 3
 TIE = 0.01  # Winners whose mean gains are this close are equally good.
 
 
@@ -94,7 +94,7 @@ class Search:
     ) -> Iterator[tuple[str, Verdict]]:
         """Descends, and checks what that gave. If a value fails, its rivals get their turn."""
         compared: dict[str, object] = {}
-        for stage in range(MOST_STAGES):
+        for stage in range(MAX_STAGES):
             # A later pass returns only to knobs whose probes other knobs have since changed.
             for number, (place, axis) in product(range(PASSES), enumerate(axes, start=1)):
                 axis = self._with_witnesses(axis, sample)
@@ -127,13 +127,13 @@ class Search:
             for shape in sample
             if shape not in axis.probes and any(self._change(axis, v, shape) for v in extremes)
         )
-        return replace(axis, probes=[*axis.probes, *islice(affected, MOST_WITNESSES)])
+        return replace(axis, probes=[*axis.probes, *islice(affected, MAX_WITNESSES)])
 
     def _decide(self, axis: Axis, sample: Sequence[Shape]) -> Verdict:
         default = self._defaults[axis.knob]
         scores = self._score(axis, self._rivals(axis), self._screened)
         objections = []
-        for value in islice(self._winners(axis, scores), MOST_TRIALS):
+        for value in islice(self._winners(axis, scores), MAX_TRIALS):
             # The best of many noisy scores is too good: it has to win again, afresh.
             again = self._score_afresh(axis, value)
             if not again.wins:
@@ -164,7 +164,7 @@ class Search:
         """Evenly chosen shapes that the value affects and was not chosen on, with no unmasking."""
         unseen = Axis(axis.knob, (), [x for x in sample if axis.unmasking or x not in axis.probes])
         affected = [shape for shape, *_ in self._changes(unseen, value)]
-        return replace(unseen, probes=affected[:: max(1, math.ceil(len(affected) / MOST_GUARDS))])
+        return replace(unseen, probes=affected[:: max(1, math.ceil(len(affected) / MAX_GUARDS))])
 
     def _check(self, axis: Axis) -> Verdict:
         """A shared machine changes its character for seconds on end, so a win has to last."""

@@ -5,8 +5,9 @@ import statistics
 from dataclasses import asdict, dataclass
 
 from gemmkit._host import Host
-from gemmkit._measure.shapes import Shape
-from gemmkit._measure.timing import paired_ratio
+from gemmkit._tuning.notation import from_short, to_short
+from gemmkit._tuning.shape import Shape
+from gemmkit._tuning.timing import paired_ratio
 
 FORMAT, VERSION = "gemmkit-route-timings", 1
 TIE = 1.02
@@ -68,7 +69,9 @@ class Timings:
     rows: list[Row]
 
     def to_json(self) -> str:
-        return json.dumps({"format": FORMAT, "version": VERSION, **asdict(self)}) + "\n"
+        rows = [asdict(row) | {"shape": to_short(row.shape)} for row in self.rows]
+        fields = {"format": FORMAT, "version": VERSION, **asdict(self), "rows": rows}
+        return json.dumps(fields) + "\n"
 
     @staticmethod
     def from_json(text: str | bytes) -> "Timings":
@@ -86,7 +89,8 @@ class Timings:
         try:
             fields["host"] = Host(**fields["host"])
             for row in fields["rows"]:
-                row.update(shape=Shape(**row["shape"]), arms=[Arm(**arm) for arm in row["arms"]])
+                row["shape"] = from_short(**row["shape"])
+                row["arms"] = [Arm(**arm) for arm in row["arms"]]
             fields["rows"] = [Row(**row) for row in fields["rows"]]
             timings = Timings(**fields)
             if timings._is_consistent():
@@ -100,10 +104,8 @@ class Timings:
         for row in self.rows:
             times += [seconds for arm in row.arms for seconds in arm.seconds]
             places = [*row.contenders(), *(i for arms in row.thresholds.values() for i in arms)]
-            sizes = row.shape.m, row.shape.n, row.shape.k, row.shape.batch
             if not (
-                all(type(size) is int and size < 2**63 for size in sizes)
-                and all(isinstance(i, int) and 0 <= i < len(row.arms) for i in places)
+                all(isinstance(i, int) and 0 <= i < len(row.arms) for i in places)
                 and all(2 <= len(arm.seconds) <= len(row.arms[0].seconds) for arm in row.arms)
                 and all(len(row.thresholds[k]) == len(v) for k, v in self.thresholds.items())
             ):

@@ -12,11 +12,16 @@ from pathlib import Path
 import gemmkit
 from gemmkit._files import why_unwritable, write_atomically
 from gemmkit._host import describe_host
-from gemmkit._measure.arguments import duration, gibibytes
-from gemmkit._measure.command import add_threads_argument, run_command, use_threads
-from gemmkit._measure.timing import Clock
-from gemmkit._profile import PROFILE_VARIABLE, Entry, format_profile
+from gemmkit._profile import PROFILE_VARIABLE, ProfileEntry, format_profile
 from gemmkit._settings import KNOBS, variable_of
+from gemmkit._tuning.command import (
+    add_threads_argument,
+    duration,
+    gibibytes,
+    run_command,
+    use_threads,
+)
+from gemmkit._tuning.timing import Clock
 from gemmkit.tune._axes import Agenda, make_agenda
 from gemmkit.tune._bench import MachineBench
 from gemmkit.tune._search import Bench, Knobs, Search, Verdict
@@ -37,31 +42,15 @@ def default_knobs() -> dict[str, int]:
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="gemmkit-tune", description=__doc__, allow_abbrev=False)
     add_threads_argument(parser)
-    parser.add_argument(
-        "--time-budget",
-        type=duration,
-        default=math.inf,
-        metavar="TIME",
-        help="stop in time: 45, 30s, 2m or 1h; under 90 s there are fewer repeats",
-    )
-    parser.add_argument(
-        "--large-matrices",
-        type=gibibytes,
-        metavar="GIB",
-        help="allow this much memory, to sweep K_STREAM_MAX and SHARED_LHS_MNK too",
-    )
-    parser.add_argument(
-        "--out", type=Path, default="gemmkit-tune.env", metavar="PATH", help="default: %(default)s"
-    )
-    parser.add_argument(
-        "--format",
-        choices=("shell", "bare"),
-        default="shell",
-        help="bare: NAME=value lines, for systemd and Docker; default: shell",
-    )
-    parser.add_argument(
-        "--dry-run", action="store_true", help="sweep, and print the profile instead of writing it"
-    )
+    add = parser.add_argument
+    about = "stop in time: 45, 30s, 2m or 1h; under 90 s there are fewer repeats"
+    add("--time-budget", type=duration, default=math.inf, metavar="TIME", help=about)
+    about = "allow this much memory, to sweep K_STREAM_MAX and SHARED_LHS_MNK too"
+    add("--large-matrices", type=gibibytes, metavar="GIB", help=about)
+    add("--out", type=Path, default="gemmkit-tune.env", metavar="PATH", help="default: %(default)s")
+    about = "bare: NAME=value lines, for systemd and Docker; default: shell"
+    add("--format", choices=("shell", "bare"), default="shell", help=about)
+    add("--dry-run", action="store_true", help="sweep, and print the profile instead of writing it")
     args = parser.parse_args(argv)
     if not args.dry_run and (reason := why_unwritable(args.out)):
         parser.error(f"argument --out: cannot write {str(args.out)!r}: {reason}")
@@ -112,7 +101,7 @@ def sweep(
     return search.run(agenda.axes, agenda.probes, announce)
 
 
-def _tune(argv: Sequence[str] | None, clock: Clock) -> int:
+def _tune(argv: Sequence[str] | None, clock: Clock) -> None:
     start = clock()
     args = _parse(argv)
     _neutralise_environment()
@@ -128,7 +117,9 @@ def _tune(argv: Sequence[str] | None, clock: Clock) -> int:
     bench = MachineBench(agenda.probes, span)
     verdicts = sweep(agenda, bench, defaults, repeats, clock, start + args.time_budget - _WRAP_UP)
     late = {axis.knob: "time budget exhausted" for axis in agenda.axes if axis.knob not in verdicts}
-    entries = [Entry(k, v.value, v.value != defaults[k], v.speedup) for k, v in verdicts.items()]
+    entries = [
+        ProfileEntry(k, v.value, v.value != defaults[k], v.speedup) for k, v in verdicts.items()
+    ]
     now = datetime.now(timezone.utc)
     profile = format_profile(host, now, entries, late | agenda.unswept, bare=args.format == "bare")
 
@@ -141,7 +132,6 @@ def _tune(argv: Sequence[str] | None, clock: Clock) -> int:
     else:
         write_atomically(args.out, profile)
         print(f"Wrote {args.out}")
-    return 0
 
 
 def main(argv: Sequence[str] | None = None, clock: Clock = time.monotonic) -> int:

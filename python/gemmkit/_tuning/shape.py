@@ -1,4 +1,4 @@
-"""What tells one product from another. csrc/tuning/shape.h is the native twin."""
+"""A product without its memory: sizes, layout, types and options."""
 
 import dataclasses
 import math
@@ -6,17 +6,25 @@ from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-import numpy as np
-
 from gemmkit import _native
-from gemmkit._dtypes import BYTES, FLOATS, INTEGERS, accumulator_holds, promoted
+from gemmkit._dtypes import BYTES, FLOATS, INTEGERS
+from gemmkit._text import spell
+from gemmkit._tuning.arguments import OPTIONS, why_refused
 from gemmkit._values import check_choice, check_flag, check_integer, check_real, type_name
 
 DTYPES = FLOATS + INTEGERS
+SHORT_DTYPES = {
+    name.replace("float", "f")
+    .replace("complex", "c")
+    .replace("uint", "u")
+    .replace("int", "i"): name
+    for name in DTYPES
+}
 # Of one operand in elements, and of m * n * k * batch_count: no size in bytes can then overflow.
-_MOST_ELEMENTS = 1 << 48
-_MOST_WORK = 1 << 62
-_MOST_CALLS = 1 << 64
+_MAX_ELEMENTS = 1 << 48
+_MAX_WORK = 1 << 62
+_MAX_CALLS = 1 << 64
+_STACK_GAP = 64  # Without one, a stack that shares an operand would be folded into one product.
 
 _CHOICES = {
     "dtype_a": DTYPES,
@@ -29,14 +37,18 @@ _CHOICES = {
     "zero_points": ("", "a", "b", "ab"),
 }
 _RANGES = {
-    **dict.fromkeys(("m", "n", "k", "batch_count"), (1, _MOST_ELEMENTS)),
-    **dict.fromkeys(("lda", "ldb", "ldc", "group"), (0, _MOST_ELEMENTS)),
+    **dict.fromkeys(("m", "n", "k", "batch_count"), (1, _MAX_ELEMENTS)),
+    **dict.fromkeys(("lda", "ldb", "ldc", "group"), (0, _MAX_ELEMENTS)),
     "bits": (0, 8),
     "threads": (0, _native.MOST_THREADS),
-    "count": (0, _MOST_CALLS),
+    "count": (0, _MAX_CALLS),
 }
 FLAGS = ("symmetric", "beta", "residual", "strict")
 _ALWAYS_STATED = ("m", "n", "k", "layout", "dtype_a", "dtype_b", "dtype_c")
+
+
+class NoKernelError(ValueError):
+    """The product makes sense, but gemmkit does not compute it."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +58,7 @@ class Shape:
     `layout` has a letter each for A, B and C: `t` is row-major, `n` column-major, `p` prepacked and
     `s` any other strides. Types that are left out follow from the others. `count` and `seconds` say
     how often the product ran and for how long in all; they take no part in comparisons.
-    docs/shapes.md describes every field.
+    docs/shapes-lists.md describes every field.
     """
 
     m: int
@@ -81,8 +93,8 @@ class Shape:
         self._check_each_field()
         self._normalise_stack()
         self._set(layout="".join(map(self._normalise_operand, "abc", self.layout)))
-        self._check_types()
         self._check_operands()
+        self._check_types()
 
     @property
     def flops(self) -> int:
@@ -137,7 +149,7 @@ class Shape:
             )
         if layout[2] == "p":
             raise ValueError(f"layout {layout!r} has a prepacked C, but only A and B can be.")
-        if self.batch_count * self.m * self.n * self.k > _MOST_WORK:
+        if self.batch_count * self.m * self.n * self.k > _MAX_WORK:
             raise ValueError("batch_count * m * n * k is too large.")
 
     def _normalise_stack(self) -> None:
@@ -165,7 +177,7 @@ class Shape:
                 f"ld{name} is {leading}, but a {'column' if letter == 'n' else 'row'} "
                 f"of {name.upper()} has {length} elements."
             )
-        if self.batch_count * lines * max(leading, length) > _MOST_ELEMENTS:
+        if self.batch_count * lines * max(leading, length) > _MAX_ELEMENTS:
             raise ValueError(f"{name.upper()} is too large.")
         if leading == length or lines == 1:
             leading = 0
@@ -175,35 +187,11 @@ class Shape:
 
     def _check_types(self) -> None:
         a, b, c = self.dtype_a, self.dtype_b, self.dtype_c
-        are_bytes = a in BYTES and b in BYTES
-        are_floats = a in FLOATS and b in FLOATS and c in FLOATS
-        if self.scale:
-            fits = are_bytes and c in (*BYTES, "float32") and not self.beta
-        elif are_floats:
-            fits = accumulator_holds(c, a) and accumulator_holds(c, b)
-        elif are_bytes and c == "int32":
-            fits = True
-        else:  # As matmul promotes them, with a float32 sum that may be stored in half precision.
-            wide = promoted(*(np.dtype(x.replace("bfloat16", "float32")) for x in (a, b))).name
-            fits = (wide == c or (wide == "float32" and c in FLOATS[:2])) and not self.beta
-        if not fits:
-            how = " with a scale" * bool(self.scale) + " with beta" * self.beta
-            raise ValueError(f"gemmkit does not multiply {a} by {b} into {c}{how}.")
-        for name, is_possible, need in (
-            ("bias", are_floats or self.scale, "floating-point types or a scale"),
-            ("activation", are_floats and not c.startswith("complex"), "real floating-point types"),
-            ("residual", are_floats, "floating-point types"),
-            ("zero_points", self.scale, "a scale"),
-        ):
-            if getattr(self, name) and not is_possible:
-                raise ValueError(f"{name} needs {need}.")
+        options = {name: getattr(self, name) for name in OPTIONS}
+        if cause := why_refused(a, b, c, self.layout, self.bits, **options):
+            raise NoKernelError(f"gemmkit does not multiply {a} by {b} into {c} this way: {cause}")
 
     def _check_operands(self) -> None:
-        for letter, dtype in zip(self.layout, (self.dtype_a, self.dtype_b), strict=False):
-            if letter == "p" and dtype not in FLOATS + BYTES:
-                raise ValueError(f"an operand of {dtype} cannot be prepacked.")
-            if letter == "p" and dtype in BYTES and {self.dtype_a, self.dtype_b} - {*BYTES, "bool"}:
-                raise ValueError(f"a prepacked operand of {dtype} needs an 8-bit partner.")
         if self.batch_count > 1 and self.layout[:2] == "pp":
             raise ValueError("a stack needs an operand that is not prepacked.")
         if self.bits or self.group:
@@ -214,8 +202,6 @@ class Shape:
                 )
             if (self.layout[1], self.dtype_b) != ("p", "float32"):
                 raise ValueError("a quantised B has the layout p and the type float32.")
-            if self.dtype_c not in FLOATS[:3]:
-                raise ValueError("a quantised B needs a float32, float16 or bfloat16 result.")
         if self.symmetric and (
             (self.m, self.dtype_a, self.lda) != (self.n, self.dtype_b, self.ldb)
             or self.layout[:2] not in (("tn", "nt") if self.lda or min(self.m, self.k) > 1 else ())
@@ -229,8 +215,15 @@ def sides(shape: Shape, operand: str) -> tuple[int, int]:
     return (shape.k if operand == "b" else shape.m, shape.k if operand == "a" else shape.n)
 
 
-def spell(fields: dict[str, Any]) -> str:
-    return " ".join(f"{name}={int(x) if isinstance(x, bool) else x}" for name, x in fields.items())
+def strides(shape: Shape, operand: str) -> tuple[int, int, int]:
+    """The elements from one matrix of the stack to the next, and those between rows and columns."""
+    rows, cols = sides(shape, operand)
+    letter, leading = shape.layout["abc".index(operand)], getattr(shape, f"ld{operand}")
+    # Negative strides are the only ones that stay `s` for a vector too.
+    others = {"n": (1, leading or rows), "s": (-2 * cols, -2)}
+    down, along = others.get(letter, (leading or cols, 1))
+    step = max(rows * abs(down), cols * abs(along)) + _STACK_GAP * bool(shape.broadcast)
+    return 0 if operand == shape.broadcast else step, down, along
 
 
 def as_shapes(shapes: Iterable[Shape]) -> list[Shape]:
@@ -252,7 +245,7 @@ def combined(shapes: Iterable[Shape]) -> list[Shape]:
     totals: dict[Shape, tuple[int, float]] = {}
     for shape in shapes:
         count, seconds = totals.get(shape, (0, 0.0))
-        totals[shape] = (min(count + shape.count, _MOST_CALLS), seconds + shape.seconds)
+        totals[shape] = (min(count + shape.count, _MAX_CALLS), seconds + shape.seconds)
     return [
         shape
         if (count, seconds) == (shape.count, shape.seconds)

@@ -1,4 +1,4 @@
-"""What the three variables do for a whole process, as functions."""
+"""Functions that turn on the log, a table and online tuning, as their variables do."""
 
 import os
 import warnings

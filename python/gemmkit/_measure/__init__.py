@@ -1,1 +1,0 @@
-"""What `python -m gemmkit`, the tuners and the benchmarks share."""

@@ -1,0 +1,1 @@
+"""What the tuners, `python -m gemmkit` and the benchmarks share."""
