@@ -8,6 +8,7 @@
 #include "bindings/run.h"
 #include "bindings/signals.h"
 #include "engine/prepack.h"
+#include "plan/cpu_profile.h"
 
 namespace py = pybind11;
 
@@ -68,6 +69,7 @@ py::dict describe_machine() {
   using py::arg;
   return py::dict(
       arg("isa") = machine.backend->name, arg("available_isas") = available,
+      arg("cpu_profile") = machine.profile->name,
       arg("caches") = py::dict(arg("l1d") = machine.caches.l1d, arg("l2") = machine.caches.l2,
                                arg("l3") = machine.caches.l3));
 }

@@ -125,7 +125,7 @@ PyObject* estimate_sketch(PyObject*, PyObject* args) {
     if (!read_forced(PyList_GET_ITEM(choices, index), forced)) return nullptr;
     gemmkit::Job job(sketch.problem, machine, sketch.settings.strict);
     Plan plan;
-    if (!job.kernels || !plan_job(job, machine.caches, sketch.settings, forced, plan))
+    if (!job.kernels || !plan_job(job, machine, sketch.settings, forced, plan))
       return Py_NewRef(Py_None);
     PyObject* times = PyBytes_FromStringAndSize(nullptr, count * sizeof(double));
     for (Index i = 0; times && i < count; ++i) {

@@ -1,7 +1,8 @@
 #include "bindings/sketch.h"
 
 #include "engine/prepack.h"
-#include "predict/geometry.h"
+#include "plan/cpu_profile.h"
+#include "runtime/machine.h"
 #include "runtime/settings.h"
 
 namespace gemmkit::bindings {
@@ -26,9 +27,9 @@ bool read_hardware(PyObject* dict, predict::Hardware& hardware) {
   };
   const char* isa = PyUnicode_AsUTF8(item("isa"));
   if (!isa) return false;
-  hardware.machine = {
-      predict::find_backend(isa),
-      {whole("l1d_bytes"), whole("l2_bytes"), whole("l3_bytes"), item("has_near_l3") == Py_True}};
+  const Caches caches{whole("l1d_bytes"), whole("l2_bytes"), whole("l3_bytes")};
+  hardware.machine =
+      predict::described_machine(isa, caches, item("has_near_l3") == Py_True, &runtime::machine());
   hardware.cores = hardware.machine.caches.cpus = static_cast<int>(whole("cores"));
   hardware.cores_per_l3 = static_cast<int>(whole("cores_per_l3"));
   for (const predict::HardwareRate& rate : predict::hardware_rates)
@@ -99,7 +100,7 @@ PyObject* dict_of(const predict::Hardware& hardware) {
       "{sssisisLsLsLsN}", "isa", hardware.machine.backend->name, "cores", hardware.cores,
       "cores_per_l3", hardware.cores_per_l3, "l1d_bytes", static_cast<long long>(caches.l1d),
       "l2_bytes", static_cast<long long>(caches.l2), "l3_bytes", static_cast<long long>(caches.l3),
-      "has_near_l3", PyBool_FromLong(caches.has_near_l3));
+      "has_near_l3", PyBool_FromLong(has_near_l3(*hardware.machine.profile)));
   for (const predict::HardwareRate& rate : predict::hardware_rates) {
     PyObject* value = dict ? PyFloat_FromDouble(hardware.*rate.value) : nullptr;
     if (!value || PyDict_SetItemString(dict, rate.name, value) != 0) Py_CLEAR(dict);

@@ -3,8 +3,8 @@
 
 #include <stdexcept>
 
+#include "runtime/machine.h"
 #include "tuning/aids.h"
-#include "tuning/cpu_name.h"
 #include "tuning/log.h"
 #include "tuning/online.h"
 #include "tuning/table.h"
@@ -82,7 +82,7 @@ PyObject* online_totals(PyObject*, PyObject*) {
                        double(totals.time) * 1e-9);
 }
 
-PyObject* cpu_name(PyObject*, PyObject*) { return text_of(tuning::cpu_name()); }
+PyObject* cpu_name(PyObject*, PyObject*) { return text_of(runtime::cpu_name()); }
 
 }  // namespace
 

@@ -36,11 +36,11 @@ bool Call::plan_with_aids(const Problem& problem, Job& job, const Settings& sett
                           Plan& plan) const {
   const tuning::Table* table = aids_->table && aids_->table->may_have(job) ? aids_->table : nullptr;
   if ((!table && !online_) || !job.has_sum())
-    return plan_job(job, machine_.caches, settings, no_overrides, plan);
+    return plan_job(job, machine_, settings, no_overrides, plan);
   const Shape shape = tuning::shape_of(problem, job, settings.threads, settings.strict);
   if (const auto* tuned = table ? table->find(shape) : nullptr)
     return tuning::Table::plan(*tuned, shape, problem, settings, plan), false;
-  plan_job(job, machine_.caches, settings, no_overrides, plan);
+  plan_job(job, machine_, settings, no_overrides, plan);
   return !online_ || !online_->improve(shape, problem, settings, plan);
 }
 

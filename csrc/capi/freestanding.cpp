@@ -1,5 +1,6 @@
 // The C API with no operating system: one thread, default knobs and only the caller's memory.
 #include "capi/host.h"
+#include "plan/cpu_profile.h"
 #include "runtime/cpu.h"
 #include "runtime/float_env.h"
 
@@ -18,24 +19,26 @@ Machine examine_machine() {
   const CpuFeatures features = runtime::detect_features();
   for (int index = 0; index < backend_count; ++index)
     if (runtime::supports(features, backends[index])) machine.backend = &backends[index];
+  machine.profile = profile_for(runtime::detect_model(), *machine.backend);
   return machine;
 }
 
 // Kept, since CPUID takes microseconds in a virtual machine. Threads that race store equal values.
 Machine machine() {
-  static constinit const Backend* kept_backend = nullptr;
-  static constinit size_t kept_caches[3] = {};
-  const auto cache = [](int level) -> Index {
-    return __atomic_load_n(&kept_caches[level - 1], __ATOMIC_RELAXED);
+  constexpr int count = sizeof(Machine) / sizeof(uintptr_t);
+  struct Words {
+    uintptr_t at[count];
   };
-  if (const Backend* known = __atomic_load_n(&kept_backend, __ATOMIC_ACQUIRE))
-    return {known, {cache(1), cache(2), cache(3)}};
-  const Machine examined = examine_machine();
-  __atomic_store_n(&kept_caches[0], examined.caches.l1d, __ATOMIC_RELAXED);
-  __atomic_store_n(&kept_caches[1], examined.caches.l2, __ATOMIC_RELAXED);
-  __atomic_store_n(&kept_caches[2], examined.caches.l3, __ATOMIC_RELAXED);
-  __atomic_store_n(&kept_backend, examined.backend, __ATOMIC_RELEASE);
-  return examined;
+  static constinit Words kept{};
+  static constinit bool is_kept = false;
+  if (!__atomic_load_n(&is_kept, __ATOMIC_ACQUIRE)) {
+    const Words found = __builtin_bit_cast(Words, examine_machine());
+    for (int i = 0; i < count; ++i) __atomic_store_n(&kept.at[i], found.at[i], __ATOMIC_RELAXED);
+    __atomic_store_n(&is_kept, true, __ATOMIC_RELEASE);
+  }
+  Words words;
+  for (int i = 0; i < count; ++i) words.at[i] = __atomic_load_n(&kept.at[i], __ATOMIC_RELAXED);
+  return __builtin_bit_cast(Machine, words);
 }
 
 }  // namespace

@@ -1,9 +1,9 @@
 // gemmkit_predict: the time model's ranking, as text.
 #include "capi/request.h"
+#include "core/words.h"
 #include "predict/geometry.h"
 #include "predict/rank.h"
 #include "predict/servers.h"
-#include "predict/text.h"
 
 namespace gemmkit::capi {
 namespace {
@@ -22,9 +22,8 @@ bool find_hardware(const gemmkit_search& search, predict::Hardware& found) {
   const gemmkit_hardware* given = search.hardware;
   if (!given) return measure_hardware(found);
   if (given->size != sizeof *given || !given->isa) return false;
-  found = {.machine = {predict::find_backend(given->isa),
-                       {given->l1d_bytes, given->l2_bytes, given->l3_bytes, given->has_near_l3 != 0,
-                        given->cores}},
+  const Caches caches{given->l1d_bytes, given->l2_bytes, given->l3_bytes, given->cores};
+  found = {.machine = predict::described_machine(given->isa, caches, given->has_near_l3),
            .cores = given->cores,
            .cores_per_l3 = given->cores_per_l3,
            .ghz = given->ghz,
@@ -134,8 +133,8 @@ gemmkit_status gemmkit_predict(const gemmkit_matrix* a, const gemmkit_matrix* b,
       predict::rank(problem, hardware, settings, space, best, capacity,
                     [&](gemmkit_prediction& slot, const PlanOverrides& forced, const Plan& plan) {
                       slot.same_bits = predict::same_bits(plan, usual);
-                      predict::write_choices(forced, slot.choices, sizeof slot.choices);
-                      predict::write_plan(plan, slot.plan, sizeof slot.plan);
+                      describe(forced, WordWriter(slot.choices, sizeof slot.choices));
+                      describe(plan, WordWriter(slot.plan, sizeof slot.plan));
                     }));
   return GEMMKIT_OK;
 }

@@ -17,13 +17,23 @@ inline constexpr CpuFeatures neon = 1 << 5;
 inline constexpr CpuFeatures neon_dot = 1 << 6;
 }  // namespace cpu_feature
 
+enum class Vendor : uint8_t { other, intel, amd, arm, apple };
+
+// The numbers that CPUID displays; on Arm, `model` is the part number.
+struct CpuModel {
+  Vendor vendor = Vendor::other;
+  uint32_t family = 0, model = 0;
+};
+
 // In bytes, as reported: 0 when unknown. The planner bounds them.
 struct Caches {
   Index l1d = 0, l2 = 0, l3 = 0;
-  // True where L3 serves a few cores at nearly the pace of L2, as on AMD's processors, rather than
-  // a whole chip across a mesh.
-  bool has_near_l3 = false;
   int cpus = 0;  // How many the process may use, each with such caches.
+
+  // A virtual machine may report no size.
+  Caches or_typical() const {
+    return {l1d ? l1d : 32 << 10, l2 ? l2 : 512 << 10, l3 ? l3 : 8 << 20, cpus};
+  }
 };
 
 struct KernelTable;
@@ -38,9 +48,13 @@ struct Backend {
 extern const Backend backends[];
 extern const int backend_count;
 
+struct CpuProfile;
+extern const CpuProfile generic_profile;
+
 struct Machine {
   const Backend* backend = nullptr;
   Caches caches;
+  const CpuProfile* profile = &generic_profile;
 };
 
 }  // namespace gemmkit

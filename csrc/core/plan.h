@@ -26,11 +26,10 @@ struct Schedule {
   bool symmetric = false;   // Computes one triangle and mirrors it.
   bool pack_lhs = false, pack_rhs = false, shared_lhs = false;
   bool transposes_rhs = false;  // The tiles read the columns of B in place, as they lie along k.
-  bool streams_rhs =
-      false;  // No tiles: whole rows of B pass a few rows of A, which stay in registers.
+  bool streams_rhs = false;     // Whole rows of B pass a few rows of A that stay in registers.
   bool sweep_down = false;  // Tiles follow each other down a column of C rather than along a row.
   bool fixed_size = false;  // A fully unrolled kernel runs along the stack or down the rows.
-  bool aligns_rhs = false;  // Takes the columns before the first aligned one of B apart.
+  bool aligns_rhs = false;  // The columns before B's first aligned one get a tile of their own.
   bool prefetch_lhs = false, prefetch_c = false;
   Index rhs_lookahead = 0;  // In bytes; 0 for no prefetch.
   int tile_rows = 0, tile_cols = 0;
@@ -47,8 +46,7 @@ struct Schedule {
 // Offsets into one worker's scratch, which begins with the packed block of B.
 struct ScratchLayout {
   Index lhs = 0, staging = 0, partial_sums = 0, zero_point_row_sums = 0, zero_point_col_sums = 0;
-  Index lhs_row = 0, rhs_panel = 0, staging_row = 0,
-        stream_row = 0;  // Strides; 0 for a part that is not used.
+  Index lhs_row = 0, rhs_panel = 0, staging_row = 0, stream_row = 0;  // Strides, or 0 if unused.
   Index worker_bytes = 0;
   Index shared_bytes = 0;  // Before the workers' own: the shared block of A, or the split-K slots.
 };
@@ -123,10 +121,12 @@ struct PlanOverrides {
 struct OverrideField {
   const char* name;
   Index PlanOverrides::* value;
+  const char* const* words = nullptr;  // The names of its values, unless it is a plain number.
+  int word_count = 0;
 };
 inline constexpr OverrideField override_fields[] = {
-    {"route", &PlanOverrides::route},
-    {"form", &PlanOverrides::form},
+    {"route", &PlanOverrides::route, route_names, sizeof route_names / sizeof(char*)},
+    {"form", &PlanOverrides::form, form_names, sizeof form_names / sizeof(char*)},
     {"kc", &PlanOverrides::kc},
     {"transposed", &PlanOverrides::transposed},
     {"tile_rows", &PlanOverrides::tile_rows},
@@ -143,5 +143,14 @@ inline constexpr OverrideField override_fields[] = {
     {"rhs_lookahead", &PlanOverrides::rhs_lookahead},
     {"streams_rhs", &PlanOverrides::streams_rhs},
 };
+inline constexpr int override_count = sizeof override_fields / sizeof(OverrideField);
+
+// Calls visit(name, value) for every field that is set. A value is an Index or a C string.
+template <class Visit>
+void describe(const PlanOverrides& forced, Visit&& visit) {
+  for (const OverrideField& field : override_fields)
+    if (const Index value = forced.*field.value; value != PlanOverrides::unset)
+      field.words ? visit(field.name, field.words[value]) : visit(field.name, value);
+}
 
 }  // namespace gemmkit

@@ -28,8 +28,7 @@ class Alone final : public Executor {
 Status plan_for(Job& job, const Machine& machine, const Settings& settings, Plan& plan,
                 const PlanOverrides& forced = no_overrides) {
   if (!job.kernels) return Status::unsupported_types;
-  return plan_job(job, machine.caches, settings, forced, plan) ? Status::ok
-                                                               : Status::impossible_plan;
+  return plan_job(job, machine, settings, forced, plan) ? Status::ok : Status::impossible_plan;
 }
 
 }  // namespace

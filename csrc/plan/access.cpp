@@ -5,20 +5,9 @@
 namespace gemmkit {
 namespace {
 
-// The width of the tile for `rows` rows of C that are `needed` vectors long.
-Index tile_vectors_for(const TileSet& set, Index rows, Index needed) {
-  if (needed <= set.vectors) return needed;
-  if (rows <= set.rows[2]) {  // The widest tile that takes all rows, to read B once.
-    Index vectors = min<Index>(set.max_vectors, needed);
-    while (set.rows[vectors] < rows) --vectors;
-    return vectors;
-  }
-  // A last tile of one vector has too few sums to keep the units busy.
-  if (set.vectors == 2 && set.max_vectors > 2 && needed % 2 == 1 && needed % 3 != 1 && needed < 12)
-    return 3;
-  // Equal tiles rather than a thin last one.
-  if (needed <= 2 * set.vectors) return (needed + 1) / 2;
-  return needed <= 3 * set.vectors ? (needed + 2) / 3 : set.vectors;
+// Whether `count` is above a knob's threshold, scaled by `factor`.
+bool exceeds(Index count, Index threshold, double factor) {
+  return double(count) >= factor * (double(threshold) + 1);
 }
 
 class Access : public PlanStep {
@@ -37,58 +26,61 @@ class Access : public PlanStep {
     const Index tile =
         min<Index>(job_.n, kernels_.lanes * kernels_.tiles.vectors) * size_of(job_.b.type);
     return min(job_.k, kc_) *
-           max(min(tile + cache_line, stride), min<Index>(stride & -stride, 4096));
+           max(min(tile + cache_line, stride), min<Index>(stride & -stride, cpu_.l1_way_bytes));
   }
 
-  // Far apart along k, each element of a row costs a line of the cache, and often a page.
+  // If the elements of a row of A are far apart, each costs a cache line and often a page.
   bool packs_lhs() const {
     const Index stride = magnitude(job_.a.col_stride);
-    if (plan_.route == Route::direct || stride <= cache_line || job_.k <= 16) return false;
-    const bool is_near = stride % 1024 != 0 && in_.caches.has_near_l3 &&
-                         bytes_of(job_.m, job_.k, job_.a.type) <= double(in_.caches.l2);
-    return job_.n / (is_near ? 8 : 1) > in_.knobs.lhs_pack_threshold;
+    if (plan_.route == Route::direct || stride <= cache_line || job_.k <= cpu_.lhs_in_place_max_k)
+      return false;
+    const bool is_cached =
+        !aliases(stride, cpu_.aliasing_bytes) && bytes_of(job_.m, job_.k, job_.a.type) <= l2();
+    return exceeds(job_.n, in_.knobs.lhs_pack_threshold, is_cached ? cpu_.cached_lhs_factor : 1);
   }
 
-  double all_rhs_bytes() const {
-    return job_.inner.b ? stack_bytes(job_.k, job_.n, job_.b.type)
-                        : bytes_of(job_.k, job_.n, job_.b.type);
+  bool has_rows_to_pack_for(double factor) const {
+    return exceeds(job_.m, in_.knobs.rhs_pack_threshold, factor);
   }
 
-  // For a B beyond L2. If a tile's lines of it are gone from L1 by the time that the next tile
-  // wants them, or come from memory, a copy pays as soon as there is a next tile.
-  Index rows_to_pack_for_narrow_tiles() const {
-    const Index threshold = in_.knobs.rhs_pack_threshold;
-    const bool is_far = all_rhs_bytes() > fast_cache_bytes();
+  // For a B beyond L2. If a tile's lines of it come from memory, or leave L1 before the next tile
+  // needs them, a copy pays as soon as there is a next tile.
+  double eager_factor(bool is_far) const {
     // The hardware follows one stream a page, so short rows are best read one after another.
-    if (is_far && magnitude(job_.b.row_stride) <= 2048) return threshold / 24;
-    return (is_far || job_.b.row_stride % 2048 == 0) && job_.k > 16 ? threshold / 8 : threshold / 2;
+    if (is_far && magnitude(job_.b.row_stride) <= cpu_.eager_short_row_bytes)
+      return cpu_.eager_short_rows_factor;
+    const bool is_evicted = is_far || aliases(job_.b.row_stride, cpu_.bad_aliasing_bytes);
+    return is_evicted && job_.k > cpu_.eager_evicted_min_k ? cpu_.eager_evicted_factor
+                                                           : cpu_.eager_factor;
   }
 
   // The nearer B lies, the more rows have to share a copy before it pays.
   bool packs_rhs() const {
-    const Index threshold = in_.knobs.rhs_pack_threshold;
+    const bool converts = stored_ != &kernels_.tiles;
     if (job_.packed_b)
-      return plan_.route != Route::direct && stored_ != &kernels_.tiles &&
-             (in_.caches.has_near_l3 && !job_.packed_b->bits ? job_.m / 4 > threshold
-                                                             : job_.m > threshold / 2);
+      return plan_.route != Route::direct && converts &&
+             has_rows_to_pack_for(job_.packed_b->bits ? cpu_.quantized_panels_factor
+                                                      : cpu_.half_panels_factor);
     if (plan_.route == Route::deep_k) return false;
-    if (has_narrow_near_tiles() && all_rhs_bytes() > double(in_.caches.l2) &&
-        bytes_of(job_.k, job_.n, job_.b.type) > double(in_.caches.l1d) &&
-        job_.n > 3 * kernels_.lanes)
-      return job_.m > rows_to_pack_for_narrow_tiles();
+    const double bytes = rhs_bytes(), all_bytes = job_.inner.b ? job_.products * bytes : bytes;
+    if (all_bytes > cpu_.eager_rhs_l2 * l2() && bytes > l1() &&
+        job_.n > cpu_.eager_min_vectors * kernels_.lanes)
+      return has_rows_to_pack_for(eager_factor(all_bytes > fast_cache()));
     if (has_few_rows()) return false;
-    const bool stays_in_l1 = panel_footprint() <= in_.caches.l1d * 2 / 3;
-    const double bytes = bytes_of(job_.k, job_.n, job_.b.type);
-    const bool is_near = in_.caches.has_near_l3 && bytes <= fast_cache_bytes();
-    if (plan_.route == Route::direct) return !stays_in_l1 && job_.m >= (is_near ? 256 : 32);
-    if (stays_in_l1 && bytes <= double(in_.caches.l1d) && stored_ == &kernels_.tiles) return false;
+    const bool stays_in_l1 = panel_footprint() <= share_of(in_.caches.l1d, cpu_.resident_l1);
+    const bool is_near = bytes <= cpu_.near_rhs_fast * fast_cache();
+    if (plan_.route == Route::direct)
+      return !stays_in_l1 &&
+             job_.m >= (is_near ? cpu_.near_direct_pack_rows : cpu_.direct_pack_rows);
+    if (stays_in_l1 && bytes <= l1() && !converts) return false;
     if (is_near && job_.n <= kernels_.lanes * kernels_.tiles.vectors &&
-        magnitude(job_.b.row_stride) <= 4 * cache_line)
+        magnitude(job_.b.row_stride) <= cpu_.near_panel_row_bytes)
       return false;
-    if (has_narrow_near_tiles() && bytes > double(in_.caches.l2 / 4) && stored_ == &kernels_.tiles)
-      return job_.m > threshold;
-    if (is_near) return job_.m / (bytes <= double(in_.caches.l2) ? 10 : 4) > threshold;
-    return job_.m > threshold || plan_.route == Route::blocked;
+    if (bytes > cpu_.crowding_rhs_l2 * l2() && !converts) return has_rows_to_pack_for(1);
+    if (is_near)
+      return has_rows_to_pack_for(bytes <= l2() ? cpu_.near_l2_rhs_factor
+                                                : cpu_.near_l3_rhs_factor);
+    return has_rows_to_pack_for(1) || plan_.route == Route::blocked;
   }
 
   bool choose_packing() {
@@ -102,7 +94,7 @@ class Access : public PlanStep {
                                        (stored_ && (job_.packed_b || job_.b.has_contiguous_rows()));
     const bool wants_lhs = !dots_ && packs_lhs();
     const bool wants_rhs =
-        transposes ? !transposing_wins(job_) : !dots_ && !s_.streams_rhs && packs_rhs();
+        transposes ? !transposing_wins(in_) : !dots_ && !s_.streams_rhs && packs_rhs();
     s_.pack_lhs = forced_or(in_.forced.pack_lhs, wants_lhs || !reads_lhs);
     s_.pack_rhs = forced_or(in_.forced.pack_rhs, wants_rhs || !reads_rhs);
     s_.transposes_rhs = transposes && !s_.pack_rhs;
@@ -118,23 +110,39 @@ class Access : public PlanStep {
     return force_tile_rows() && forced_or(in_.forced.tile_cols, dot_cols) == dot_cols;
   }
 
+  // The width of the tile for rows of C that are `needed` vectors long.
+  Index tile_vectors_for(const TileSet& set, Index needed) const {
+    if (needed <= set.vectors) return needed;
+    if (job_.m <= set.rows[2]) {  // The widest tile that takes all rows, to read B once.
+      Index vectors = min<Index>(set.max_vectors, needed);
+      while (set.rows[vectors] < job_.m) --vectors;
+      return vectors;
+    }
+    // A last tile of one vector has too few sums to keep the units busy.
+    if (set.vectors == 2 && set.max_vectors > 2 && needed % 2 == 1 && needed % 3 != 1 &&
+        needed <= cpu_.three_wide_max_vectors)
+      return 3;
+    // Equal tiles rather than a thin last one.
+    if (needed <= 2 * set.vectors) return (needed + 1) / 2;
+    return needed <= 3 * set.vectors ? (needed + 2) / 3 : set.vectors;
+  }
+
   // Complex tiles have so few rows that a short last one is a large part of a low C.
   bool fits_taller_tiles(const TileSet& set, Index vectors) const {
-    if (kernels_.parts == 1 || vectors <= 2 || job_.packed_b || in_.caches.has_near_l3)
-      return false;
+    if (kernels_.parts == 1 || vectors <= 2 || job_.packed_b) return false;
     const Index rows = set.rows[vectors], taller = set.rows[vectors - 1];
-    return job_.m > taller && job_.m <= 4 * taller && job_.m % rows != 0 &&
+    return job_.m > taller && job_.m <= cpu_.low_complex_tiles * taller && job_.m % rows != 0 &&
            round_up(job_.m, taller) <= round_up(job_.m, rows);
   }
 
   bool choose_tile() {
     const TileSet& set = job_.tiles(s_);
     const Index needed = count_of(job_.n, kernels_.lanes);
-    Index vectors = job_.packed_b ? set.vectors : tile_vectors_for(set, job_.m, needed);
+    Index vectors = job_.packed_b ? set.vectors : tile_vectors_for(set, needed);
     if (needed > 3 * vectors && fits_taller_tiles(set, vectors)) --vectors;
-    // Stores set the pace, and arrive faster in fewer and longer runs.
-    if (has_narrow_near_tiles() && !job_.packed_b && vectors == 2 && set.max_vectors > 2 &&
-        job_.k <= 4 && needed > 7)
+    // With a tiny k the stores take most of the time, and longer runs of them are faster.
+    if (!job_.packed_b && vectors == 2 && set.max_vectors > 2 && job_.k <= cpu_.wide_store_max_k &&
+        needed >= cpu_.wide_store_min_vectors)
       vectors = 3;
     if (in_.forced.tile_cols != PlanOverrides::unset) {
       const Index asked = in_.forced.tile_cols / kernels_.lanes;
@@ -156,14 +164,14 @@ class Access : public PlanStep {
     return true;
   }
 
-  // A tile reads a few rows of B as well, unless each of its loads straddles two lines.
+  // Tiles are as fast on a B with few rows, unless each of their loads straddles two lines.
   bool streams_floats() const {
-    const double bytes = bytes_of(job_.k, job_.n, job_.b.type);
-    if (job_.n * rhs_size() <= 8 * cache_line || bytes <= double(in_.caches.l1d)) return false;
+    if (job_.n * rhs_size() <= cpu_.stream_min_row_bytes || rhs_bytes() <= l1()) return false;
     const bool straddles =
         kernels_.lanes * size_of(job_.b.type) == cache_line && job_.b.row_stride % cache_line != 0;
-    return job_.k > 64 * job_.m || (!in_.caches.has_near_l3 && straddles && job_.k >= 8 &&
-                                    bytes <= double(in_.caches.l3 / 4));
+    return job_.k > cpu_.stream_k_per_row * job_.m ||
+           (straddles && job_.k >= cpu_.straddling_stream_min_k &&
+            rhs_bytes() <= cpu_.straddling_stream_l3 * l3());
   }
 
   bool choose_stream() {
@@ -175,7 +183,8 @@ class Access : public PlanStep {
         job_.b.has_contiguous_rows() && !s_.symmetric && forced_or(forced.pack_rhs, 0) == 0 &&
         forced_or(forced.tile_rows, job_.m) == job_.m && forced_or(forced.depth_step, kc_) >= kc_;
     // Bytes would have to be packed otherwise.
-    const bool wants = can && (is_int8 ? job_.k >= 16 && job_.n >= cache_line : streams_floats());
+    const bool wants = can && (is_int8 ? job_.k >= cpu_.byte_stream_min_k && job_.n >= cache_line
+                                       : streams_floats());
     s_.streams_rhs = forced_or(forced.streams_rhs, wants);
     return can || !s_.streams_rhs;
   }

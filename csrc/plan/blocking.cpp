@@ -14,7 +14,7 @@ class Blocking : public PlanStep {
     if (dots_)
       block_for_dots();
     else if (s_.streams_rhs)
-      s_.nc = whole_tiles(in_.caches.l1d / 2 / (job_.m * size_of(kernels_.accumulator)));
+      s_.nc = whole_tiles(sums_budget() / (job_.m * sum_size()));
     else if (plan_.route == Route::direct)
       s_.sweep_down = !is_bound_by_stores();
     else if (plan_.route == Route::deep_k)
@@ -34,68 +34,72 @@ class Blocking : public PlanStep {
   }
 
  private:
-  // Then each prepacked panel can come from memory once and meet every row of A.
+  // If all of A stays in L2, each prepacked panel comes from memory only once.
   bool keeps_lhs_cached() const {
     return job_.packed_b && !s_.pack_rhs &&
            double(job_.m) * double(job_.k) * double(size_of(kernels_.lhs)) <= double(rhs_budget());
   }
 
-  bool has_wide_tiles() const {
-    return s_.tile_cols * size_of(kernels_.accumulator) > 2 * cache_line;
-  }
-  Index rhs_budget() const { return in_.caches.l2 * 5 / 8; }
+  bool has_wide_tiles() const { return s_.tile_cols * sum_size() > cpu_.wide_tile_bytes; }
+  Index of_l2(double share) const { return share_of(in_.caches.l2, share); }
+  Index rhs_budget() const { return of_l2(cpu_.rhs_block_l2); }
+  Index sums_budget() const { return share_of(in_.caches.l1d, cpu_.sums_l1); }
   Index whole_tiles(Index cols) const {
     return max<Index>(round_down(cols, s_.tile_cols), s_.tile_cols);
   }
 
-  // Then C is best written in the order in which it lies.
+  // The columns of B that fit in `bytes` at this depth.
+  Index block_cols(Index bytes, Index depth) const {
+    return whole_tiles(bytes / (depth * rhs_size()));
+  }
+
+  // Such a C is best written row by row.
   bool is_bound_by_stores() const {
     const double row = bytes_of(1, job_.n, job_.c.type);
-    if (!in_.caches.has_near_l3 || row * double(job_.m) <= double(in_.caches.l1d)) return false;
-    if (has_narrow_near_tiles() && job_.k <= 32 && job_.n > 2 * s_.tile_cols &&
-        stack_bytes(job_.m, job_.n, job_.c.type) > fast_cache_bytes())
+    if (row * double(job_.m) <= cpu_.store_bound_min_l1 * l1()) return false;
+    if (job_.k <= cpu_.far_store_bound_max_k && !has_few_tiles() &&
+        stack_bytes(job_.m, job_.n, job_.c.type) > fast_cache())
       return true;
-    return job_.k <= (row > 4096 ? 16 : 4) && job_.n > 4 * s_.tile_cols;
+    return job_.k <= (row > cpu_.page_bytes ? cpu_.long_rows_store_bound_max_k
+                                            : cpu_.store_bound_max_k) &&
+           job_.n > cpu_.store_bound_min_tiles * s_.tile_cols;
   }
 
   // The block of B stays in L2 while strips of A pass over it.
   void block_for_caches() {
     // Shallow chunks, such as strict mode's, go several to a block.
-    const Index chunks = max<Index>(1, best_depth(job_, in_.caches) / kc_);
+    const Index chunks = max<Index>(1, best_depth(in_) / kc_);
     s_.depth_step = kc_ * ceil_div(ceil_div(job_.k, kc_), ceil_div(job_.k, kc_ * chunks));
-    s_.nc = in_.knobs.nc_reg_panels > 0
-                ? in_.knobs.nc_reg_panels * s_.tile_cols
-                : whole_tiles(rhs_budget() / (min(s_.depth_step, job_.k) * rhs_size()));
+    s_.nc = in_.knobs.nc_reg_panels > 0 ? in_.knobs.nc_reg_panels * s_.tile_cols
+                                        : block_cols(rhs_budget(), min(s_.depth_step, job_.k));
     // A narrow B fits deeper still, and A is then read in longer runs.
     if (!s_.pack_lhs) s_.depth_step *= max<Index>(1, s_.nc / round_up(job_.n, s_.tile_cols));
     s_.sweep_down = prefers_columns_of_tiles();
   }
 
   bool prefers_columns_of_tiles() const {
-    const double l2 = double(in_.caches.l2), c_bytes = stack_bytes(job_.m, job_.n, job_.c.type);
-    // Unpacked, B is best read a panel at a time.
-    if (!s_.pack_rhs && !job_.packed_b && job_.k > 128 &&
-        bytes_of(job_.m, job_.k, kernels_.lhs) <= l2)
+    const double c_bytes = stack_bytes(job_.m, job_.n, job_.c.type);
+    const bool is_deep = job_.k > cpu_.sweep_max_k;
+    // A B that is not packed is best read a panel at a time.
+    if (!s_.pack_rhs && !job_.packed_b && is_deep && bytes_of(job_.m, job_.k, kernels_.lhs) <= l2())
       return true;
     if (job_.k > kc_) return false;
     if (job_.n <= s_.tile_cols) return true;
-    if (job_.k > 128) return false;
-    // A row of few and shallow tiles is not worth a call of the kernel each.
-    if (job_.n <= 2 * s_.tile_cols)
-      return !has_narrow_near_tiles() || operand_bytes(job_) <= fast_cache_bytes();
+    if (is_deep) return false;
+    if (has_few_tiles()) return operand_bytes(job_) <= cpu_.few_tiles_sweep_fast * fast_cache();
     if (is_bound_by_stores()) return false;
-    // From a near L3, a column of tiles gains more by keeping its B in L1 than it loses on C.
-    const bool has_near_c = in_.caches.has_near_l3 && job_.c.row_stride % 1024 != 0 &&
-                            c_bytes <= fast_cache_bytes() / 2;
-    // Across a mesh, wide tiles gain if several rows of C share a page.
+    if (job_.k <= cpu_.shallow_sweep_max_k && c_bytes <= l2()) return true;
+    // Wide tiles gain if several rows of C share a page.
     const Index stride = magnitude(job_.c.row_stride);
-    const bool has_short_rows = !in_.caches.has_near_l3 && has_wide_tiles() && job_.k <= 16 &&
-                                job_.m > job_.n && stride <= 2560 && stride % 2048 != 0;
-    if (!has_narrow_near_tiles())
-      return has_near_c || has_short_rows || (job_.k <= 32 && c_bytes <= l2);
-    // Narrow tiles lose more, unless the rows are short or the sums long.
-    return has_near_c && (job_.n <= 6 * s_.tile_cols ? job_.k <= 8 || c_bytes <= l2
-                                                     : job_.k > 64 && c_bytes <= 2 * l2);
+    if (has_wide_tiles() && job_.k <= cpu_.short_rows_sweep_max_k && job_.m > job_.n &&
+        stride <= cpu_.short_rows_sweep_bytes && !aliases(stride, cpu_.bad_aliasing_bytes))
+      return true;
+    // With C in a fast cache, keeping a panel of B in L1 gains more than the jumps through C lose.
+    if (aliases(stride, cpu_.aliasing_bytes) || c_bytes > cpu_.near_c_fast * fast_cache())
+      return false;
+    return job_.n <= cpu_.near_c_short_tiles * s_.tile_cols
+               ? job_.k <= cpu_.near_c_short_max_k || c_bytes <= l2()
+               : job_.k > cpu_.near_c_long_min_k && c_bytes <= cpu_.near_c_long_l2 * l2();
   }
 
   // B comes from memory once, in the order in which it is stored.
@@ -106,60 +110,61 @@ class Blocking : public PlanStep {
         !job_.packed_b && magnitude(job_.b.col_stride) <= magnitude(job_.b.row_stride);
     if (!by_rows) {
       if (s_.pack_rhs)
-        s_.nc = whole_tiles(in_.caches.l2 / 8 / (min(kc_, job_.k) * rhs_size()));
+        s_.nc = block_cols(of_l2(cpu_.thin_rhs_block_l2), min(kc_, job_.k));
       else if (!s_.pack_lhs || job_.m * job_.k * size_of(kernels_.lhs) <= rhs_budget())
         s_.depth_step = round_up(job_.k, kc_), s_.sweep_down = true;
       return;
     }
-    s_.aligns_rhs = !s_.pack_rhs && job_.n >= 4 * s_.tile_cols &&
+    s_.aligns_rhs = !s_.pack_rhs && job_.n >= cpu_.align_min_tiles * s_.tile_cols &&
                     job_.b.row_stride % (kernels_.lanes * job_.b.col_stride) == 0;
-    // Near caches deliver a tile's columns from top to bottom faster than sums can be carried.
-    const double bytes = bytes_of(job_.k, job_.n, job_.b.type);
-    const bool is_cached = bytes <= double(in_.caches.l2);
-    if (in_.caches.has_near_l3 && !s_.pack_rhs &&
-        (has_wide_tiles() || has_narrow_near_tiles() ? bytes <= fast_cache_bytes() : is_cached))
-      return;
-    if (has_narrow_near_tiles()) {
+    // From a fast cache, reading a tile's columns at full depth beats keeping partial sums.
+    const double full_depth_bytes =
+        has_wide_tiles()
+            ? cpu_.full_depth_fast * fast_cache()
+            : cpu_.narrow_full_depth_l2 * l2() + cpu_.narrow_full_depth_fast * fast_cache();
+    if (!s_.pack_rhs && rhs_bytes() <= full_depth_bytes) return;
+    const Index max_rows = in_.knobs.k_stream_max;
+    if (const Index divisor = Index(cpu_.fixed_stream_divisor)) {
       if (s_.pack_rhs)
-        s_.nc = whole_tiles(rhs_budget() / (min(kc_, job_.k) * rhs_size()));
+        s_.nc = block_cols(rhs_budget(), min(kc_, job_.k));
       else
-        s_.depth_step = min(kc_, ceil_div(in_.knobs.k_stream_max, 2) * kernels_.group);
+        s_.depth_step = min(kc_, ceil_div(max_rows, divisor) * kernels_.group);
       return;
     }
     // More rows than the hardware can follow pay only if each visit takes several lines of them.
-    const Index lines = plan_.route == Route::gemv
-                            ? 1
-                            : ceil_div(s_.tile_cols * size_of(kernels_.accumulator), cache_line);
-    const Index streams =
-        in_.knobs.k_stream_max * max<Index>(lines, in_.caches.has_near_l3 ? 2 : 1) * kernels_.group;
-    if (s_.pack_rhs || (!is_cached && job_.k > in_.knobs.k_stream_max))
+    const Index lines =
+        plan_.route == Route::gemv ? 1 : ceil_div(s_.tile_cols * sum_size(), cache_line);
+    const Index streams = max_rows * max<Index>(lines, cpu_.min_stream_lines) * kernels_.group;
+    if (s_.pack_rhs || (rhs_bytes() > l2() && job_.k > max_rows))
       s_.depth_step = min(kc_, streams);
     else if (s_.sweep_down && job_.k > 2 * streams)  // The later tiles then find B in L1.
       s_.depth_step = min(kc_, ceil_div(streams, 2));
-    if (s_.pack_rhs) s_.nc = whole_tiles(in_.caches.l2 / 8 / (s_.depth_step * rhs_size()));
+    if (s_.pack_rhs) s_.nc = block_cols(of_l2(cpu_.thin_rhs_block_l2), s_.depth_step);
   }
 
   // The slices of both operands stay in L1 while every tile passes over them.
   void block_for_deep_k() {
     s_.sweep_down = true;
-    s_.depth_step = min(
-        kc_,
-        max<Index>(64, round_down(in_.caches.l1d * 2 / 3 / ((job_.m + job_.n) * rhs_size()), 32)));
+    const Index slice =
+        share_of(in_.caches.l1d, cpu_.resident_l1) / ((job_.m + job_.n) * rhs_size());
+    Index step = max<Index>(cpu_.deep_min_step, round_down(slice, 32));
     const bool rereads_far = job_.m > s_.tile_rows && magnitude(job_.a.col_stride) > cache_line &&
-                             operand_bytes(job_) > double(in_.caches.l2);
-    if ((job_.a.has_contiguous_rows() && job_.m > 1) ||
-        (in_.caches.has_near_l3 && !(has_narrow_near_tiles() && rereads_far)))
-      s_.depth_step = min<Index>(kc_, 1024);
+                             operand_bytes(job_) > cpu_.deep_reread_l2 * l2();
+    if (job_.a.has_contiguous_rows() && job_.m > 1)
+      step = Index(cpu_.deep_step);
+    else if (cpu_.deep_strided_step && !rereads_far)
+      step = Index(cpu_.deep_strided_step);
+    s_.depth_step = min(kc_, step);
   }
 
   // With more rows than a tile takes, the block of B is read again, from L2.
   void block_for_dots() {
     if (s_.pack_rhs || job_.m > s_.tile_rows)
-      s_.nc = whole_tiles((s_.pack_rhs ? in_.caches.l1d : in_.caches.l2 / 8) /
-                          (min(kc_, job_.k) * rhs_size()));
+      s_.nc = block_cols(s_.pack_rhs ? in_.caches.l1d : of_l2(cpu_.thin_rhs_block_l2),
+                         min(kc_, job_.k));
   }
 
-  // A sweep down takes only the tallest.
+  // A sweep down runs only the tallest tile of each width.
   bool has_low_tile() const {
     const Index vectors = count_of(min<Index>(s_.tile_cols, job_.n), kernels_.lanes);
     return s_.tile_rows < min<Index>(job_.m, job_.tiles(s_).rows[vectors]);
@@ -181,9 +186,9 @@ class Blocking : public PlanStep {
 
   // Whatever a task keeps in scratch has to fit a cache, however large the product.
   void bound_tasks() {
-    const Index depth = min(s_.depth_step, job_.k), size = size_of(kernels_.accumulator);
+    const Index depth = min(s_.depth_step, job_.k), size = sum_size();
     if (s_.streams_rhs) s_.nc = min(s_.nc, whole_tiles(largest_block / 16));
-    if (s_.pack_rhs && (job_.n > 1024 || depth > 1024))
+    if (s_.pack_rhs && max(job_.n, depth) > 1024)  // Spares a small product the division.
       s_.nc = min(s_.nc, whole_tiles(largest_block / depth));
     if (needs_zero_point_col_sums(job_) && !s_.streams_rhs)
       s_.nc = min(s_.nc, whole_tiles(rhs_budget() / depth));
@@ -191,26 +196,27 @@ class Blocking : public PlanStep {
     Index rows = job_.m;
     if (in_.knobs.mc_reg_panels > 0 && plan_.route != Route::direct)
       rows = in_.knobs.mc_reg_panels * s_.tile_rows;
-    else if (s_.pack_lhs ||
-             needs_zero_point_row_sums(job_))  // In L3 if it meets several blocks of B.
-      rows = (job_.n > s_.nc ? min(in_.caches.l3 / 4, 4 * in_.caches.l2) : in_.caches.l2 / 4) /
+    else if (s_.pack_lhs || needs_zero_point_row_sums(job_))
+      rows = (job_.n > s_.nc ? min(share_of(in_.caches.l3, cpu_.reused_lhs_block_l3),
+                                   of_l2(cpu_.reused_lhs_block_l2))
+                             : of_l2(cpu_.lhs_block_l2)) /
              (depth * size_of(kernels_.lhs));
     else if (s_.sweep_down && job_.n > s_.tile_cols && job_.m > job_.n &&
              plan_.route != Route::direct && plan_.route != Route::deep_k)
-      rows =
-          in_.caches.l2 / 2 / ((depth + job_.n) * size);  // Each column of tiles reads them again.
-    // Each block of A packs B again.
-    if (s_.pack_lhs && s_.pack_rhs && in_.knobs.mc_reg_panels == 0) rows = max<Index>(rows, 240);
+      rows = of_l2(cpu_.swept_block_l2) / ((depth + job_.n) * size);
+    if (s_.pack_lhs && s_.pack_rhs && in_.knobs.mc_reg_panels == 0)
+      rows = max<Index>(rows, cpu_.repacking_min_rows);
     rows = forced_or(in_.forced.mc, rows);
     if (s_.pack_lhs || needs_zero_point_row_sums(job_))
       rows = min(rows, largest_block / max<Index>(depth, 64));
     if (keeps_partial_sums(plan_) || stages(job_, plan_)) {
-      rows = clamp<Index>(rows, s_.tile_rows, 1024);
+      rows = clamp<Index>(rows, s_.tile_rows, cpu_.staging_side);
       const Index row_bytes = min(rows, job_.m) * size * kernels_.parts;
-      // Carried sums belong in L1, unless that cuts the rows of B into less than a page.
-      const Index cols = keeps_partial_sums(plan_)
-                             ? max(in_.caches.l1d / 2 / row_bytes, 4096 / size)
-                             : max(in_.caches.l2 / row_bytes, min<Index>(s_.nc, 1024));
+      // Partial sums belong in L1, unless that cuts the rows of B into less than a page.
+      const Index cols =
+          keeps_partial_sums(plan_)
+              ? max(sums_budget() / row_bytes, Index(cpu_.page_bytes) / size)
+              : max(of_l2(cpu_.staging_l2) / row_bytes, min<Index>(s_.nc, cpu_.staging_side));
       s_.task_cols = min(job_.n, whole_tiles(cols));
     }
     if (rows < job_.m) s_.mc = max<Index>(round_down(rows, s_.tile_rows), s_.tile_rows);

@@ -53,6 +53,12 @@ struct Job : Problem {
     return c.type == kernels->accumulator && c.has_contiguous_rows();
   }
 
+  // Whether sums reach a column-major `output` by transposes in registers, and not one by one.
+  bool transposes_output(const Matrix& output) const {
+    return output.has_contiguous_cols() && output.type == kernels->accumulator &&
+           kernels->parts == 1 && !epilogue;
+  }
+
   // What 8-bit values as packed lack, zero points included.
   uint32_t lhs_shift() const { return (a.type == DType::u8 ? 128u : 0u) - a_zero_point; }
   uint32_t rhs_shift() const {

@@ -6,12 +6,6 @@ namespace {
 
 // Tasks stay under about a quarter of a second, so that an interrupt is noticed.
 constexpr double max_task_cycles = 6e8;
-constexpr double task_overhead_cycles = 400;
-constexpr double work_per_cycle = 32;
-constexpr double bytes_per_cycle = 8;          // From beyond L2.
-constexpr double packed_bytes_per_cycle = 12;  // Into L2.
-// A worker beyond the CPUs only makes the tasks smaller, so it needs this many times the work.
-constexpr double shares_per_spare_worker = 100;
 
 Index smallest_factor(Index x) {
   for (Index factor = 2; factor * factor <= x; ++factor)
@@ -35,15 +29,15 @@ class Partition : PlanStep {
         k_(double(job_.k)),
         // In float32 multiply-adds: a narrow C still costs whole vectors.
         work_(m_ * k_ * (dots_ ? n_ : double(count_of(job_.n, kernels_.lanes) * kernels_.lanes)) *
-              kernels_.cycles * double(size_of(kernels_.accumulator)) / (2 * kernels_.group)) {}
+              kernels_.cycles * double(sum_size()) / (2 * kernels_.group)) {}
 
   void choose(int threads) {
     s_.workers = static_cast<int>(
         clamp<Index>(forced_or(in_.forced.workers, useful_workers(threads)), 1, max_threads));
     const bool is_whole = s_.mc >= job_.m && s_.task_cols >= job_.n;
     s_.task_products = job_.products;
-    const double share = bytes() / s_.workers, l2 = double(in_.caches.l2);
-    s_.alternates = share > l2 * 3 / 4 && share < 16 * l2 &&
+    const double share = bytes() / s_.workers;
+    s_.alternates = share > cpu_.alternate_min_l2 * l2() && share < cpu_.alternate_max_l2 * l2() &&
                     bytes() > cycles() * double(job_.products) && !s_.symmetric;
     if (s_.workers > 1 || s_.alternates || !is_whole ||
         cycles() * double(job_.products) > max_task_cycles)
@@ -52,36 +46,37 @@ class Partition : PlanStep {
   }
 
  private:
-  double cycles() const {
-    return work_ * 8 / double(kernels_.lanes * size_of(kernels_.accumulator)) / 4;
-  }
+  // Of the multiply-adds of one product.
+  double cycles() const { return work_ * 2 / double(kernels_.lanes * sum_size()); }
   double bytes() const { return double(job_.products) * operand_bytes(job_); }
   Index oversample() const {
     return job_.packed_a || job_.packed_b ? in_.knobs.packed_oversample
                                           : in_.knobs.parallel_oversample;
   }
 
-  // Which is most of the time of a shallow or tiny product.
+  // Storing, calling and packing take most of the time of a shallow or tiny product.
   double cycles_beside_sums() const {
-    const double finishing = job_.epilogue ? 15 : job_.has_plain_output() ? 3 : 8;
+    const double finishing = job_.epilogue             ? cpu_.epilogue_cycles
+                             : job_.has_plain_output() ? cpu_.store_cycles
+                                                       : cpu_.converting_store_cycles;
     return m_ * double(count_of(job_.n, kernels_.lanes)) * finishing +
-           (runs_direct(job_, plan_) ? 10 : 90) +
-           (s_.pack_lhs ? packing_cycles(job_, job_.a, job_.m, job_.k) : 0) +
-           (s_.pack_rhs ? packing_cycles(job_, job_.b, job_.k, job_.n) : 0);
+           (runs_direct(job_, plan_) ? cpu_.direct_product_cycles : cpu_.next_product_cycles) +
+           (s_.pack_lhs ? packing_cycles(in_, job_.a, job_.m, job_.k) : 0) +
+           (s_.pack_rhs ? packing_cycles(in_, job_.b, job_.k, job_.n) : 0);
   }
 
   Index useful_workers(int threads) const {
     if (threads == 1) return 1;
-    const double sums =
-        work_ * (has_narrow_near_tiles() ? 1.75 : 1);  // The same work takes longer.
-    const double work = (sums + work_per_cycle * cycles_beside_sums()) * double(job_.products);
+    const double work = (work_ * cpu_.sum_work + cpu_.work_per_cycle * cycles_beside_sums()) *
+                        double(job_.products);
     double workers = 1;
     if (work >= double(in_.knobs.parallel_threshold))
       workers = work / double(in_.knobs.par_mnk_per_worker);
     if (bytes() >= double(in_.knobs.gemv_parallel_bytes))
       workers = max(workers, 2 * bytes() / double(max<Index>(in_.knobs.gemv_parallel_bytes, 1)));
+    // A worker beyond the CPUs only makes the tasks smaller.
     if (const double cpus = in_.caches.cpus; cpus > 0 && workers > cpus)
-      workers = cpus + (workers - cpus) / shares_per_spare_worker;
+      workers = cpus + (workers - cpus) / cpu_.shares_per_spare_worker;
     return static_cast<Index>(clamp(workers, 1.0, double(threads)));
   }
 
@@ -91,11 +86,12 @@ class Partition : PlanStep {
     s_.col_tasks = ceil_div(col_tiles_, ceil_div(s_.task_cols, s_.tile_cols));
     s_.task_products = 1;
     Index wanted = s_.workers > 1 ? s_.workers * oversample() : 1;
-    // A task that is taken first must be wholly in the cache, or it evicts its own end.
+    // The next call begins with this call's last task, all of which must still be in L2.
     if (s_.alternates)
-      wanted = max(wanted, round_up(Index(bytes() * 4) / in_.caches.l2, s_.workers));
-    const bool has_stack_to_share =
-        job_.products >= 4 * s_.workers || job_.products % s_.workers == 0;
+      wanted = max(wanted,
+                   round_up(Index(bytes() / cpu_.alternate_task_l2) / in_.caches.l2, s_.workers));
+    const bool has_stack_to_share = job_.products >= cpu_.stack_products_per_worker * s_.workers ||
+                                    job_.products % s_.workers == 0;
     if (plan_.route == Route::deep_k && !has_stack_to_share && job_.k > plan_.arithmetic.kc) {
       split_depth();
     } else if (shares_lhs()) {
@@ -110,8 +106,8 @@ class Partition : PlanStep {
         continue;
       const Index grid = s_.row_tasks * s_.col_tasks;
       if (grid == 1) {
-        const double most = max(1.0, max_task_cycles / (cycles() + 100));
-        s_.task_products = static_cast<Index>(min(most, double(ceil_div(job_.products, wanted))));
+        const double limit = max(1.0, max_task_cycles / (cycles() + cpu_.min_product_cycles));
+        s_.task_products = static_cast<Index>(min(limit, double(ceil_div(job_.products, wanted))));
       }
       plan_.tasks = grid * ceil_div(job_.products, s_.task_products);
     }
@@ -131,7 +127,8 @@ class Partition : PlanStep {
 
   void split_depth() {
     const Index chunks = ceil_div(job_.k, plan_.arithmetic.kc);
-    const Index held = s_.workers * in_.caches.l2 / 4 / (job_.m * chunk_row_bytes(job_));
+    const Index held = share_of(s_.workers * in_.caches.l2, cpu_.split_k_slots_l2) /
+                       (job_.m * chunk_row_bytes(job_));
     s_.split_k_slots = min(chunks, round_up(max<Index>(held, 1), s_.workers));
     plan_.tasks = s_.split_k_slots;
   }
@@ -140,28 +137,26 @@ class Partition : PlanStep {
   double task_cycles(Index row_tasks, Index col_tasks) const {
     const Index rows = min(job_.m, ceil_div(row_tiles_, row_tasks) * s_.tile_rows);
     const Index cols = min(job_.n, ceil_div(col_tiles_, col_tasks) * s_.tile_cols);
-    const double lhs = double(rows) * k_ * double(size_of(job_.a.type));
-    const double rhs = double(cols) * k_ * double(size_of(job_.b.type));
-    const bool is_near = in_.caches.has_near_l3 && bytes() <= fast_cache_bytes();
-    const double speed = bytes_per_cycle * (plan_.route == Route::direct ? 8 : is_near ? 5 : 1);
+    const double lhs = bytes_of(rows, job_.k, job_.a.type),
+                 rhs = bytes_of(job_.k, cols, job_.b.type);
+    const double speed = plan_.route == Route::direct ? cpu_.direct_bytes_per_cycle
+                         : bytes() <= fast_cache()    ? cpu_.fast_bytes_per_cycle
+                                                      : cpu_.far_bytes_per_cycle;
     // An A that is read in place is read again for each block of B in any case.
-    const double passes = s_.pack_lhs ? 1 : double(ceil_div(cols, s_.nc)) / 2;
+    const double passes = s_.pack_lhs ? 1 : double(ceil_div(cols, s_.nc)) * cpu_.lhs_pass_share;
     // Where two tasks meet within a contiguous row or column of C, they share a line of the cache.
     const bool lies_by_cols = job_.c.has_contiguous_cols() && !job_.c.has_contiguous_rows();
     const Index shared_lines = lies_by_cols ? (row_tasks > 1) * cols : (col_tasks > 1) * rows;
-    // So do the rows of a B that is read where it lies, whose streams then start afresh.
+    // Cutting the rows of B makes the hardware prefetcher restart on each of them.
     const bool cuts_streams = !job_.packed_b && plan_.arithmetic.form == Form::chain &&
                               job_.b.has_contiguous_rows() && plan_.route != Route::direct;
-    const double seams =
-        120 * double(shared_lines) +
-        (col_tasks > 1 && cuts_streams ? (in_.caches.has_near_l3 ? 60 : 300) * k_ : 0);
+    const double seams = cpu_.shared_line_cycles * double(shared_lines) +
+                         (col_tasks > 1 && cuts_streams ? cpu_.stream_restart_cycles * k_ : 0);
+    const double packed = cpu_.packed_bytes_per_cycle;
     return cycles() * (double(rows) / m_) * (double(cols) / n_) + (lhs * passes + rhs) / speed +
-           seams +
-           (s_.pack_lhs ? packing_cycles(job_, job_.a, rows, job_.k) + lhs / packed_bytes_per_cycle
-                        : 0) +
-           (s_.pack_rhs ? packing_cycles(job_, job_.b, job_.k, cols) + rhs / packed_bytes_per_cycle
-                        : 0) +
-           task_overhead_cycles;
+           seams + (s_.pack_lhs ? packing_cycles(in_, job_.a, rows, job_.k) + lhs / packed : 0) +
+           (s_.pack_rhs ? packing_cycles(in_, job_.b, job_.k, cols) + rhs / packed : 0) +
+           cpu_.task_cycles;
   }
 
   // Workers never run quite alike, so part of one task is spent waiting for the last.
@@ -169,11 +164,10 @@ class Partition : PlanStep {
     const double rounds = double(ceil_div(row_tasks * col_tasks * job_.products, s_.workers));
     const double mean_over_largest = double(row_tiles_) / double(round_up(row_tiles_, row_tasks)) *
                                      double(col_tiles_) / double(round_up(col_tiles_, col_tasks));
-    return (1 + (rounds - 1) * mean_over_largest +
-            (s_.symmetric    ? 1
-             : s_.alternates ? 0.3
-                             : 0.15)) *
-           task_cycles(row_tasks, col_tasks);
+    const double wait = s_.symmetric    ? cpu_.symmetric_last_task_wait
+                        : s_.alternates ? cpu_.alternating_last_task_wait
+                                        : cpu_.last_task_wait;
+    return (1 + (rounds - 1) * mean_over_largest + wait) * task_cycles(row_tasks, col_tasks);
   }
 
   // Cuts the rows or the columns finer by one of these factors, whichever is best, if that helps.
@@ -192,7 +186,7 @@ class Partition : PlanStep {
     return s_.row_tasks != row_tasks || s_.col_tasks != col_tasks;
   }
 
-  // First until every worker has as many tasks, then for balance.
+  // Cuts until the workers have equal numbers of tasks, and further while that saves time.
   void refine_grid(Index wanted) {
     for (Index tasks; (tasks = s_.row_tasks * s_.col_tasks * job_.products) < wanted;) {
       const Index lacking = s_.workers / greatest_common_divisor(s_.workers, tasks);
@@ -206,7 +200,7 @@ class Partition : PlanStep {
     if (runs_direct(job_, plan_)) return;
     ScratchLayout& layout = plan_.scratch;
     const Index depth = count_of(min(s_.depth_step, job_.k), kernels_.group) * kernels_.group;
-    const Index size = size_of(kernels_.accumulator);
+    const Index size = sum_size();
     Index end = 0;
     const auto take = [&](Index bytes) {
       return (end += round_up(bytes, cache_line)) - round_up(bytes, cache_line);

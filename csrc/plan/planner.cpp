@@ -9,28 +9,22 @@ constexpr Index kib = 1024;
 // Every depth of a chunk or block is a multiple of this, and so of any family's group.
 constexpr Index depth_unit = 8;
 constexpr Index deepest_chunk = 1 << 20;
-// With more rows than this, packing B for the chain form always pays.
-constexpr Index max_dot_rows = 32;
-constexpr Index tiny_side = 64;  // A power of two.
 
-// A virtual machine may report nothing, or anything.
+// A virtual machine may report anything.
 Caches bounded(const Caches& caches) {
-  return {clamp(caches.l1d ? caches.l1d : 32 * kib, 16 * kib, 128 * kib),
-          clamp(caches.l2 ? caches.l2 : 512 * kib, 128 * kib, 4096 * kib),
-          clamp(caches.l3 ? caches.l3 : 8192 * kib, 2048 * kib, 32768 * kib), caches.has_near_l3,
-          caches.cpus};
+  return {clamp(caches.l1d, 16 * kib, 128 * kib), clamp(caches.l2, 128 * kib, 4096 * kib),
+          clamp(caches.l3, 2048 * kib, 32768 * kib), caches.cpus};
 }
 
 bool is_packed(const Job& job) { return job.packed_a || job.packed_b; }
 
 // The dot instruction halves the sums, but it needs B packed unless its columns are contiguous.
-bool takes_bf16_pairs(const Job& job, const Settings& settings) {
-  constexpr Index min_rows = 12, min_depth = 32;
+bool takes_bf16_pairs(const Job& job, const CpuProfile& cpu, const Settings& settings) {
   if (job.a.type != DType::bf16 || job.b.type != DType::bf16 || job.family != Family::f32 ||
       !job.table->families[static_cast<int>(Family::bf16_dot)] || settings.strict ||
-      is_packed(job) || job.k < min_depth)
+      is_packed(job) || job.k < cpu.bf16_dot_min_k)
     return false;
-  return min(job.m, job.n) >= min_rows ||
+  return min(job.m, job.n) >= cpu.bf16_dot_min_side ||
          (job.a.has_contiguous_rows() && job.b.has_contiguous_cols() && job.k % 2 == 0);
 }
 
@@ -40,7 +34,9 @@ bool has_fixed_order(const Job& job, const Plan& plan) {
 }
 
 // Chooses the form and the orientation. Neither may depend on the number of workers.
-bool choose_form(const Job& job, const PlanOverrides& forced, Plan& plan) {
+bool choose_form(const PlanInputs& in, Plan& plan) {
+  const Job& job = in.job;
+  const PlanOverrides& forced = in.forced;
   const bool only_chains =
       forced.route == Index(Route::blocked) || forced.route == Index(Route::small_k);
   const bool dot_transposed = forced_or(forced.transposed, job.m > job.n);
@@ -51,12 +47,12 @@ bool choose_form(const Job& job, const PlanOverrides& forced, Plan& plan) {
   const bool is_free =
       forced.form == PlanOverrides::unset && forced.transposed == PlanOverrides::unset;
   if (is_free && job.n > 1 && job.b.has_contiguous_rows() && job.c.has_contiguous_rows() &&
-      !is_packed(job) && (job.m | job.n | job.k) < tiny_side)
+      !is_packed(job) && max(max(job.m, job.n), job.k) < in.cpu.tiny_side)
     return true;  // Comparing the ways would take longer than any of them saves.
 
-  const double as_given = chain_cycles(job, false), other = chain_cycles(job, true);
-  const bool dots_win = has_dots && min(job.m, job.n) <= max_dot_rows &&
-                        dot_cycles(job, job.m > job.n) < min(as_given, other);
+  const double as_given = chain_cycles(in, false), other = chain_cycles(in, true);
+  const bool dots_win = has_dots && min(job.m, job.n) <= in.cpu.dot_max_rows &&
+                        dot_cycles(in, job.m > job.n) < min(as_given, other);
   const Index form = forced_or(forced.form, dots_win);
   plan.arithmetic.form = Form(form);
   plan.schedule.transposed =
@@ -64,42 +60,43 @@ bool choose_form(const Job& job, const PlanOverrides& forced, Plan& plan) {
   return form == Index(Form::chain) || (form == Index(Form::dot) && has_dots);
 }
 
-Index deep_chunk(const Job& job, const Knobs& knobs) {
+Index deep_chunk(const PlanInputs& in) {
+  const Job& job = in.job;
   const Index bytes = job.m * size_of(job.a.type) + job.n * size_of(job.b.type);
-  // A short sum still gets enough chunks to share out.
-  const Index depth = min(knobs.deep_kc_bytes / bytes, max<Index>(job.k / 8, 1024));
+  const Index shared_out = Index(max(job.k / in.cpu.deep_min_chunks, in.cpu.deep_min_kc));
+  const Index depth = min(in.knobs.deep_kc_bytes / bytes, shared_out);
   return clamp(round_down(depth, 64), Index{64}, deepest_chunk);
 }
 
-bool allows_deep_k(const Job& job, const Knobs& knobs) {
-  return !is_packed(job) && job.m * job.n <= knobs.small_mn_dim * knobs.small_mn_dim &&
-         job.k >= 2 * deep_chunk(job, knobs);
+bool allows_deep_k(const PlanInputs& in) {
+  const Index side = in.knobs.small_mn_dim;
+  return !is_packed(in.job) && in.job.m * in.job.n <= side * side && in.job.k >= 2 * deep_chunk(in);
 }
 
-bool has_long_sum(const Job& job, Form form) {
-  const Index thin = min(job.m, job.n), wide = max(job.m, job.n), elements = job.m * job.n;
+bool has_long_sum(const Job& job, const CpuProfile& cpu, Form form) {
+  const double wide = double(max(job.m, job.n));
+  const double per_side = min(job.m, job.n) == 1 ? cpu.deep_vector_k_per_side : cpu.deep_k_per_side;
+  if (job.k < max(per_side * wide, cpu.deep_k_per_element * job.m * job.n)) return false;
+  if (form == Form::chain) return operand_bytes(job) >= cpu.deep_min_bytes;
   // Dots can share out their columns as well, so they need more work for this to pay.
-  const bool dots = form == Form::dot;
-  if (dots && wide > 256) return false;
-  const bool is_deep =
-      job.k >= 128 && job.k / (thin == 1 ? 8 : 16) >= wide && job.k / 3 >= elements;
-  const Index min_bytes = 96 * kib * (dots ? clamp<Index>(wide, 4, 64) : 2);
-  return is_deep && operand_bytes(job) >= double(min_bytes);
+  const double cols = clamp(wide, cpu.deep_dot_min_cols, cpu.deep_dot_max_cols);
+  return wide <= cpu.deep_dot_max_side && operand_bytes(job) >= cpu.deep_dot_col_bytes * cols;
 }
 
-// Across a mesh, workers that each stream a piece of every row of B wait for it at every new row,
-// unless the pieces are a page or more. So they take whole rows instead.
-bool streams_short_rows(const PlanInputs& in, const Plan& plan) {
+// GEMV with a row-major B beyond L2. Splitting n would give each worker less than a page of every
+// row, and the hardware prefetcher restarts at each one, so k is split instead.
+bool prefers_split_k_gemv(const PlanInputs& in, const Plan& plan) {
   const Job& job = in.job;
   const bool transposed = plan.schedule.transposed;
   const Index rows = transposed ? job.n : job.m, cols = transposed ? job.m : job.n;
   const Matrix b = transposed ? job.a.transposed() : job.b;
-  if (job.k < 512 || in.caches.has_near_l3 || plan.arithmetic.form != Form::chain ||
+  if (job.k < in.cpu.split_gemv_min_k || plan.arithmetic.form != Form::chain ||
       job.family == Family::int8 || !b.has_contiguous_rows())
     return false;
   const TileSet* set = job.tiles_for(b, nullptr);
   const Index row_bytes = cols * size_of(b.type);
-  return set && rows <= set->stream_rows && row_bytes > 8 * cache_line && row_bytes <= 10 * kib &&
+  return set && rows <= set->stream_rows && row_bytes > in.cpu.stream_min_row_bytes &&
+         row_bytes <= in.cpu.split_gemv_max_row_bytes &&
          bytes_of(job.k, cols, b.type) > double(in.caches.l2);
 }
 
@@ -109,9 +106,10 @@ Route choose_route(const PlanInputs& in, const Plan& plan) {
   const Knobs& knobs = in.knobs;
   const Form form = plan.arithmetic.form;
   const Index thin = min(job.m, job.n), wide = max(job.m, job.n);
-  if ((has_long_sum(job, form) || streams_short_rows(in, plan)) && allows_deep_k(job, knobs))
+  if ((has_long_sum(job, in.cpu, form) || prefers_split_k_gemv(in, plan)) && allows_deep_k(in))
     return Route::deep_k;
-  if (thin == 1 && wide >= 64 && knobs.gemv_threshold > 0 && operand_bytes(job) > 32 * kib)
+  if (thin == 1 && wide >= in.cpu.gemv_min_side && knobs.gemv_threshold > 0 &&
+      operand_bytes(job) > in.cpu.gemv_min_bytes)
     return Route::gemv;
   if (operand_bytes(job) <= double(knobs.direct_bytes)) return Route::direct;
   if (job.k <= knobs.small_k_threshold && form == Form::chain) return Route::small_k;
@@ -139,8 +137,8 @@ bool can_take(const Job& job, Index route) {
 }
 
 // Equal chunks, so that no thin last one costs a whole pass over C.
-Index balanced(Index k, Index most) {
-  return k <= most ? k : min(most, round_up(ceil_div(k, ceil_div(k, most)), 32));
+Index balanced(Index k, Index limit) {
+  return k <= limit ? k : min(limit, round_up(ceil_div(k, ceil_div(k, limit)), 32));
 }
 
 // In the chain form it is the same on every route but deep-K, and so are the bits.
@@ -148,14 +146,15 @@ Index choose_kc(const PlanInputs& in, const Plan& plan) {
   const Job& job = in.job;
   if (has_fixed_order(job, plan)) return strict_kc;
   if (in.forced.kc != PlanOverrides::unset) return clamp(in.forced.kc, Index{1}, deepest_chunk);
-  if (plan.route == Route::deep_k) return deep_chunk(job, in.knobs);
+  if (plan.route == Route::deep_k) return deep_chunk(in);
   if (in.knobs.kc > 0) return in.knobs.kc;
   const Index size = size_of(job.kernels->lhs);
   if (plan.arithmetic.form == Form::dot) {  // The rows of A stay in L1.
     const Index rows = min<Index>(min(job.m, job.n), job.kernels->tiles.dot_rows);
-    return balanced(job.k, round_down(in.caches.l1d * 2 / 3 / (rows * size), 64));
+    return balanced(job.k,
+                    round_down(share_of(in.caches.l1d, in.cpu.resident_l1) / (rows * size), 64));
   }
-  return balanced(job.k, best_depth(job, in.caches));
+  return balanced(job.k, best_depth(in));
 }
 
 bool is_own_transpose(const Job& job) {
@@ -166,16 +165,17 @@ bool is_own_transpose(const Job& job) {
 }
 
 // Any route gives a symmetric result here; this is whether it pays to compute only half.
-bool halves_work(const Job& job, const Plan& plan) {
-  return is_own_transpose(job) && job.m >= 4 * job.kernels->lanes && job.k >= 64 &&
-         job.beta.is_zero() && !job.epilogue && job.has_plain_output() &&
-         job.kernels->lhs == job.kernels->accumulator && plan.arithmetic.form == Form::chain;
+bool halves_work(const Job& job, const CpuProfile& cpu, const Plan& plan) {
+  return is_own_transpose(job) && job.m >= cpu.symmetric_min_vectors * job.kernels->lanes &&
+         job.k >= cpu.symmetric_min_k && job.beta.is_zero() && !job.epilogue &&
+         job.has_plain_output() && job.kernels->lhs == job.kernels->accumulator &&
+         plan.arithmetic.form == Form::chain;
 }
 
 }  // namespace
 
-bool plan_job(Job& job, const Caches& caches, const Settings& settings, const PlanOverrides& forced,
-              Plan& plan) {
+bool plan_job(Job& job, const Machine& machine, const Settings& settings,
+              const PlanOverrides& forced, Plan& plan) {
   plan = Plan{};
   plan.m = job.m, plan.n = job.n, plan.k = job.k, plan.stack = job.products;
   plan.arithmetic.family = job.family;
@@ -187,17 +187,19 @@ bool plan_job(Job& job, const Caches& caches, const Settings& settings, const Pl
     return true;
   }
 
-  if (takes_bf16_pairs(job, settings)) job.use(plan.arithmetic.family = Family::bf16_dot);
-  if (!choose_form(job, forced, plan)) return false;
+  const PlanInputs inputs{job, bounded(machine.caches.or_typical()), *machine.profile,
+                          settings.knobs, forced};
+  if (takes_bf16_pairs(job, inputs.cpu, settings))
+    job.use(plan.arithmetic.family = Family::bf16_dot);
+  if (!choose_form(inputs, plan)) return false;
   if (forced.route != PlanOverrides::unset && !can_take(job, forced.route)) return false;
-  const PlanInputs inputs{job, bounded(caches), settings.knobs, forced};
   plan.route =
       forced.route != PlanOverrides::unset ? Route(forced.route) : choose_route(inputs, plan);
   adopt(job, plan);
 
   const Index kc = choose_kc(inputs, plan);
   plan.arithmetic.kc = job.kernels->group > 1 ? round_up(kc, depth_unit) : kc;
-  plan.schedule.symmetric = halves_work(job, plan);
+  plan.schedule.symmetric = halves_work(job, inputs.cpu, plan);
   if (!choose_access(inputs, plan)) return false;
   choose_blocks(inputs, plan);
   choose_prefetch(inputs, plan);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "core/knobs.h"
+#include "plan/cpu_profile.h"
 #include "plan/job.h"
 
 namespace gemmkit {
@@ -11,6 +12,7 @@ namespace gemmkit {
 struct PlanInputs {
   const Job& job;  // Transposed as the schedule says.
   Caches caches;   // Within sane bounds.
+  const CpuProfile& cpu;
   const Knobs& knobs;
   const PlanOverrides& forced;
 };
@@ -18,6 +20,9 @@ struct PlanInputs {
 inline Index forced_or(Index forced, Index chosen) {
   return forced == PlanOverrides::unset ? chosen : forced;
 }
+
+// Rounded down, but not by the last bit of a share such as 1/3.
+inline Index share_of(Index bytes, double share) { return Index(double(bytes) * share + 1e-6); }
 
 inline double bytes_of(Index rows, Index cols, DType type) {
   return double(rows) * double(cols) * double(size_of(type));
@@ -30,8 +35,8 @@ inline double operand_bytes(const Job& job) {
 }
 
 // Leaves the job as `adopt` would. False if what is forced cannot be done.
-bool plan_job(Job& job, const Caches& caches, const Settings& settings, const PlanOverrides& forced,
-              Plan& plan);
+bool plan_job(Job& job, const Machine& machine, const Settings& settings,
+              const PlanOverrides& forced, Plan& plan);
 
 // Gives a fresh Job the family and the orientation of its Plan.
 inline void adopt(Job& job, const Plan& plan) {
@@ -46,10 +51,12 @@ void choose_prefetch(const PlanInputs& inputs, Plan& plan);
 void partition(const PlanInputs& inputs, int threads, Plan& plan);
 
 // A deeper block passes over C less often, but narrows the block of B that L2 holds.
-inline Index best_depth(const Job& job, const Caches& caches) {
-  const Index size = size_of(job.kernels->lhs);
-  const Index bytes = clamp<Index>(caches.l2 / (size < 8 ? 256 : 128), 2048, 4096);
-  return round_down(min<Index>(bytes / size, 2048), 64);
+inline Index best_depth(const PlanInputs& in) {
+  const Index size = size_of(in.job.kernels->lhs);
+  const Index bytes =
+      clamp<Index>(share_of(in.caches.l2, size < 8 ? in.cpu.kc_l2 : in.cpu.wide_kc_l2),
+                   in.cpu.min_kc_bytes, in.cpu.max_kc_bytes);
+  return round_down(min<Index>(bytes / size, in.cpu.max_kc), 64);
 }
 
 inline bool keeps_partial_sums(const Plan& plan) {

@@ -9,21 +9,19 @@ class Prefetch : public PlanStep {
  public:
   using PlanStep::PlanStep;
 
-  // A prefetch costs an instruction, so there is none for what is near anyway.
+  // A prefetch costs an instruction, so there is none for an operand in the fast cache.
   void choose() {
     if (plan_.route == Route::direct) return;
-    const auto is_far = [&](Index rows, Index cols, DType type, bool from_l3 = false) {
+    const auto is_far = [&](Index rows, Index cols, DType type, bool is_reread = false) {
       return stack_bytes(rows, cols, type) >
-             (from_l3 && has_narrow_near_tiles() ? double(in_.caches.l2) : fast_cache_bytes());
+             (is_reread ? cpu_.reread_l2 * l2() + cpu_.reread_l3 * l3() : fast_cache());
     };
 
-    const bool rereads_rhs = !dots_ && job_.m > 2 * s_.tile_rows;
-    const Index ahead =
-        s_.pack_rhs || s_.streams_rhs || !is_far(job_.k, job_.n, job_.b.type, rereads_rhs)
-            ? 0
-            : rhs_lookahead();
-    s_.rhs_lookahead =
-        clamp(forced_or(in_.forced.rhs_lookahead, ahead), -largest_block, largest_block);
+    const bool rereads_rhs = !dots_ && job_.m > cpu_.reread_min_tiles * s_.tile_rows;
+    const bool wants_rhs =
+        !s_.pack_rhs && !s_.streams_rhs && is_far(job_.k, job_.n, job_.b.type, rereads_rhs);
+    const Index ahead = forced_or(in_.forced.rhs_lookahead, wants_rhs ? rhs_lookahead() : 0);
+    s_.rhs_lookahead = clamp(ahead, -largest_block, largest_block);
     s_.prefetch_lhs =
         forced_or(in_.forced.prefetch_lhs, is_far(job_.m, job_.k, job_.a.type, !s_.pack_lhs) &&
                                                job_.m > s_.tile_rows && wants_lhs_prefetch());
@@ -33,31 +31,29 @@ class Prefetch : public PlanStep {
   }
 
  private:
-  // The hardware keeps ahead of a shallow row of tiles that each store one line to a row.
-  bool streams_c() const { return has_narrow_near_tiles() && !s_.sweep_down && job_.k <= 32; }
+  // With a small k, the hardware prefetches C well enough along a row of tiles.
+  bool streams_c() const { return !s_.sweep_down && job_.k <= cpu_.unprefetched_c_max_k; }
 
   // The hardware follows a few long streams by itself, and prefetching those only slows them.
   Index rhs_lookahead() const {
-    constexpr Index few_rows = 4;
     const Matrix& b = job_.b;
     if (job_.packed_b) {
       if (!s_.sweep_down) return 0;
-      if (in_.caches.has_near_l3 && !job_.packed_b->bits) {
-        const bool is_in_memory = bytes_of(job_.k, job_.n, b.type) > double(in_.caches.l3);
-        return is_in_memory && has_narrow_near_tiles() ? panel_lookahead : 0;
-      }
-      return job_.packed_b->bits ? panel_lookahead
-                                 : span_steps * kernels_.group * bytes_per_depth(*job_.packed_b);
+      if (job_.packed_b->bits) return panel_lookahead;
+      if (rhs_bytes() <= cpu_.panel_prefetch_l3 * l3()) return 0;
+      if (cpu_.panel_lookahead_bytes) return Index(cpu_.panel_lookahead_bytes);
+      return span_steps * kernels_.group * bytes_per_depth(*job_.packed_b);
     }
     if (s_.symmetric) return 0;  // B is A.
+    const Index tile_bytes = s_.tile_cols * b.col_stride;
     if (dots_)
-      return job_.m > (has_narrow_near_tiles() ? 1 : few_rows)
-                 ? max<Index>(2048, s_.tile_cols * b.col_stride)
-                 : 0;
-    if (plan_.route == Route::deep_k || job_.n <= 2 * s_.tile_cols)
-      return min<Index>(s_.depth_step, 64) * b.row_stride;
-    if (job_.m <= few_rows) return in_.caches.has_near_l3 ? 4 * cache_line : 0;
-    return s_.tile_cols * b.col_stride > 2 * cache_line ? 8 * b.row_stride : 4 * cache_line;
+      return job_.m > cpu_.dot_unprefetched_rows ? max<Index>(cpu_.dot_lookahead_bytes, tile_bytes)
+                                                 : 0;
+    if (plan_.route == Route::deep_k || has_few_tiles())
+      return min<Index>(s_.depth_step, cpu_.column_lookahead_rows) * b.row_stride;
+    if (job_.m <= cpu_.few_rows) return Index(cpu_.few_rows_lookahead_bytes);
+    return tile_bytes > cpu_.wide_tile_bytes ? Index(cpu_.wide_lookahead_rows) * b.row_stride
+                                             : Index(cpu_.narrow_lookahead_bytes);
   }
 
   bool wants_lhs_prefetch() const {
@@ -65,7 +61,7 @@ class Prefetch : public PlanStep {
       return plan_.route == Route::deep_k;
     // The hardware follows long rows that are read once, and short ones that are one stream.
     const Index run = min(s_.depth_step, job_.k) * size_of(job_.a.type);
-    return job_.n > s_.tile_cols || (run < 4096 && run >= 2 * cache_line);
+    return job_.n > s_.tile_cols || (run < cpu_.page_bytes && run >= cpu_.lhs_prefetch_min_bytes);
   }
 };
 

@@ -12,6 +12,7 @@ class PlanStep {
  public:
   PlanStep(const PlanInputs& inputs, Plan& plan)
       : in_(inputs),
+        cpu_(inputs.cpu),
         job_(inputs.job),
         kernels_(*job_.kernels),
         plan_(plan),
@@ -25,27 +26,30 @@ class PlanStep {
     return (plan_.route == Route::gemv || plan_.route == Route::skinny) && job_.m <= job_.n;
   }
 
+  bool has_few_tiles() const { return job_.n <= cpu_.few_tiles * s_.tile_cols; }
+
+  double l1() const { return double(in_.caches.l1d); }
+  double l2() const { return double(in_.caches.l2); }
+  double l3() const { return double(in_.caches.l3); }
   // What the hardware delivers as fast as the tiles take it, in any order.
-  double fast_cache_bytes() const {
-    if (!in_.caches.has_near_l3) return double(in_.caches.l2);
-    return double(in_.caches.l3 / (has_narrow_near_tiles() ? 3 : 2));
+  double fast_cache() const {
+    return double(share_of(in_.caches.l2, cpu_.fast_l2) + share_of(in_.caches.l3, cpu_.fast_l3));
   }
 
-  // A near L3 behind tiles that take only one line from each row of B, as AVX2's do on AMD. They
-  // have too little to do for each line to hide the wait for it.
-  bool has_narrow_near_tiles() const {
-    return in_.caches.has_near_l3 &&
-           kernels_.tiles.vectors * kernels_.lanes * size_of(kernels_.accumulator) <= cache_line;
-  }
+  // `period` is a power of two.
+  static bool aliases(Index stride, double period) { return (stride & (Index(period) - 1)) == 0; }
 
+  double rhs_bytes() const { return bytes_of(job_.k, job_.n, job_.b.type); }
   // Of one operand, over the whole stack.
   double stack_bytes(Index rows, Index cols, DType type) const {
     return double(job_.products) * bytes_of(rows, cols, type);
   }
 
   Index rhs_size() const { return size_of(kernels_.rhs); }
+  Index sum_size() const { return size_of(kernels_.accumulator); }
 
   const PlanInputs& in_;
+  const CpuProfile& cpu_;
   const Job& job_;
   const FamilyKernels& kernels_;
   Plan& plan_;

@@ -3,7 +3,7 @@
 // to its blocks and prefetches. Values are multiples of what the planner chose for that stem.
 #include "predict/candidates.h"
 
-#include "predict/hardware.h"
+#include "core/words.h"
 
 namespace gemmkit::predict {
 namespace {
@@ -98,13 +98,13 @@ class Enumeration {
 
   bool make(const PlanOverrides& forced, Plan& plan) const {
     Job job(problem_, machine_, settings_.strict);
-    return plan_job(job, machine_.caches, settings_, forced, plan);
+    return plan_job(job, machine_, settings_, forced, plan);
   }
 
   // False if no Plan has these choices.
   bool offer(const PlanOverrides& forced, Plan& plan) {
     Job job(problem_, machine_, settings_.strict);
-    if (!plan_job(job, machine_.caches, settings_, forced, plan)) return false;
+    if (!plan_job(job, machine_, settings_, forced, plan)) return false;
     if (allows(plan.route) && (!space_.same_bits_as || same_bits(plan, reference_)) &&
         seen_.add({job, plan}))
       visit_(context_, forced, job, plan);
@@ -210,7 +210,7 @@ class Enumeration {
     const double bytes = m * k * double(size_of(problem_.a.type)) +
                          k * n * double(size_of(problem_.b.type)) +
                          m * n * double(size_of(problem_.c.type));
-    return bytes * double(plan.stack) > double(known_caches(machine_).l2) / 2;
+    return bytes * double(plan.stack) > double(machine_.caches.or_typical().l2) / 2;
   }
 
   Index lanes_of(const Plan& plan) const {
@@ -228,6 +228,30 @@ class Enumeration {
 };
 
 }  // namespace
+
+bool read_space(const char* text, Space& space) {
+  constexpr int max_digits = 18;  // So that the planner can add to any value.
+  for (Token rest(text); !rest.is_empty();) {
+    Token value = rest.take(' ');
+    if (value.is_empty()) continue;
+    const OverrideField* field = find_named(override_fields, override_count, value.take('='));
+    if (!field) return false;
+    if (field->value == &PlanOverrides::route) {
+      if (space.routes != Space{}.routes) return false;
+      for (space.routes = 0; !space.routes || !value.is_empty();) {
+        const Index route = value.take(',').position_in(field->words, field->word_count);
+        if (route < 0) return false;
+        space.routes |= 1u << route;
+      }
+      continue;
+    }
+    Index& fixed = space.fixed.*field->value;
+    if (fixed != PlanOverrides::unset || value.end - value.begin > max_digits) return false;
+    fixed = field->words ? value.position_in(field->words, field->word_count) : value.number();
+    if (fixed < 0) return false;
+  }
+  return true;
+}
 
 bool same_bits(const Plan& one, const Plan& other) {
   const Arithmetic &a = one.arithmetic, &b = other.arithmetic;

@@ -16,6 +16,10 @@ struct Space {
   const PlanOverrides* same_bits_as = nullptr;
 };
 
+// Each `name=value` word fixes a field of PlanOverrides, but "route=" may list several, with
+// commas. False for an unknown name, a name given twice or a bad value.
+bool read_space(const char* text, Space& space);
+
 // Whether two Plans of one Problem give the same result, whatever their schedules.
 bool same_bits(const Plan& one, const Plan& other);
 

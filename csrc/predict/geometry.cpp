@@ -4,7 +4,7 @@
 
 #include "core/kernel_table.h"
 #include "core/registers.h"
-#include "predict/text.h"
+#include "core/words.h"
 
 namespace gemmkit::predict {
 namespace {
@@ -116,8 +116,8 @@ constinit const Backend outlines[] = {
 constinit const int outline_count = sizeof outlines / sizeof *outlines;
 
 const Backend* find_backend(const char* name) {
-  const Backend* real = find_named(backends, backend_count, word(name));
-  return real ? real : find_named(outlines, outline_count, word(name));
+  const Backend* real = find_named(backends, backend_count, Token(name));
+  return real ? real : find_named(outlines, outline_count, Token(name));
 }
 
 }  // namespace gemmkit::predict

@@ -17,12 +17,10 @@ struct Hardware {
   double handoff_ns = 0;  // To give work to a spinning thread and to learn that it is done.
 };
 
-// A virtual machine may report no size.
-inline Caches known_caches(const Machine& machine) {
-  const Caches& caches = machine.caches;
-  return {caches.l1d > 0 ? caches.l1d : 32 << 10, caches.l2 > 0 ? caches.l2 : 512 << 10,
-          caches.l3 > 0 ? caches.l3 : 8 << 20};
-}
+// A description names no model of CPU. It takes the profile of `host` or of a built-in server if
+// it has their ISA and caches, and else a default. The backend is null for an unknown ISA.
+Machine described_machine(const char* isa, const Caches& caches, bool near_l3,
+                          const Machine* host = nullptr);
 
 struct HardwareRate {
   const char* name;

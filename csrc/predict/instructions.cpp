@@ -148,11 +148,6 @@ double stream_cycles(const Loops& l, const Feed& feed) {
                     l.col_blocks * l.m * c.stream_row);
 }
 
-bool transposes_output(const Loops& l) {
-  return l.job.c.has_contiguous_cols() && l.job.c.type == l.kernels.accumulator &&
-         !l.job.epilogue && l.kernels.parts == 1;
-}
-
 // Of one vector of C on its way through kernel/finish.h, on average.
 double finish_cycles(const Loops& l) {
   const Costs& c = l.costs;
@@ -162,8 +157,8 @@ double finish_cycles(const Loops& l) {
   bool is_dense = output.has_contiguous_rows();
   if (output.type != l.kernels.accumulator) cycles += c.narrow_vector;
   if (!is_dense)
-    cycles += (transposes_output(l) ? c.transposed_element : c.scatter_element) * elements *
-              (l.job.beta.is_zero() ? 1 : 2);
+    cycles += (l.job.transposes_output(output) ? c.transposed_element : c.scatter_element) *
+              elements * (l.job.beta.is_zero() ? 1 : 2);
   if (const Epilogue* e = l.job.epilogue) {
     const Matrix* const addends[] = {&e->bias, &e->residual, &e->scale};
     for (const Matrix* addend : addends) {
@@ -176,7 +171,7 @@ double finish_cycles(const Loops& l) {
   }
   // All but whole vectors of dense rows take a slower loop.
   const double general =
-      is_dense ? (l.job.n % l.kernels.lanes != 0) / l.vectors : !transposes_output(l);
+      is_dense ? (l.job.n % l.kernels.lanes != 0) / l.vectors : !l.job.transposes_output(output);
   return cycles + general * (c.general_vector + (l.job.epilogue ? c.general_fused_vector : 0) +
                              c.general_column * l.row_tiles / l.m);
 }

@@ -2,8 +2,9 @@
 // times are estimates: that of all cores is about four fifths of what the memory channels carry.
 #include "predict/servers.h"
 
+#include "core/words.h"
+#include "plan/cpu_profile.h"
 #include "predict/geometry.h"
-#include "predict/text.h"
 
 namespace gemmkit::predict {
 namespace {
@@ -12,21 +13,26 @@ constexpr Machine kibibytes(Index l1d, Index l2, Index l3) {
   return {nullptr, {l1d << 10, l2 << 10, l3 << 10}};
 }
 
+constexpr CpuModel n1{Vendor::arm, 0, 0xd0c}, v1{Vendor::arm, 0, 0xd40}, v2{Vendor::arm, 0, 0xd4f};
+constexpr CpuModel zen3{Vendor::amd, 0x19, 1}, zen4{Vendor::amd, 0x19, 0x11},
+    zen5{Vendor::amd, 0x1a, 2};
+constexpr CpuModel icx{Vendor::intel, 6, 0x6a}, spr{Vendor::intel, 6, 0x8f};
+
 }  // namespace
 
 // clang-format off
 constinit const Server servers[] = {
-    //                                                       cores       multiply-adds     GB/s from           hand-off
-    //                            L1d, L2, L3                all  an L3  GHz rate, latency; loads; L2, L3, memory, all; ns
-    {"altra-q80", "neondot",    {kibibytes(64, 1024, 32768),   80, 80, 3.0,  2, 4, 2,  85, 35, 20, 165, 500}},
-    {"epyc-7763", "avx2",       {kibibytes(32, 512, 32768),    64,  8, 2.45, 2, 4, 2,  75, 55, 22, 165, 500}, true},
-    {"epyc-9654", "avx512bf16", {kibibytes(32, 1024, 32768),   96,  8, 2.4,  1, 4, 1,  75, 60, 35, 370, 500}, true},
-    {"epyc-9755", "avx512bf16", {kibibytes(48, 1024, 32768),  128,  8, 2.7,  2, 4, 2, 150, 70, 40, 460, 500}, true},
-    {"graviton2", "neondot",    {kibibytes(64, 1024, 32768),   64, 64, 2.5,  2, 4, 2,  73, 36, 21, 170, 400}},
-    {"graviton3", "neondot",    {kibibytes(64, 1024, 32768),   64, 64, 2.6,  4, 4, 3,  85, 45, 35, 245, 400}},
-    {"graviton4", "neondot",    {kibibytes(64, 2048, 36864),   96, 96, 2.8,  4, 4, 3,  95, 50, 35, 430, 400}},
-    {"xeon-8380", "avx512vnni", {kibibytes(48, 1280, 61440),   40, 40, 2.3,  2, 4, 2,  90, 22, 13, 165, 450}},
-    {"xeon-8480", "avx512bf16", {kibibytes(48, 2048, 107520),  56, 56, 2.0,  2, 4, 2,  85, 22, 11, 245, 500}},
+    //                                                             cores       multiply-adds     GB/s from           hand-off
+    //                                  L1d, L2, L3                all  an L3  GHz rate, latency; loads; L2, L3, memory, all; ns
+    {"altra-q80", "neondot",    n1,   {kibibytes(64, 1024, 32768),   80, 80, 3.0,  2, 4, 2,  85, 35, 20, 165, 500}},
+    {"epyc-7763", "avx2",       zen3, {kibibytes(32, 512, 32768),    64,  8, 2.45, 2, 4, 2,  75, 55, 22, 165, 500}},
+    {"epyc-9654", "avx512bf16", zen4, {kibibytes(32, 1024, 32768),   96,  8, 2.4,  1, 4, 1,  75, 60, 35, 370, 500}},
+    {"epyc-9755", "avx512bf16", zen5, {kibibytes(48, 1024, 32768),  128,  8, 2.7,  2, 4, 2, 150, 70, 40, 460, 500}},
+    {"graviton2", "neondot",    n1,   {kibibytes(64, 1024, 32768),   64, 64, 2.5,  2, 4, 2,  73, 36, 21, 170, 400}},
+    {"graviton3", "neondot",    v1,   {kibibytes(64, 1024, 32768),   64, 64, 2.6,  4, 4, 3,  85, 45, 35, 245, 400}},
+    {"graviton4", "neondot",    v2,   {kibibytes(64, 2048, 36864),   96, 96, 2.8,  4, 4, 3,  95, 50, 35, 430, 400}},
+    {"xeon-8380", "avx512vnni", icx,  {kibibytes(48, 1280, 61440),   40, 40, 2.3,  2, 4, 2,  90, 22, 13, 165, 450}},
+    {"xeon-8480", "avx512bf16", spr,  {kibibytes(48, 2048, 107520),  56, 56, 2.0,  2, 4, 2,  85, 22, 11, 245, 500}},
 };
 // clang-format on
 constinit const int server_count = sizeof servers / sizeof *servers;
@@ -34,13 +40,27 @@ constinit const int server_count = sizeof servers / sizeof *servers;
 Hardware hardware_of(const Server& server) {
   Hardware hardware = server.without_backend;
   hardware.machine.backend = find_backend(server.isa);
-  hardware.machine.caches.has_near_l3 = server.has_near_l3;
+  hardware.machine.profile = profile_for(server.model, *hardware.machine.backend);
   hardware.machine.caches.cpus = hardware.cores;
   return hardware;
 }
 
+Machine described_machine(const char* isa, const Caches& caches, bool near_l3,
+                          const Machine* host) {
+  const Backend* backend = find_backend(isa);
+  if (!backend) return {};
+  for (int index = host ? -1 : 0; index < server_count; ++index) {
+    const Machine known = index < 0 ? *host : hardware_of(servers[index]).machine;
+    if (known.backend == backend && known.caches.l1d == caches.l1d &&
+        known.caches.l2 == caches.l2 && known.caches.l3 == caches.l3 &&
+        has_near_l3(*known.profile) == near_l3)
+      return {backend, caches, known.profile};
+  }
+  return {backend, caches, profile_for({near_l3 ? Vendor::amd : Vendor::other}, *backend)};
+}
+
 const Server* find_server(const char* name) {
-  return find_named(servers, server_count, word(name));
+  return find_named(servers, server_count, Token(name));
 }
 
 }  // namespace gemmkit::predict

@@ -8,8 +8,8 @@ namespace gemmkit::predict {
 struct Server {
   const char* name;
   const char* isa;
+  CpuModel model;
   Hardware without_backend;
-  bool has_near_l3 = false;
 };
 
 extern const Server servers[];

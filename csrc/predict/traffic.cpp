@@ -37,9 +37,9 @@ double spread(const Matrix& matrix, const Packed* packed = nullptr) {
   return packed ? 1 : clamp(gap, size, line) / size;
 }
 
-class Model {
+class TrafficModel {
  public:
-  explicit Model(const Loops& loops) : l(loops), c(loops.costs), s(loops.s), job(loops.job) {
+  explicit TrafficModel(const Loops& loops) : l(loops), c(loops.costs), s(loops.s), job(loops.job) {
     share_out();
   }
 
@@ -290,7 +290,7 @@ class Model {
   const Costs& c;
   const Schedule& s;
   const Job& job;
-  const Caches caches_ = known_caches(l.hardware.machine);
+  const Caches caches_ = l.hardware.machine.caches.or_typical();
   const double sharers_ = min(l.workers, double(l.hardware.cores_per_l3));
   const double a_bytes_ = l.m * l.k * l.a_size * spread(job.a, job.packed_a),
                b_bytes_ = l.k * l.n * l.b_size * spread(job.b, job.packed_b),
@@ -309,6 +309,6 @@ class Model {
 
 }  // namespace
 
-Traffic traffic_of(const Loops& loops) { return Model(loops).traffic(); }
+Traffic traffic_of(const Loops& loops) { return TrafficModel(loops).traffic(); }
 
 }  // namespace gemmkit::predict

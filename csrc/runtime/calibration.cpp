@@ -123,7 +123,7 @@ class Calibration {
   }
 
   void measure_memory(int workers) {
-    const Caches caches = predict::known_caches(hardware_.machine);
+    const Caches caches = hardware_.machine.caches.or_typical();
     const Index part = round_up(clamp<Index>(4 * caches.l2, 4 * mib, 16 * mib), unit_bytes);
     const Index share = round_up(min(part, 64 * mib / workers), unit_bytes);
     const Index size = max(part, workers * share);

@@ -1,7 +1,12 @@
 #include "runtime/cpu.h"
 
+#include "core/words.h"
+
 #if __STDC_HOSTED__
 #include "runtime/os.h"
+#endif
+#if __STDC_HOSTED__ && defined(__APPLE__)
+#include <sys/sysctl.h>
 #endif
 
 namespace gemmkit::runtime {
@@ -47,6 +52,18 @@ class ThisCpu final : public X86 {
     asm volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
     return uint64_t{high} << 32 | low;
   }
+  bool enables_avx512_on_use() const override {
+#if __STDC_HOSTED__ && defined(__APPLE__)
+    int has_avx512 = 0;
+    char release[64] = {};
+    size_t sizes[] = {sizeof has_avx512, sizeof release - 1};
+    sysctlbyname("hw.optional.avx512f", &has_avx512, &sizes[0], nullptr, 0);
+    sysctlbyname("kern.osrelease", release, &sizes[1], nullptr, 0);
+    return has_avx512 && darwin_keeps_avx512_state(release);
+#else
+    return false;
+#endif
+  }
 };
 #endif
 
@@ -67,7 +84,7 @@ CpuFeatures features_of(const X86& cpu) {
   CpuFeatures features = cpu_feature::avx2;
   const uint32_t subleaf1 = leaf7.eax >= 1 ? read_leaf(cpu, 7, 1).eax : 0;
   if (has(subleaf1, {avx_vnni})) features |= cpu_feature::avx_vnni;
-  if (has(saved, {masks, zmm_upper_halves, zmm_16_to_31}) &&
+  if ((has(saved, {masks, zmm_upper_halves, zmm_16_to_31}) || cpu.enables_avx512_on_use()) &&
       has(leaf7.ebx, {avx512f, avx512dq, avx512bw, avx512vl})) {
     features |= cpu_feature::avx512;
     if (has(leaf7.ecx, {avx512_vnni})) features |= cpu_feature::avx512_vnni;
@@ -76,13 +93,36 @@ CpuFeatures features_of(const X86& cpu) {
   return features;
 }
 
+// Before 21.3 (macOS 12.2), the return from a signal handler could clobber the mask registers.
+bool darwin_keeps_avx512_state(const char* release) {
+  Token rest(release);
+  const Index major = rest.take('.').number(), minor = rest.take('.').number();
+  return major > 21 || (major == 21 && minor >= 3);
+}
+
+CpuModel model_of(const X86& cpu) {
+  const CpuidLeaf first = cpu.cpuid(0, 0);
+  const uint32_t letters[] = {first.ebx, first.edx, first.ecx, 0};
+  const Token maker(reinterpret_cast<const char*>(letters));
+  const uint32_t signature = read_leaf(cpu, 1).eax;
+  // Hygon's cores are AMD's Zen.
+  const bool is_amd = maker.is("AuthenticAMD") || maker.is("HygonGenuine");
+  return {is_amd                     ? Vendor::amd
+          : maker.is("GenuineIntel") ? Vendor::intel
+                                     : Vendor::other,
+          (signature >> 8 & 15) + (signature >> 20 & 255),
+          (signature >> 4 & 15) | (signature >> 12 & 0xf0)};
+}
+
 Caches caches_of(const X86& cpu) {
-  constexpr uint32_t intel_leaf = 4, amd_leaf = 0x8000001d;
-  const Caches caches = enumerate_caches(cpu, intel_leaf);
-  if (caches.l1d) return caches;
-  Caches amd = enumerate_caches(cpu, amd_leaf);
-  amd.has_near_l3 = amd.l3 > 0;
-  return amd;
+  enum Leaf7Edx { hybrid = 15 };
+  if (has(read_leaf(cpu, 7).edx, {hybrid})) return {};
+  constexpr uint32_t lists[] = {4, 0x8000001d};  // Intel's and AMD's.
+  for (const uint32_t leaf : lists)
+    if (const Caches caches = enumerate_caches(cpu, leaf); caches.l1d) return caches;
+  // An older virtual machine has only AMD's first leaves, which count in KiB and 512 KiB.
+  const CpuidLeaf l1 = read_leaf(cpu, 0x80000005), outer = read_leaf(cpu, 0x80000006);
+  return {Index{l1.ecx >> 24} << 10, Index{outer.ecx >> 16} << 10, Index{outer.edx >> 18} << 19};
 }
 
 CpuFeatures features_from_hwcap(uint64_t hwcap) {
@@ -105,6 +145,14 @@ CpuFeatures detect_features() {
 #endif
 }
 
+#if defined(__x86_64__)
+CpuidLeaf this_cpuid(uint32_t leaf) { return read_leaf(ThisCpu{}, leaf); }
+CpuModel detect_model() { return model_of(ThisCpu{}); }
+#else
+CpuModel detect_model() { return {}; }
+#endif
+
+// The operating system describes its first CPU, whichever one this thread is on.
 Caches detect_caches() {
 #if defined(__x86_64__)
   if (const Caches caches = caches_of(ThisCpu{}); caches.l1d) return caches;

@@ -14,12 +14,18 @@ class X86 {
   virtual CpuidLeaf cpuid(uint32_t leaf, uint32_t subleaf) const = 0;
   virtual uint64_t xcr0() const = 0;  // Faults unless CPUID reports OSXSAVE.
 
+  // Darwin leaves AVX-512's state out of XCR0 until a thread first uses it.
+  virtual bool enables_avx512_on_use() const = 0;
+
  protected:
   ~X86() = default;
 };
 
 CpuFeatures features_of(const X86& cpu);
-Caches caches_of(const X86& cpu);
+CpuModel model_of(const X86& cpu);
+Caches caches_of(const X86& cpu);  // Unknown on a hybrid CPU, whose cores give different answers.
+// `release` is the kernel's, as in "21.3.0".
+bool darwin_keeps_avx512_state(const char* release);
 CpuFeatures features_from_hwcap(uint64_t hwcap);  // Linux's AT_HWCAP on AArch64.
 
 // Notes a data or unified cache.
@@ -35,6 +41,9 @@ constexpr bool supports(CpuFeatures features, const Backend& backend) {
 
 // In a freestanding build, these go by CPUID or else by what the compiler was told to assume.
 CpuFeatures detect_features();
+CpuModel detect_model();  // Only of x86-64.
 Caches detect_caches();
+
+CpuidLeaf this_cpuid(uint32_t leaf);  // Zeros past the last leaf. Only on x86-64.
 
 }  // namespace gemmkit::runtime

@@ -1,14 +1,42 @@
 #include "runtime/machine.h"
 
+#include <cstdio>
 #include <cstdlib>
+#include <fstream>
 
+#include "plan/cpu_profile.h"
 #include "runtime/linux_files.h"
 #include "runtime/once.h"
 #include "runtime/os.h"
 #include "runtime/text.h"
 
+#if defined(__APPLE__)
+#include <sys/sysctl.h>
+#endif
+
 namespace gemmkit::runtime {
 namespace {
+
+std::string reported_name() {
+#if defined(__x86_64__)
+  const CpuidLeaf brand[4] = {this_cpuid(0x80000002), this_cpuid(0x80000003),
+                              this_cpuid(0x80000004)};
+  const CpuModel cpu = detect_model();
+  return reinterpret_cast<const char*>(brand) + (" family " + std::to_string(cpu.family)) +
+         " model " + std::to_string(cpu.model);
+#elif defined(__APPLE__)
+  char brand[128] = {};
+  size_t size = sizeof brand - 1;
+  sysctlbyname("machdep.cpu.brand_string", brand, &size, nullptr, 0);
+  return brand;
+#else
+  std::ifstream file("/proc/cpuinfo");
+  std::string name;
+  for (std::string line; std::getline(file, line) && !(line.empty() && !name.empty());)
+    if (line.starts_with("CPU implementer") || line.starts_with("CPU part")) name += line.substr(3);
+  return name;
+#endif
+}
 
 struct Host {
   Machine machine;
@@ -22,7 +50,13 @@ Host examine_host() {
                                               features, std::getenv("GEMMKIT_REQUIRE_ISA"));
   Caches caches = detect_caches();
   caches.cpus = static_cast<int>(min<Index>(os::allowed_cpus(), cgroup_cpu_limit("")));
-  return {{.backend = choice.backend, .caches = caches}, features, choice.error};
+  if (!choice.backend) return {{.caches = caches}, features, choice.error};
+#if defined(__aarch64__)
+  const CpuModel model = arm_model_of(cpu_name());
+#else
+  const CpuModel model = detect_model();
+#endif
+  return {{choice.backend, caches, profile_for(model, *choice.backend)}, features, {}};
 }
 
 constinit Once<Host> host;
@@ -56,5 +90,20 @@ const char* machine_error() {
 }
 
 CpuFeatures cpu_features() { return host.get(examine_host).features; }
+
+std::string cpu_name() {
+  std::string name = reported_name();
+  for (char& c : name)
+    if (c < ' ' || c > '~' || std::string_view(",;:#=|\"'").find(c) != name.npos) c = ' ';
+  name = with_single_spaces(name);
+  return name.empty() ? "unknown" : name;
+}
+
+CpuModel arm_model_of(const std::string& name) {
+  enum Implementer : unsigned { arm = 0x41, apple = 0x61 };
+  unsigned maker = name.starts_with("Apple") ? apple : Implementer{}, part = 0;
+  std::sscanf(name.c_str(), "implementer %x part %x", &maker, &part);
+  return {maker == arm ? Vendor::arm : maker == apple ? Vendor::apple : Vendor::other, 0, part};
+}
 
 }  // namespace gemmkit::runtime

@@ -24,4 +24,9 @@ const char* machine_error();
 
 CpuFeatures cpu_features();
 
+// What a tuning table calls this processor: printable words with single spaces. A virtual
+// machine's brand may be as vague as "AMD EPYC", so the model's numbers follow it.
+std::string cpu_name();
+CpuModel arm_model_of(const std::string& name);
+
 }  // namespace gemmkit::runtime

@@ -79,7 +79,7 @@ class Contest {
   std::optional<PlanOverrides> winner() {
     Plan usual;
     Job job(problem_, runtime::machine(), settings_.strict);
-    if (!plan_job(job, runtime::machine().caches, settings_, {}, usual)) return {};
+    if (!plan_job(job, runtime::machine(), settings_, {}, usual)) return {};
     each_ = predict::estimate_seconds(job, usual, hardware_) * 1e9;
     if (!has_time_for(4 + 2 * min_duels) || !redirect_output(problem_, output_)) return {};
 

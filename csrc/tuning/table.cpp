@@ -11,7 +11,6 @@
 #include "runtime/machine.h"
 #include "runtime/once.h"
 #include "runtime/text.h"
-#include "tuning/cpu_name.h"
 
 namespace gemmkit::tuning {
 namespace {
@@ -72,7 +71,7 @@ void keep(std::atomic<const KnownPlan*>& place, const Problem& problem, const Se
 
 bool is_local(const Entry& entry) {
   return entry.isa == runtime::machine().backend->name &&
-         runtime::lower_case(entry.cpu) == runtime::lower_case(this_cpu.get(cpu_name));
+         runtime::lower_case(entry.cpu) == runtime::lower_case(this_cpu.get(runtime::cpu_name));
 }
 
 Table::Table(const std::string& path, const std::vector<Entry>& entries, bool loads_kernels)
@@ -96,8 +95,8 @@ Table::Table(const std::string& path, const std::vector<Entry>& entries, bool lo
     foreign_warning_ = "Ignoring " + std::to_string(foreign_count) +
                        (foreign_count == 1 ? " entry of " : " entries of ") + path +
                        " for another CPU: " + foreign->cpu + " with " + foreign->isa + " there, " +
-                       this_cpu.get(cpu_name) + " with " + runtime::machine().backend->name +
-                       " here.";
+                       this_cpu.get(runtime::cpu_name) + " with " +
+                       runtime::machine().backend->name + " here.";
 }
 
 // It plans with the default knobs, so that the bits do not depend on when a table is loaded.

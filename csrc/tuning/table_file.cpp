@@ -84,18 +84,12 @@ std::string percent_decoded(std::string_view value) {
   return text;
 }
 
-std::span<const char* const> words_of(const OverrideField& field) {
-  if (field.value == &PlanOverrides::route) return route_names;
-  if (field.value == &PlanOverrides::form) return form_names;
-  return {};
-}
-
 bool read_choice(PlanOverrides& choices, std::string_view name, std::string_view value) {
-  const auto field = std::ranges::find(override_fields, name, &OverrideField::name);
-  if (field == std::end(override_fields)) return false;
-  const auto words = words_of(*field);
-  choices.*field->value =
-      words.empty() ? read_number(name, value, 0, largest_choice) : read_word(name, value, words);
+  const OverrideField* field = find_named(override_fields, override_count, token_of(name));
+  if (!field) return false;
+  choices.*field->value = field->words
+                              ? read_word(name, value, std::span(field->words, field->word_count))
+                              : read_number(name, value, 0, largest_choice);
   return true;
 }
 
@@ -164,13 +158,14 @@ class Parser {
   void read_entry(std::string_view line) {
     Entry entry = section_;
     std::vector<std::string> names;
-    for (const std::string_view word : runtime::split(line, ' ')) {
-      const size_t equals = word.find('=');
-      if (equals == word.npos || equals + 1 == word.size())
-        throw invalid_argument("expected name=value, not " + in_quotes(word));
-      const std::string name = lower_case(word.substr(0, equals));
+    for (Token rest = token_of(line); !rest.is_empty();) {
+      const Token word = rest.take(' ');
+      Token value = word;
+      const std::string name = lower_case(view_of(value.take('=')));
+      if (value.is_empty())
+        throw invalid_argument("expected name=value, not " + in_quotes(view_of(word)));
       if (std::ranges::count(names, name)) throw invalid_argument(name + " is given twice");
-      read_pair(entry, names.emplace_back(name), word.substr(equals + 1));
+      read_pair(entry, names.emplace_back(name), view_of(value));
     }
     if (entry.cpu.empty() || entry.isa.empty())
       throw invalid_argument("a 'cpu' line and an 'isa' line must come before an entry");
@@ -214,14 +209,8 @@ std::vector<Entry> read_table_file(const std::string& path) {
 }
 
 std::string spell(const PlanOverrides& choices) {
-  std::string text;
-  for (const OverrideField& field : override_fields) {
-    const Index value = choices.*field.value;
-    if (value == PlanOverrides::unset) continue;
-    const auto words = words_of(field);
-    text.append(text.empty() ? "" : " ").append(field.name).append("=");
-    text += words.empty() ? std::to_string(value) : words[value];
-  }
+  char text[override_count * 40];  // A name, and up to 20 characters of its value.
+  describe(choices, WordWriter(text, sizeof text));
   return text;
 }
 

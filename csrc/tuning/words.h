@@ -1,12 +1,16 @@
-// The values of `name=value` words. A bad one throws std::invalid_argument with the cause.
+// The messages for core/words.h: a bad value throws std::invalid_argument with the cause.
 #pragma once
 
 #include <span>
 #include <stdexcept>
 
+#include "core/words.h"
 #include "runtime/text.h"
 
 namespace gemmkit::tuning {
+
+inline Token token_of(std::string_view text) { return {text.data(), text.data() + text.size()}; }
+inline std::string_view view_of(Token token) { return {token.begin, token.end}; }
 
 inline std::string in_quotes(std::string_view text) {
   return '\'' + runtime::printable(text) + '\'';
@@ -18,10 +22,11 @@ inline std::string in_quotes(std::string_view text) {
                               in_quotes(value));
 }
 
+// `lowest` is not negative.
 inline Index read_number(std::string_view name, std::string_view value, Index lowest,
                          Index highest) {
-  const auto number = runtime::parse_integer(value);
-  if (number && lowest <= *number && *number <= highest) return *number;
+  const Index number = token_of(value).number();
+  if (lowest <= number && number <= highest) return number;
   refuse_value(name,
                "a plain integer from " + std::to_string(lowest) + " to " + std::to_string(highest),
                value);
@@ -30,8 +35,8 @@ inline Index read_number(std::string_view name, std::string_view value, Index lo
 // The position of the value among the words.
 inline Index read_word(std::string_view name, std::string_view value,
                        std::span<const char* const> words) {
-  for (size_t place = 0; place < words.size(); ++place)
-    if (value == words[place]) return static_cast<Index>(place);
+  const Index found = token_of(value).position_in(words.data(), std::ssize(words));
+  if (found >= 0) return found;
   std::string choices;
   for (size_t place = 0; place < words.size(); ++place)
     choices.append(place == 0 ? "" : place + 1 < words.size() ? ", " : " or ").append(words[place]);

@@ -196,6 +196,22 @@ def test_an_isa_that_cannot_be_had_stops_the_import():
         assert error.endswith(f"Available here: {', '.join(available)}.")
 
 
+def test_the_cpu_profile_is_of_this_vendor():
+    import cpuinfo
+
+    profiles = {
+        "AuthenticAMD": {"zen3", "zen5", "amd-avx2", "amd-avx512"},
+        "HygonGenuine": {"amd-avx2", "amd-avx512"},
+        "GenuineIntel": {"icelake", "intel"},
+    }
+    vendor = (
+        cpuinfo.get_cpu_info().get("vendor_id_raw") if "avx2" in gk.info()["available_isas"] else ""
+    )
+    if vendor not in profiles:
+        pytest.skip("py-cpuinfo names the vendor reliably only on x86-64")
+    assert gk.info()["cpu_profile"] in profiles[vendor]
+
+
 def test_detection_agrees_with_py_cpuinfo():
     import cpuinfo
 

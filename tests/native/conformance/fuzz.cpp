@@ -4,6 +4,7 @@
 // untouched.
 #include "core/kernel_table.h"
 #include "engine/engine.h"
+#include "plan/cpu_profile.h"
 #include "trial.h"
 
 namespace gemmkit::conformance {
@@ -64,10 +65,11 @@ Settings random_settings(Random& random) {
   return settings;
 }
 
-Caches random_caches(Random& random) {
-  if (random.one_in(2)) return {32768, 1 << 20, 32 << 20, random.one_in(2)};
+Machine random_machine(const Backend& backend, Random& random) {
   const auto any = [&] { return random_value(random, 0, largest_index); };
-  return {any(), any(), any(), random.one_in(2)};
+  const Caches caches =
+      random.one_in(2) ? Caches{32768, 1 << 20, 32 << 20} : Caches{any(), any(), any()};
+  return {&backend, caches, profile_for({random.pick({Vendor::amd, Vendor::intel})}, backend)};
 }
 
 // Most fields are flags or sizes, so this serves one that is added later too.
@@ -92,7 +94,7 @@ class Trial {
       : one_(one),
         platform_(platform),
         random_(random),
-        machine_{&backend, random_caches(random)},
+        machine_(random_machine(backend, random)),
         settings_(random_settings(random)) {}
 
   const char* find_fault() {

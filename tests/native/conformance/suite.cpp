@@ -2,6 +2,7 @@
 
 #include "core/kernel_table.h"
 #include "engine/engine.h"
+#include "plan/cpu_profile.h"
 #include "trial.h"
 
 namespace gemmkit::conformance {
@@ -107,8 +108,10 @@ class Suite {
 
   // From here on the draws may depend on the backend, as no strict result may depend on them.
   const char* find_fault(Case& one, bool strict, bool plain, Random& random, Plan& plan) {
-    const Machine machine{&backend_, random.pick({Caches{}, Caches{4096, 32768, 65536},
-                                                  Caches{32768, 1 << 20, 32 << 20, true}})};
+    const Machine machine = random.pick<Machine>(
+        {{&backend_, {}},
+         {&backend_, {4096, 32768, 65536}},
+         {&backend_, {32768, 1 << 20, 32 << 20}, profile_for({Vendor::amd}, backend_)}});
     Problem problem;
     if (!one.prepare(machine, problem)) return "cannot be packed";
     Settings settings{.threads = static_cast<int>(random.between(1, 4)), .strict = strict};

@@ -134,6 +134,18 @@ static void test_workspace(void) {
 #endif
 }
 
+/* The first call examines the CPU, and later ones use what it kept. With AVX-512, AMD's profiles
+   read this B in place and the others pack it. */
+static void test_first_call(void) {
+  static float a[100 * 300], b[300 * 300], c[100 * 300];
+  const gemmkit_matrix ma = row_major(a, GEMMKIT_FLOAT32, 100, 300);
+  const gemmkit_matrix mb = row_major(b, GEMMKIT_FLOAT32, 300, 300);
+  const gemmkit_matrix mc = row_major(c, GEMMKIT_FLOAT32, 100, 300);
+  size_t first = 1, second = 2;
+  CHECK(gemmkit_workspace_bytes(&ma, &mb, &mc, NULL, &first) == GEMMKIT_OK);
+  CHECK(gemmkit_workspace_bytes(&ma, &mb, &mc, NULL, &second) == GEMMKIT_OK && first == second);
+}
+
 static void test_strict_rounding(void) {
   const float a[] = {1, 0x1p-20f};
   float c;
@@ -231,6 +243,7 @@ void cblas_xerbla(int position, const char* routine, const char* format, ...) {
 #endif
 
 int main(void) {
+  test_first_call();
 #ifdef HOSTED
   cblas_sgemm(102, 111, 111, 1, 1, -1, 1, NULL, 1, NULL, 1, 0, NULL, 1);
   CHECK(bad_position == 6);

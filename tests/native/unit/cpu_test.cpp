@@ -2,8 +2,11 @@
 
 #include <doctest/doctest.h>
 
+#include <cstring>
 #include <map>
 
+#include "plan/cpu_profile.h"
+#include "predict/geometry.h"
 #include "runtime/machine.h"
 
 namespace gemmkit::runtime {
@@ -20,6 +23,13 @@ struct MockCpu final : X86 {
       {{7, 1}, {.eax = 0x30}},
       {{0x80000000, 0}, {.eax = 0x80000008}}};
   uint64_t saved = 0xe7;
+  bool is_darwin = false;
+
+  void identify(const char* vendor, uint32_t signature) {
+    for (uint32_t* part : {&leaf(0).ebx, &leaf(0).edx, &leaf(0).ecx})
+      std::memcpy(part, vendor, 4), vendor += 4;
+    leaf(1).eax = signature;
+  }
 
   CpuidLeaf& leaf(uint32_t number, uint32_t subleaf = 0) { return leaves[{number, subleaf}]; }
   CpuidLeaf cpuid(uint32_t number, uint32_t subleaf) const override {
@@ -30,7 +40,12 @@ struct MockCpu final : X86 {
     CHECK_MESSAGE((cpuid(1, 0).ecx >> 27 & 1), "XGETBV would fault");
     return saved;
   }
+  bool enables_avx512_on_use() const override { return is_darwin; }
 };
+
+std::string profile_name(const CpuModel& model, const char* isa) {
+  return profile_for(model, *predict::find_backend(isa))->name;
+}
 
 constexpr CpuFeatures up_to_256_bits = avx2 | avx_vnni;
 constexpr CpuFeatures everything = up_to_256_bits | avx512 | avx512_vnni | avx512_bf16;
@@ -44,6 +59,20 @@ TEST_CASE("a feature needs the operating system to save its registers") {
   }
   cpu.saved = 0xe3;
   CHECK(features_of(cpu) == 0);
+}
+
+TEST_CASE("Darwin has AVX-512 before XCR0 shows it") {
+  MockCpu cpu;
+  cpu.is_darwin = true, cpu.saved = 0x07;
+  CHECK(features_of(cpu) == everything);
+  cpu.leaf(7).ebx = 0x20;
+  CHECK(features_of(cpu) == up_to_256_bits);
+  cpu.saved = 0x03;
+  CHECK(features_of(cpu) == 0);
+  for (const char* release : {"21.3.0", "21.10.0", "22.0.0", "100.1"})
+    CHECK(darwin_keeps_avx512_state(release));
+  for (const char* release : {"21.2.0", "20.6.0", "9.8.0", "21", ""})
+    CHECK(!darwin_keeps_avx512_state(release));
 }
 
 TEST_CASE("a feature needs every one of its CPUID bits") {
@@ -84,8 +113,69 @@ TEST_CASE("caches come from Intel's leaf or AMD's") {
     CHECK(caches.l1d == 48 << 10);
     CHECK(caches.l2 == 1280 << 10);
     CHECK(caches.l3 == 48 << 20);
-    CHECK(caches.has_near_l3 == (leaf != 4));
   }
+}
+
+TEST_CASE("an older virtual machine has only AMD's first leaves for its caches") {
+  MockCpu cpu;
+  cpu.leaf(0x80000005).ecx = 0x20080140;
+  cpu.leaf(0x80000006) = {.ecx = 0x02006140, .edx = 0x01009140};
+  const Caches caches = caches_of(cpu);
+  CHECK(caches.l1d == 32 << 10);
+  CHECK(caches.l2 == 512 << 10);
+  CHECK(caches.l3 == 32 << 20);
+}
+
+TEST_CASE("no core speaks for the caches of a hybrid CPU") {
+  for (const uint32_t l1_ways : {12, 8}) {  // Alder Lake's two kinds of core.
+    MockCpu cpu;
+    cpu.leaf(4, 0) = {0x121, (l1_ways - 1) << 22 | 0x3f, 63};
+    cpu.leaf(4, 1) = {0x143, 0x03c0003f, 2047};
+    CHECK(caches_of(cpu).l1d == l1_ways << 12);
+    cpu.leaf(7).edx = 1 << 15;
+    CHECK(caches_of(cpu).l1d == 0);
+    CHECK(caches_of(cpu).l2 == 0);
+  }
+}
+
+TEST_CASE("the profile comes from the vendor and the model, whichever leaf has the caches") {
+  struct Row {
+    const char* vendor;
+    uint32_t signature;
+    std::string with_avx2, with_avx512;
+  };
+  const Row rows[] = {{"AuthenticAMD", 0x00830f10, "amd-avx2", "amd-avx512"},  // Rome
+                      {"AuthenticAMD", 0x00a00f11, "zen3", "amd-avx512"},      // Milan
+                      {"AuthenticAMD", 0x00a20f10, "zen3", "amd-avx512"},      // Vermeer
+                      {"AuthenticAMD", 0x00a10f11, "amd-avx2", "amd-avx512"},  // Genoa
+                      {"AuthenticAMD", 0x00a60f12, "amd-avx2", "amd-avx512"},  // Raphael
+                      {"AuthenticAMD", 0x00b00f21, "amd-avx2", "zen5"},        // Turin
+                      {"AuthenticAMD", 0x00060fb1, "amd-avx2", "amd-avx512"},  // QEMU's own model
+                      {"HygonGenuine", 0x00900f01, "amd-avx2", "amd-avx512"},
+                      {"GenuineIntel", 0x000606a6, "icelake", "icelake"},
+                      {"GenuineIntel", 0x000806f8, "intel", "intel"},  // Sapphire Rapids
+                      {"CentaurHauls", 0x000606a6, "generic", "generic"}};
+  for (const Row& row : rows)
+    for (const uint32_t leaf : {4u, 0x8000001du}) {
+      CAPTURE(row.signature);
+      MockCpu cpu;
+      cpu.identify(row.vendor, row.signature);
+      cpu.leaf(0x80000000).eax = 0x80000020;
+      cpu.leaf(leaf, 0) = {0x121, 0x02c0003f, 63};
+      CHECK(profile_name(model_of(cpu), "avx2") == row.with_avx2);
+      CHECK(profile_name(model_of(cpu), "avx512") == row.with_avx512);
+    }
+}
+
+TEST_CASE("an Arm CPU's profile comes from its name") {
+  const auto of = [](const char* name) { return profile_name(arm_model_of(name), "neon"); };
+  CHECK(of("implementer 0x41 part 0xd0c") == "neoverse");
+  CHECK(of("implementer 0x41 part 0xd4f") == "neoverse");
+  CHECK(of("implementer 0x41 part 0xd08") == "generic");  // Cortex-A72
+  CHECK(of("implementer 0x48 part 0xd40") == "generic");
+  CHECK(of("implementer 0x61 part 0x022") == "apple");
+  CHECK(of("Apple M2 Pro") == "apple");
+  CHECK(of("unknown") == "generic");
 }
 
 TEST_CASE("Arm features") {

@@ -7,6 +7,7 @@
 #include <sstream>
 #include <string>
 
+#include "plan/cpu_profile.h"
 #include "plan_corpus.h"
 #include "predict/geometry.h"
 
@@ -19,25 +20,26 @@ struct DescribedCpu {
   const char *name, *isa;
   Index l1d_kib, l2_kib, l3_kib;
   int cpus;
-  bool has_near_l3;
-  const char* digest;
+  CpuModel model;
+  const char *profile, *digest;
 };
 
+using enum Vendor;
 // clang-format off
 constexpr DescribedCpu described_cpus[] = {
-    {"zen2",            "avx2",       32,  512,  16384, 16, true,  "b21051805d96b5b0"},
-    {"zen3",            "avx2",       32,  512,  32768,  2, true,  "79700fb02c0e489f"},
-    {"zen4",            "avx512bf16", 32, 1024,  32768, 96, true,  "8bd669a088bbfa43"},
-    {"zen5",            "avx512bf16", 48, 1024,  32768,  8, true,  "3b6e637fa84af87a"},
-    {"zen5-avx2",       "avx2",       48, 1024,  32768,  8, true,  "3e3c729c7557e314"},
-    {"skylake",         "avx512",     32, 1024,  33792, 24, false, "2970ad34bc7672b5"},
-    {"icelake",         "avx512vnni", 48, 1280,  55296,  2, false, "ed5d534ac30be5ce"},
-    {"icelake-avx2",    "avx2",       48, 1280,  55296, 32, false, "7e484a0bef4531fc"},
-    {"alderlake",       "avxvnni",    48, 1280,  25600, 20, false, "69f05bdbe2e06ef5"},
-    {"sapphirerapids",  "avx512bf16", 48, 2048, 107520, 56, false, "9265affa8fd7ddbb"},
-    {"neoverse-n1",     "neondot",    64, 1024,  32768, 64, false, "5c859eb402a78c68"},
-    {"apple-m1",        "neondot",   128, 3072,      0,  8, false, "3b51fd3160fd6c26"},
-    {"unknown",         "neon",        0,    0,      0,  0, false, "a0bdbbfbf9927eb4"},
+    {"zen2",            "avx2",       32,  512,  16384, 16, {amd, 0x17, 0x31}, "amd-avx2",   "b21051805d96b5b0"},
+    {"zen3",            "avx2",       32,  512,  32768,  2, {amd, 0x19, 0x01}, "zen3",       "79700fb02c0e489f"},
+    {"zen4",            "avx512bf16", 32, 1024,  32768, 96, {amd, 0x19, 0x11}, "amd-avx512", "8bd669a088bbfa43"},
+    {"zen5",            "avx512bf16", 48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "zen5",       "3b6e637fa84af87a"},
+    {"zen5-avx2",       "avx2",       48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "amd-avx2",   "3e3c729c7557e314"},
+    {"skylake",         "avx512",     32, 1024,  33792, 24, {intel, 6, 0x55},  "intel",      "2970ad34bc7672b5"},
+    {"icelake",         "avx512vnni", 48, 1280,  55296,  2, {intel, 6, 0x6a},  "icelake",    "ed5d534ac30be5ce"},
+    {"icelake-avx2",    "avx2",       48, 1280,  55296, 32, {intel, 6, 0x6a},  "icelake",    "7e484a0bef4531fc"},
+    {"alderlake",       "avxvnni",    48, 1280,  25600, 20, {intel, 6, 0x97},  "intel",      "69f05bdbe2e06ef5"},
+    {"sapphirerapids",  "avx512bf16", 48, 2048, 107520, 56, {intel, 6, 0x8f},  "intel",      "9265affa8fd7ddbb"},
+    {"neoverse-n1",     "neondot",    64, 1024,  32768, 64, {arm, 0, 0xd0c},   "neoverse",   "5c859eb402a78c68"},
+    {"apple-m1",        "neondot",   128, 3072,      0,  8, {apple},           "apple",      "3b51fd3160fd6c26"},
+    {"unknown",         "neon",        0,    0,      0,  0, {other},           "generic",    "a0bdbbfbf9927eb4"},
 };
 // clang-format on
 
@@ -46,7 +48,8 @@ Machine machine_of(const DescribedCpu& cpu) {
   const Backend* backend = predict::outlines;
   while (std::string(backend->name) != cpu.isa) ++backend;
   return {backend,
-          {cpu.l1d_kib << 10, cpu.l2_kib << 10, cpu.l3_kib << 10, cpu.has_near_l3, cpu.cpus}};
+          {cpu.l1d_kib << 10, cpu.l2_kib << 10, cpu.l3_kib << 10, cpu.cpus},
+          profile_for(cpu.model, *backend)};
 }
 
 // Calls visit(name, value) for the status and for every field of the Plan, shown or not.
@@ -116,6 +119,7 @@ TEST_CASE("the plans of each described CPU are pinned") {
   for (const DescribedCpu& cpu : described_cpus) {
     const Machine machine = machine_of(cpu);
     const std::string name = cpu.name;
+    CHECK_MESSAGE(std::string(machine.profile->name) == cpu.profile, name);
     if (const char* folder = std::getenv("PLANS_FOLDER"))
       write_plans(folder + ("/" + name), machine);
     uint64_t digest = 0;
@@ -128,6 +132,26 @@ TEST_CASE("the plans of each described CPU are pinned") {
                   "folder, before the change and after it, and compare the two with `git diff "
                   "--no-index --word-diff`. If the change is meant for this CPU, write ",
                   found.str(), " in its row of described_cpus.");
+  }
+}
+
+// Otherwise the digests would miss a change to it, and a fit could not learn it.
+TEST_CASE("every number of a profile moves some plan of the corpus") {
+  for (const CpuNumber& number : cpu_numbers) {
+    const auto moves_a_plan = [&] {
+      for (uint64_t seed = 0; seed < corpus_size; ++seed)
+        for (const int row : {1, 3, 6}) {  // Those that were fitted.
+          const Machine machine = machine_of(described_cpus[row]);
+          CpuProfile changed = *machine.profile;
+          double& value = changed.*number.value;
+          value = value == 0 || value == changed.unlimited ? 2 : seed % 2 ? 2 * value : value / 2;
+          if (digest_of_case(seed, {machine.backend, machine.caches, &changed}) !=
+              digest_of_case(seed, machine))
+            return true;
+        }
+      return false;
+    };
+    CHECK_MESSAGE(moves_a_plan(), std::string(number.name));
   }
 }
 

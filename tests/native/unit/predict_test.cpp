@@ -3,8 +3,10 @@
 #include <span>
 #include <string>
 
+#include "core/words.h"
+#include "predict/candidates.h"
 #include "predict/geometry.h"
-#include "predict/text.h"
+#include "predict/servers.h"
 
 namespace gemmkit::predict {
 namespace {
@@ -39,7 +41,7 @@ TEST_CASE("the outline of each backend of this build has the real one's tiles") 
   for (const Backend& backend : std::span(backends, backend_count).subspan(1)) {
     const std::string name = backend.name;
     CAPTURE(name);
-    const Backend* found = find_named(outlines, outline_count, word(backend.name));
+    const Backend* found = find_named(outlines, outline_count, Token(backend.name));
     REQUIRE(found);
     const KernelTable &outline = *found->kernels, &real = *backend.kernels;
     for (int family = 0; family < family_count; ++family) {
@@ -54,12 +56,48 @@ TEST_CASE("the outline of each backend of this build has the real one's tiles") 
   }
 }
 
+TEST_CASE("a description of hardware gets the profile of the machine that it describes") {
+  const auto profile_of = [](const char* isa, Caches caches, bool near_l3,
+                             const Machine* host = nullptr) {
+    return std::string(described_machine(isa, caches, near_l3, host).profile->name);
+  };
+  for (const Server& server : std::span(servers, server_count)) {
+    const Machine machine = hardware_of(server).machine;
+    CHECK(has_near_l3(*machine.profile) == std::string(server.name).starts_with("epyc"));
+    CHECK(profile_of(server.isa, machine.caches, has_near_l3(*machine.profile)) ==
+          machine.profile->name);
+  }
+  const Caches caches{32 << 10, 512 << 10, 16 << 20};
+  CHECK(profile_of("avx2", caches, false) == "generic");
+  CHECK(profile_of("avx2", caches, true) == "amd-avx2");
+  CHECK(profile_of("avx512", caches, true) == "amd-avx512");
+  const Backend* avx2 = find_backend("avx2");
+  const Machine host{avx2, caches, profile_for({Vendor::amd, 0x19, 0x50}, *avx2)};
+  CHECK(profile_of("avx2", caches, true, &host) == "zen3");
+  CHECK(profile_of("avx2", caches, false, &host) == "generic");
+  CHECK(described_machine("sse", caches, true).backend == nullptr);
+}
+
+TEST_CASE("a number is plain digits that fit") {
+  CHECK(Token("007").number() == 7);
+  CHECK(Token("9223372036854775807").number() == largest_index);
+  for (const char* bad :
+       {"", "-1", "+1", "1 ", "1e3", "9223372036854775808", "18446744073709551617"})
+    CHECK(Token(bad).number() == -1);
+}
+
+TEST_CASE("a zero byte does not end a token") {
+  const char text[] = "dot\0\0";
+  CHECK(Token(text, text + 3).position_in(form_names, 2) == 1);
+  CHECK(Token(text, text + 4).position_in(form_names, 2) == -1);
+}
+
 TEST_CASE("choices are written in whole words, however little room there is") {
   PlanOverrides forced;
   forced.form = Index(Form::dot), forced.kc = 0, forced.workers = 12;
   const auto written = [&](Index room) {
     std::string text(room, '?');
-    write_choices(forced, text.data(), room);
+    describe(forced, WordWriter(text.data(), room));
     return std::string(text.c_str());
   };
   CHECK(written(100) == "form=dot kc=0 workers=12");

@@ -7,7 +7,7 @@
 
 #include "call/call.h"
 #include "predict/candidates.h"
-#include "tuning/cpu_name.h"
+#include "runtime/machine.h"
 #include "tuning/online.h"
 
 namespace gemmkit::tuning {
@@ -98,7 +98,7 @@ TEST_CASE("threads share a table and a log while the table is replaced") {
       std::filesystem::temp_directory_path() / ("gemmkit-tuning-" + std::to_string(runtime::now()));
   std::filesystem::create_directory(folder);
   const std::string table = folder / "table", log = folder / "log";
-  std::ofstream(table) << "gemmkit-table 1\ncpu " << cpu_name() << "\nisa "
+  std::ofstream(table) << "gemmkit-table 1\ncpu " << runtime::cpu_name() << "\nisa "
                        << runtime::machine().backend->name
                        << "\nm=3 n=5 k=7 transposed=1\nm=4 n=5 k=7 route=blocked\nend\n";
   constexpr int thread_count = 4, calls = 200;

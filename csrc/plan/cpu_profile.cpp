@@ -1,0 +1,95 @@
+// One row for each microarchitecture: the defaults of plan/cpu_numbers.h, changed by its fits in
+// order. Several rows share each fit here, so leave those and the defaults alone: to tune one CPU,
+// write a new fit and add it to that row only.
+#include "plan/cpu_profile.h"
+
+#include "core/kernel_table.h"
+
+namespace gemmkit {
+namespace {
+
+// Fitted on Zen 5. L3 keeps up with the tiles and each prefetch costs time, so operands of up to
+// half its size are read in place, at full depth, without any.
+constexpr void near_l3(CpuProfile& p) {
+  p.fast_l2 = p.reread_l2 = 0, p.fast_l3 = p.reread_l3 = 0.5;
+  p.fast_bytes_per_cycle = 40, p.stream_restart_cycles = 60;
+  p.cached_lhs_factor = 8, p.near_rhs_fast = 1, p.half_panels_factor = 4;
+  p.full_depth_fast = p.narrow_full_depth_l2 = 1, p.min_stream_lines = 2;
+  p.deep_strided_step = 1024;
+  p.store_bound_min_l1 = 1, p.near_c_fast = 0.5;
+  p.panel_prefetch_l3 = p.unlimited, p.few_rows_lookahead_bytes = 256;
+  // These rules were timed only on Ice Lake.
+  p.split_gemv_max_row_bytes = p.low_complex_tiles = 0;
+  p.straddling_stream_l3 = p.short_rows_sweep_max_k = 0;
+}
+
+// Fitted on Zen 3, after `near_l3`. A tile takes one cache line from each row of B, too little for
+// the hardware to prefetch, so B is packed sooner and prefetched from L3.
+constexpr void narrow_tiles(CpuProfile& p) {
+  p.fast_l3 = 1. / 3, p.sum_work = 1.75;
+  p.eager_rhs_l2 = 1, p.crowding_rhs_l2 = 0.25, p.wide_store_max_k = 4;
+  p.narrow_full_depth_l2 = 0, p.narrow_full_depth_fast = 1, p.fixed_stream_divisor = 2;
+  p.deep_reread_l2 = 1;
+  p.far_store_bound_max_k = 32, p.few_tiles_sweep_fast = 1, p.shallow_sweep_max_k = 0;
+  p.near_c_short_tiles = 6, p.near_c_short_max_k = 8;
+  p.reread_l2 = 1, p.reread_l3 = 0, p.unprefetched_c_max_k = 32, p.dot_unprefetched_rows = 1;
+  p.panel_prefetch_l3 = 1, p.panel_lookahead_bytes = 4096;
+}
+
+template <class... Fit>
+constexpr CpuProfile row(const char* name, Fit... fits) {
+  CpuProfile profile{name};
+  (fits(profile), ...);
+  return profile;
+}
+
+constexpr CpuProfile icelake = row("icelake");
+constexpr CpuProfile zen3 = row("zen3", near_l3, narrow_tiles);
+constexpr CpuProfile zen5 = row("zen5", near_l3);
+// Nothing was fitted on these. Each starts as the nearest row above.
+constexpr CpuProfile other_amd_avx2 = row("amd-avx2", near_l3, narrow_tiles);
+constexpr CpuProfile other_amd_avx512 = row("amd-avx512", near_l3);
+constexpr CpuProfile other_intel = row("intel");
+constexpr CpuProfile neoverse = row("neoverse");
+constexpr CpuProfile apple = row("apple");
+
+struct Models {
+  Vendor vendor;
+  uint32_t family, first, last;
+  const CpuProfile *with_narrow_tiles, *with_wide_tiles;
+};
+constexpr uint32_t any = ~0u;
+
+// The first that matches is taken.
+constexpr Models models[] = {
+    {Vendor::amd, 0x19, 0x00, 0x0f, &zen3, &other_amd_avx512},
+    {Vendor::amd, 0x19, 0x20, 0x5f, &zen3, &other_amd_avx512},
+    {Vendor::amd, 0x1a, 0x00, 0x4f, &other_amd_avx2, &zen5},
+    {Vendor::amd, 0x1a, 0x60, 0x7f, &other_amd_avx2, &zen5},
+    {Vendor::amd, any, 0, any, &other_amd_avx2, &other_amd_avx512},
+    {Vendor::intel, 6, 0x6a, 0x6c, &icelake, &icelake},  // The servers, whose L3 is on a mesh.
+    {Vendor::intel, any, 0, any, &other_intel, &other_intel},
+    {Vendor::arm, any, 0xd0c, 0xd0c, &neoverse, &neoverse},  // N1
+    {Vendor::arm, any, 0xd40, 0xd40, &neoverse, &neoverse},  // V1
+    {Vendor::arm, any, 0xd49, 0xd49, &neoverse, &neoverse},  // N2
+    {Vendor::arm, any, 0xd4f, 0xd4f, &neoverse, &neoverse},  // V2
+    {Vendor::arm, any, 0xd83, 0xd84, &neoverse, &neoverse},  // V3
+    {Vendor::arm, any, 0xd8e, 0xd8e, &neoverse, &neoverse},  // N3
+    {Vendor::apple, any, 0, any, &apple, &apple},
+};
+
+}  // namespace
+
+constinit const CpuProfile generic_profile = row("generic");
+
+const CpuProfile* profile_for(const CpuModel& cpu, const Backend& backend) {
+  const FamilyKernels& floats = *backend.kernels->families[static_cast<int>(Family::f32)];
+  const bool is_narrow = floats.tiles.vectors * floats.lanes * size_of(DType::f32) <= cache_line;
+  for (const Models& m : models)
+    if (m.vendor == cpu.vendor && (m.family == any || m.family == cpu.family) &&
+        m.first <= cpu.model && cpu.model <= m.last)
+      return is_narrow ? m.with_narrow_tiles : m.with_wide_tiles;
+  return &generic_profile;
+}
+
+}  // namespace gemmkit
