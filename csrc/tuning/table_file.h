@@ -1,4 +1,4 @@
-// The text of a tuning table. docs/shapes.md describes the format.
+// The text of a tuning table. docs/shapes-tables.md describes the format.
 #pragma once
 
 #include <vector>
