@@ -23,6 +23,7 @@ add_compile_definitions($<$<OR:$<BOOL:${GEMMKIT_ASSERTIONS}>,$<CONFIG:Debug>>:GE
 include_directories(csrc)
 
 include(cmake/engine.cmake)
+add_compile_options(${gemmkit_call_flags})  # For the targets below; the kernels do without.
 if(GEMMKIT_HOSTED)
   include(cmake/runtime.cmake)
 endif()

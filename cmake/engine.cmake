@@ -27,11 +27,19 @@ set(gemmkit_flags_neondot ${gemmkit_flags_neon} -march=armv8.2-a+dotprod)
 # The kernels are vectorised and unrolled by hand: -O3 would only double the build time.
 set(gemmkit_kernel_flags $<$<CONFIG:Release>:-O2> -fno-tree-vectorize -falign-loops=32 -Wno-psabi)
 
+# GCC clears and copies a Problem or a Plan with `rep stos` and `rep movs`, which take as long to
+# start as a 4 x 4 product takes in all.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND avx2 IN_LIST gemmkit_isas)
+  set(gemmkit_call_flags -mstringop-strategy=libcall)
+endif()
+
 file(GLOB gemmkit_engine_sources CONFIGURE_DEPENDS
   ${gemmkit_root}/csrc/plan/*.cpp ${gemmkit_root}/csrc/predict/*.cpp ${gemmkit_root}/csrc/route/*.cpp
   ${gemmkit_root}/csrc/engine/*.cpp ${gemmkit_root}/csrc/simd/*.cpp ${gemmkit_root}/csrc/isa/*.cpp
   ${gemmkit_root}/csrc/generated/*.cpp)
 list(FILTER gemmkit_engine_sources EXCLUDE REGEX "/generated/loader\\.cpp$")
+set_source_files_properties(${gemmkit_engine_sources} PROPERTIES
+  COMPILE_OPTIONS "${gemmkit_call_flags}")
 foreach(isa IN LISTS gemmkit_isas)
   file(GLOB sources CONFIGURE_DEPENDS ${gemmkit_root}/csrc/isa/${isa}/*.cpp)
   set_source_files_properties(${sources} PROPERTIES

@@ -111,9 +111,16 @@ def python_layer_of(module):
 
 def test_native_folders_include_only_what_lies_below_them():
     graph = includes('"(.+/.+)"')  # A header without a folder is made by the build.
-    assert "core/types.h" in graph["core/problem.h"]
+    assert "core/types.h" in graph["core/epilogue.h"]
     assert upward_edges(graph, NATIVE_LAYERS, folder_of) == []
     TopologicalSorter(graph).prepare()  # Raises if headers include each other.
+
+
+def test_the_bindings_reach_the_engine_only_through_a_call():
+    graph = includes('"(.+/.+)"')
+    runners = {user for user in graph if {"engine/engine.h", "route/routes.h"} & set(graph[user])}
+    assert "call/call.h" in runners
+    assert {user for user in runners if folder_of(user) == "bindings"} == set()
 
 
 def test_freestanding_folders_use_no_library_and_only_simd_has_intrinsics():

@@ -64,7 +64,7 @@ FAULTS = [
           "!is_safe(arg::a) || !is_safe(arg::b)", "!is_safe(arg::a)"),
     Fault("validation", "the overlap check drops the scale", "csrc/bindings/product.cpp",
           " && is_safe(arg::scale)", ""),
-    Fault("validation", "a repeated call may overwrite B", "csrc/bindings/repeat.cpp",
+    Fault("validation", "a plain matmul may overwrite B", "csrc/bindings/plain_matmul.cpp",
           " || written.meets(read_b)", ""),
     Fault("validation", "rows of C may overlap by one byte", "csrc/engine/check.cpp",
           "step < inner_span", "step + 1 < inner_span"),

@@ -3,12 +3,9 @@
 
 #include "bindings/python.h"
 
-#include <cstdint>
+#include "core/type_rules.h"
 
 namespace gemmkit::bindings {
-
-// Whose rules for types a call follows. `Rules` in _validate.py has the same order.
-enum class Rules : uint8_t { matmul, floating, int8, requant };
 
 namespace arg {
 // clang-format off

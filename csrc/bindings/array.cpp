@@ -1,5 +1,6 @@
 #include "bindings/array.h"
 
+#include <atomic>
 #include <cstring>
 
 namespace gemmkit::bindings {
@@ -38,10 +39,10 @@ PyObject* source_of_strided_view(PyObject* base) {
 }  // namespace
 
 bool is_bfloat16(const PyArray_Descr* descr) {
-  static const PyTypeObject* known = nullptr;
-  if (descr->typeobj == known) return true;
+  static constinit std::atomic<const PyTypeObject*> known{nullptr};
+  if (descr->typeobj == known.load(std::memory_order_relaxed)) return true;
   if (std::strcmp(descr->typeobj->tp_name, "ml_dtypes.bfloat16") != 0) return false;
-  known = descr->typeobj;
+  known.store(descr->typeobj, std::memory_order_relaxed);
   return true;
 }
 

@@ -10,7 +10,7 @@ namespace gemmkit::bindings {
 namespace {
 
 // An operand of a batch. `position` counts through the a's, then the b's, then the c's.
-struct Region {
+struct BatchOperand {
   Extent extent;
   PyArrayObject* array;
   Py_ssize_t position;
@@ -22,33 +22,34 @@ struct Region {
 template <class Visit>
 bool for_each_doubtful_pair(PyObject* const lists[3], Visit&& visit) {
   const Py_ssize_t count = PyTuple_GET_SIZE(lists[0]);
-  std::vector<Region> regions;
-  regions.reserve(3 * count);
+  std::vector<BatchOperand> operands;
+  operands.reserve(3 * count);
   for (Py_ssize_t position = 0; position < 3 * count; ++position) {
     PyArrayObject* array =
         as_plain_array(PyTuple_GET_ITEM(lists[position / count], position % count));
     if (Extent extent; array && find_extent(layout_of(array), extent) && !extent.is_empty())
-      regions.push_back({extent, array, position, position >= 2 * count});
+      operands.push_back({extent, array, position, position >= 2 * count});
   }
-  std::ranges::sort(regions, {}, [](const Region& region) { return region.extent.begin; });
+  std::ranges::sort(operands, {}, [](const BatchOperand& operand) { return operand.extent.begin; });
 
-  std::vector<const Region*> open_inputs, open_outputs;
-  const auto sweep = [&](std::vector<const Region*>& open, const Region& region) {
-    std::erase_if(open, [&](const Region* other) { return !other->extent.meets(region.extent); });
-    return std::ranges::all_of(open, [&](const Region* other) {
-      return are_interleaved(layout_of(region.array), layout_of(other->array)) ||
-             visit(max(region.position, other->position), min(region.position, other->position));
+  std::vector<const BatchOperand*> open_inputs, open_outputs;
+  const auto sweep = [&](std::vector<const BatchOperand*>& open, const BatchOperand& operand) {
+    std::erase_if(open,
+                  [&](const BatchOperand* other) { return !other->extent.meets(operand.extent); });
+    return std::ranges::all_of(open, [&](const BatchOperand* other) {
+      return are_interleaved(layout_of(operand.array), layout_of(other->array)) ||
+             visit(max(operand.position, other->position), min(operand.position, other->position));
     });
   };
-  for (const Region& region : regions) {
-    if (!sweep(open_outputs, region) || (region.is_written && !sweep(open_inputs, region)))
+  for (const BatchOperand& operand : operands) {
+    if (!sweep(open_outputs, operand) || (operand.is_written && !sweep(open_inputs, operand)))
       return false;
-    (region.is_written ? open_outputs : open_inputs).push_back(&region);
+    (operand.is_written ? open_outputs : open_inputs).push_back(&operand);
   }
   return true;
 }
 
-struct Batch {
+struct ProblemList {
   std::vector<Problem> problems;
   std::vector<StackAxis> axes;
 };
@@ -62,7 +63,7 @@ bool have_one_length(PyObject* const* tuples, int count) {
   });
 }
 
-Outcome read_batch(PyObject* const* columns, Arguments arguments, Trust trust, Batch& batch,
+Outcome read_batch(PyObject* const* columns, Arguments arguments, Trust trust, ProblemList& batch,
                    PyObject* results) try {
   bool has_given_c = false;
   batch.problems.reserve(PyList_GET_SIZE(results));
@@ -95,21 +96,23 @@ Outcome read_batch(PyObject* const* columns, Arguments arguments, Trust trust, B
 // run_batched(a, b, c, alpha, beta, options, validated), the first five being tuples.
 PyObject* run_batched(PyObject*, PyObject* const* args, Py_ssize_t count) {
   Arguments arguments;
-  if (count != 7 || !have_one_length(args, 5) || !PyDict_Check(args[5]) || !arguments.read(args[5]))
+  runtime::CallOptions options;
+  if (count != 7 || !have_one_length(args, 5) || !PyDict_Check(args[5]) ||
+      !arguments.read(args[5]) || !read_call_options(arguments, options))
     return declined();
   PyObject* results = PyList_New(PyTuple_GET_SIZE(args[0]));
   if (!results) return nullptr;
   // A raw pointer, because no destructor may be pending while the GIL is released.
-  auto* batch = new (std::nothrow) Batch;
+  auto* batch = new (std::nothrow) ProblemList;
   if (!batch) PyErr_NoMemory();
   const Trust trust = args[6] == Py_True ? Trust::validated : Trust::none;
   Outcome outcome = batch ? read_batch(args, arguments, trust, *batch, results) : Outcome::failed;
   if (outcome == Outcome::done)
-    outcome = run({batch->problems.data(), std::ssize(batch->problems)}, arguments);
+    outcome = run(options, Rules::floating, [&](runtime::Call& call) {
+      return call.multiply_each(batch->problems.data(), std::ssize(batch->problems));
+    });
   delete batch;
-  if (outcome == Outcome::done) return results;
-  Py_DECREF(results);
-  return outcome == Outcome::declined ? declined() : nullptr;
+  return result_of(outcome, results);
 }
 
 // visit_doubtful_pairs(a, b, c, visit), the first three being tuples.

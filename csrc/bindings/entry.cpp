@@ -1,7 +1,6 @@
 // The callables through which products enter.
 #include "bindings/array.h"
 #include "bindings/options.h"
-#include "bindings/repeat.h"
 #include "bindings/run.h"
 
 namespace gemmkit::bindings {
@@ -38,12 +37,13 @@ PyObject* try_fast_path(PyObject* self, PyObject* const* args, Py_ssize_t positi
 
 PyObject* call(PyObject* self, PyObject* const* args, size_t count, PyObject* keywords) {
   const Py_ssize_t positional = PyVectorcall_NARGS(count);
-  PyObject* result;
   if (fast_function(self).rules == Rules::matmul && !keywords &&
-      (positional == 2 || positional == 3) &&
-      repeat_matmul(args[0], args[1], positional == 3 ? args[2] : nullptr, result))
-    return result;
-  result = try_fast_path(self, args, positional, keywords);
+      (positional == 2 || positional == 3)) {
+    PyObject* result = run_plain_matmul(args[0], args[1], positional == 3 ? args[2] : nullptr);
+    if (result != Py_NotImplemented) return result;
+    Py_DECREF(result);
+  }
+  PyObject* result = try_fast_path(self, args, positional, keywords);
   if (result != Py_NotImplemented) return result;
   Py_DECREF(result);
   return PyObject_Vectorcall(fast_function(self).function, args, count, keywords);
@@ -98,15 +98,18 @@ PyObject* run_unchecked(PyObject*, PyObject* args) {
   unsigned long long addresses[3];
   Py_complex alpha, beta;
   PyArray_Descr* descr;
-  PyObject* options;
+  PyObject* keywords;
   if (!PyArg_ParseTuple(args, "LLLDKLLKLLDKLLO!O!:gemm", &m, &n, &k, &alpha, &addresses[0],
                         &strides[0][0], &strides[0][1], &addresses[1], &strides[1][0],
                         &strides[1][1], &beta, &addresses[2], &strides[2][0], &strides[2][1],
-                        &PyArrayDescr_Type, &descr, &PyDict_Type, &options))
+                        &PyArrayDescr_Type, &descr, &PyDict_Type, &keywords))
     return nullptr;
   Arguments arguments;
   DType type;
-  if (!arguments.read(options) || !read_type(descr, type) || is_integral(type)) return declined();
+  runtime::CallOptions options;
+  if (!arguments.read(keywords) || !read_call_options(arguments, options) ||
+      !read_type(descr, type) || is_integral(type))
+    return declined();
   const auto matrix = [&](int i) {
     return Matrix{reinterpret_cast<Byte*>(addresses[i]), strides[i][0] * size_of(type),
                   strides[i][1] * size_of(type), type};
@@ -120,9 +123,8 @@ PyObject* run_unchecked(PyObject*, PyObject* args) {
                         .c = matrix(2),
                         .alpha = scalar(alpha),
                         .beta = scalar(beta)};
-  const Outcome outcome = run({&problem}, arguments);
-  if (outcome == Outcome::done) Py_RETURN_NONE;
-  return outcome == Outcome::declined ? declined() : nullptr;
+  const auto multiply = [&](runtime::Call& call) { return call.multiply(problem); };
+  return result_of(run(options, Rules::floating, multiply), Py_NewRef(Py_None));
 }
 
 }  // namespace

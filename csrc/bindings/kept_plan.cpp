@@ -1,9 +1,7 @@
 // The storage and the fast path behind gemmkit.Plan.
-#include "bindings/forced.h"
 #include "bindings/plan_dicts.h"
 #include "bindings/run.h"
 #include "generated/loader.h"
-#include "tuning/known_plan.h"
 
 #include <new>
 
@@ -18,13 +16,13 @@ struct KeptPlan {
   Arguments defaults;
   int threads;
   Plan plan;
-  tuning::Model model;
+  ProblemKey key;
 };
 
 KeptPlan& kept(PyObject* self) { return *reinterpret_cast<KeptPlan*>(self); }
 
 bool suits(const KeptPlan& self, const Problem& problem) {
-  return self.model.matches(problem) &&
+  return self.key.matches(problem) &&
          (!self.plan.schedule.symmetric || problem.a.data == problem.b.data);
 }
 
@@ -57,28 +55,17 @@ PyObject* run_validated(PyObject* self, PyObject* const* args, Py_ssize_t positi
   return attempt(kept(self), Trust::validated, arg::all, args, positional, keywords);
 }
 
-Status make(KeptPlan& self, PyObject* a, PyObject* b, PyObject* c) {
+Outcome make(KeptPlan& self, PyObject* a, PyObject* b, PyObject* c) {
   runtime::CallOptions options;
-  if (!self.defaults.read(self.options) || !read_call_options(self.defaults, options))
-    return Status::unsupported_types;
-  Arguments arguments = self.defaults;
-  arguments.put(arg::a, a);
-  arguments.put(arg::b, b);
-  arguments.put(arg::c, c);
   Product product;
-  if (!read_product(self.rules, arguments, Trust::validated, product))
-    return Status::unsupported_types;
-  self.model.remember(product.problem);
+  if (!self.defaults.read(self.options) || !read_call_options(self.defaults, options) ||
+      !read_validated(self.rules, self.defaults, a, b, c, product))
+    return Outcome::declined;
+  new (&self.key) ProblemKey(product.problem);
   options.workspace = nullptr;  // Another call may be using it.
-  if (!forced_choices() &&
-      runtime::Call(options).next_trial(product.problem) == tuning::Trial::now) {
-    PyThreadState* thread = PyEval_SaveThread();
-    runtime::Call(options).tune_online(product.problem);
-    PyEval_RestoreThread(thread);
-  }
-  const runtime::Call call(options);
-  self.threads = call.settings().threads;
-  return call.make_plan(product.problem, self.plan, forced_choices());
+  options.threads = self.threads = runtime::Call(options).settings().threads;
+  return run(options, Rules::floating,
+             [&](runtime::Call& call) { return call.make_plan(product.problem, self.plan); });
 }
 
 // KeptPlan(rules, a, b, c, options), for validated arguments. It gives NotImplemented if
@@ -89,23 +76,17 @@ PyObject* create(PyTypeObject* type, PyObject* args, PyObject*) {
   if (!PyArg_ParseTuple(args, "bOOOO!:Plan", &rules, &a, &b, &c, &PyDict_Type, &options))
     return nullptr;
   // Before Python 3.12 a subclass does not inherit this flag.
-  if (type->tp_call == PyVectorcall_Call) type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+  if (PY_VERSION_HEX < 0x030c0000 && type->tp_call == PyVectorcall_Call)
+    type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
 
   PyObject* object = type->tp_alloc(type, 0);
   if (!object) return nullptr;
   KeptPlan& self = kept(object);
   new (&self.plan) Plan;
-  new (&self.model) tuning::Model;
   self.vectorcall = call;
   self.rules = static_cast<Rules>(rules);
   self.options = PyDict_Copy(options);
-  const Status status = self.options ? make(self, a, b, c) : Status::out_of_memory;
-  if (status == Status::ok) return object;
-  Py_DECREF(object);
-  if (status == Status::unsupported_types) return declined();
-  if (status == Status::out_of_memory) return PyErr_NoMemory();
-  refuse_forced_choices();
-  return nullptr;
+  return result_of(self.options ? make(self, a, b, c) : Outcome::failed, object);
 }
 
 void destroy(PyObject* self) {
@@ -119,7 +100,7 @@ PyObject* as_dict(PyObject* self, PyObject*) { return dict_of(kept(self).plan); 
 PyObject* signature(PyObject* self, PyObject*) {
   Signature signature;
   const char* reason =
-      signature_of(kept(self).model.problem(), runtime::machine(), kept(self).plan, signature);
+      signature_of(kept(self).key.problem(), runtime::machine(), kept(self).plan, signature);
   return reason ? PyUnicode_FromString(reason) : dict_of(signature);
 }
 
@@ -131,7 +112,7 @@ PyObject* adopt_kernel(PyObject* self, PyObject* args) {
   const GeneratedKernel* kernel = runtime::find_generated(path, name, error);
   if (!kernel) return PyErr_Format(PyExc_ValueError, "Cannot use %s: %s.", path, error.c_str());
   return PyBool_FromLong(
-      adopt_generated(kept(self).model.problem(), runtime::machine(), *kernel, kept(self).plan));
+      adopt_generated(kept(self).key.problem(), runtime::machine(), *kernel, kept(self).plan));
 }
 
 }  // namespace

@@ -22,6 +22,13 @@ py::tuple tuple_of(const Items& items, Convert convert) {
   return py::tuple(list);
 }
 
+py::tuple names_of(TypeSet types) {
+  py::list names;
+  for (int type = 0; type < dtype_count; ++type)
+    if (is_in(DType(type), types)) names.append(dtype_names[type]);
+  return py::tuple(names);
+}
+
 void add_tables(py::module_& module) {
   const auto name = [](const char* text) { return text; };
   module.attr("VERSION") = GEMMKIT_VERSION;
@@ -29,6 +36,10 @@ void add_tables(py::module_& module) {
   module.attr("ROUTES") = tuple_of(route_names, name);
   module.attr("FORMS") = tuple_of(form_names, name);
   module.attr("FORCED_FIELDS") = tuple_of(override_fields, [](auto& field) { return field.name; });
+  module.attr("TYPE_RULES") = tuple_of(type_set::rules, [](const TypeRule& rule) {
+    return py::make_tuple(static_cast<int>(rule.rules), names_of(rule.results),
+                          names_of(rule.factors), names_of(rule.addends));
+  });
   module.attr("KNOBS") = tuple_of(knob_table, [](const Knob& knob) {
     return py::make_tuple(knob.name, knob.initial, knob.lowest, knob.highest, knob.changes_bits,
                           knob.meaning);
@@ -93,7 +104,7 @@ bool is_in_bounds(py::handle object) {
 // By this symbol threadpoolctl tells the extension from others of the same file name.
 extern "C" PYBIND11_EXPORT void gemmkit_python_extension() {}
 
-PYBIND11_MODULE(_native, module) {
+PYBIND11_MODULE(_native, module, py::mod_gil_not_used()) {
   using namespace gemmkit;
   using namespace gemmkit::bindings;
   if (PyArray_ImportNumPyAPI() < 0 || PyUFunc_ImportUFuncAPI() < 0) throw py::error_already_set();
@@ -103,7 +114,7 @@ PYBIND11_MODULE(_native, module) {
   memmap_type = reinterpret_cast<PyTypeObject*>(memmap.release().ptr());
 
   for (auto add :
-       {add_arguments, add_batched, add_context, add_dlpack, add_entries, add_forced, add_hardware,
+       {add_arguments, add_batched, add_context, add_dlpack, add_entries, add_hardware,
         add_kept_plan, add_packed, add_predict, add_tuning, add_ufunc_loops, add_workspace})
     if (!add(module.ptr())) throw py::error_already_set();
   add_tables(module);

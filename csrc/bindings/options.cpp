@@ -50,13 +50,12 @@ bool read_vector(PyObject* value, bool per_row, const Problem& problem, Matrix& 
          read_type(PyArray_DESCR(array), vector.type);
 }
 
-bool read_bias(const Arguments& arguments, const Problem& problem, Matrix& bias) {
+bool read_bias(const Arguments& arguments, const Product& product, Matrix& bias) {
   bool per_row;
   if (!read_axis(arguments[arg::bias_axis], per_row)) return false;
-  if (!arguments[arg::bias]) return true;
-  if (!read_vector(arguments[arg::bias], per_row, problem, bias)) return false;
-  return is_integral(problem.a.type) ? bias.type == DType::i32
-                                     : widens_to(bias.type, accumulator_of(problem.c.type));
+  return !arguments[arg::bias] ||
+         (read_vector(arguments[arg::bias], per_row, product.problem, bias) &&
+          is_in(bias.type, product.addends));
 }
 
 bool read_activation(const Arguments& arguments, DType c, Epilogue& epilogue) {
@@ -166,7 +165,7 @@ bool read_options(Rules rules, const Arguments& arguments, Product& product) {
   problem.conj_b &= is_complex(problem.b.type);
 
   Epilogue& epilogue = *new (&product.epilogue) Epilogue;
-  if (!read_bias(arguments, problem, epilogue.bias)) return false;
+  if (!read_bias(arguments, product, epilogue.bias)) return false;
   if (!(rules == Rules::requant ? read_requantization(arguments, product)
                                 : read_activation(arguments, c, epilogue)))
     return false;

@@ -84,12 +84,9 @@ PyObject* rank_plans(PyObject*, PyObject* args) {
 
   Arguments arguments;
   runtime::CallOptions options;
-  if (!arguments.read(given) || !read_call_options(arguments, options)) return declined();
-  arguments.put(arg::a, a);
-  arguments.put(arg::b, b);
-  arguments.put(arg::c, c);
   Product product;
-  if (!read_product(static_cast<Rules>(rules), arguments, Trust::validated, product))
+  if (!arguments.read(given) || !read_call_options(arguments, options) ||
+      !read_validated(static_cast<Rules>(rules), arguments, a, b, c, product))
     return declined();
   return ranking(product.problem, hardware, runtime::Call(options).settings(), search);
 }

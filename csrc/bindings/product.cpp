@@ -98,32 +98,17 @@ PyArray_Descr* default_type(Rules rules, const Arguments& arguments, const Opera
   return rules == Rules::floating && a.type == b.type ? a.descr : promoted_type(a, b);
 }
 
-bool is_8_bit(DType type) { return type == DType::i8 || type == DType::u8; }
-
-bool types_fit(Rules rules, const Arguments& arguments, const Operand& a, const Operand& b,
-               DType c) {
+// Whether C has the type that NumPy's promotion, or the `dtype` argument, asks for.
+bool has_expected_type(Rules rules, const Arguments& arguments, const Operand& a, const Operand& b,
+                       DType c) {
+  const bool is_promoted = rules == Rules::matmul && (a.type != c || b.type != c);
+  if (!is_promoted && !arguments[arg::dtype]) return true;
+  const PyArray_Descr* descr =
+      is_promoted ? promoted_type(a, b) : requested_type(arguments[arg::dtype]);
   DType expected;
-  switch (rules) {
-    case Rules::matmul: {
-      if (a.type == c && b.type == c) return true;
-      // Rounding a float32 sum straight to a half type is what NumPy's cast to `out` would do.
-      const PyArray_Descr* promoted = promoted_type(a, b);
-      return promoted && read_type(promoted, expected) &&
-             (expected == c || (expected == DType::f32 && is_half(c)));
-    }
-    case Rules::floating:
-      return !is_integral(c) && widens_to(a.type, accumulator_of(c)) &&
-             widens_to(b.type, accumulator_of(c));
-    case Rules::int8:
-      return is_8_bit(a.type) && is_8_bit(b.type) && c == DType::i32;
-    case Rules::requant:
-      if (arguments[arg::dtype]) {
-        const PyArray_Descr* requested = requested_type(arguments[arg::dtype]);
-        if (!requested || !read_type(requested, expected) || expected != c) return false;
-      }
-      return is_8_bit(a.type) && is_8_bit(b.type) && (is_8_bit(c) || c == DType::f32);
-  }
-  return false;
+  if (!descr || !read_type(descr, expected)) return false;
+  // Rounding a float32 sum straight to a half type is what NumPy's cast to `out` would do.
+  return expected == c || (is_promoted && expected == DType::f32 && is_half(c));
 }
 
 // Fills in the sizes, A, B, their side of the stack and C's shape.
@@ -186,8 +171,7 @@ Matrix lay_over_result(const Operand& operand, ResultAxes axes, Index StackAxis:
 
 bool read_residual(PyObject* object, const Operand& c, ResultAxes axes, Product& product) {
   Operand residual;
-  if (!residual.read(object) || residual.rank > c.rank ||
-      !widens_to(residual.type, accumulator_of(c.type)))
+  if (!residual.read(object) || residual.rank > c.rank || !is_in(residual.type, product.addends))
     return false;
   for (int axis = 1; axis <= residual.rank; ++axis)
     if (residual.size(axis) != 1 && residual.size(axis) != c.size(axis)) return false;
@@ -248,7 +232,10 @@ bool read_rest(Rules rules, const Arguments& arguments, Trust trust, Operand a, 
     if (rules == Rules::matmul && trust == Trust::none && !stacks_are_c_ordered(problem))
       return false;
   }
-  if (trust == Trust::none && !types_fit(rules, arguments, a, b, c.type)) return false;
+  const TypeRule* rule = find_type_rule(rules, a.type, b.type, c.type);
+  if (!rule || (trust == Trust::none && !has_expected_type(rules, arguments, a, b, c.type)))
+    return false;
+  product.addends = rule->addends;
   const ResultAxes axes(a, b);
   problem.c = lay_over_result(c, axes, &StackAxis::c, product);
 

@@ -25,6 +25,7 @@ struct Product {
     StackAxis stack[max_stack_axes];
   };
   float scale;
+  TypeSet addends;             // What a bias or a residual may be.
   PyArray_Descr* result_type;  // Borrowed. It and the shape are C's, whether given or not.
   int result_rank;
   npy_intp result_shape[NPY_MAXDIMS];
@@ -32,6 +33,14 @@ struct Product {
 
 // Without a `c`, the Problem describes a C-ordered one, but for its address.
 bool read_product(Rules rules, const Arguments& arguments, Trust trust, Product& product);
+
+inline bool read_validated(Rules rules, Arguments options, PyObject* a, PyObject* b, PyObject* c,
+                           Product& product) {
+  options.put(arg::a, a);
+  options.put(arg::b, b);
+  options.put(arg::c, c);
+  return read_product(rules, options, Trust::validated, product);
+}
 
 // A new reference to `c`, allocated if it was not given; or null, with an exception.
 PyObject* provide_result(const Arguments& arguments, Product& product);

@@ -25,7 +25,6 @@ bool add_batched(PyObject* module);
 bool add_context(PyObject* module);
 bool add_dlpack(PyObject* module);
 bool add_entries(PyObject* module);
-bool add_forced(PyObject* module);
 bool add_hardware(PyObject* module);
 bool add_kept_plan(PyObject* module);
 bool add_packed(PyObject* module);

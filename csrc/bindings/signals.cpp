@@ -1,14 +1,18 @@
 #include "bindings/signals.h"
 
-#include "runtime/float_env.h"
-
 namespace gemmkit::bindings {
 namespace {
 
-unsigned long main_thread = 0;
+constinit std::atomic<unsigned long> main_thread{0};
+
+}  // namespace
+
+void set_main_thread(unsigned long identifier) { main_thread = identifier; }
+
+bool is_main_thread() { return PyThread_get_thread_ident() == main_thread; }
 
 // A handler must neither add to the product's floating-point flags nor clear them.
-bool run_handlers(void* thread) {
+bool run_signal_handlers(void* thread) {
   const runtime::FloatFlags flags = runtime::take_float_flags();
   PyEval_RestoreThread(static_cast<PyThreadState*>(thread));
   const bool raised = PyErr_CheckSignals() != 0;
@@ -18,19 +22,9 @@ bool run_handlers(void* thread) {
   return raised;
 }
 
-}  // namespace
-
-void set_main_thread(unsigned long identifier) { main_thread = identifier; }
-
-runtime::Interrupt::Poll signal_poll() {
-  return PyThread_get_thread_ident() == main_thread ? run_handlers : nullptr;
-}
-
-void ensure_interrupt_error() {
-  if (!PyErr_Occurred())
-    PyErr_SetString(
-        PyExc_RuntimeError,
-        "A signal handler forked during this product, and its workers were left behind.");
+void PythonCaller::begin_long_work(runtime::Interrupt& interrupt) {
+  thread_ = PyEval_SaveThread();
+  if (is_main_thread()) interrupt.poll_with(run_signal_handlers, thread_);
 }
 
 }  // namespace gemmkit::bindings

@@ -3,32 +3,42 @@
 
 #include "bindings/python.h"
 
-#include "runtime/pool.h"
+#include "call/call.h"
 
 namespace gemmkit::bindings {
 
 void set_main_thread(unsigned long identifier);
 
-// For a thread that works without the GIL, with its PyThreadState as the context: a poll that runs
-// Python's signal handlers and says whether one raised. Null on any thread but the main one.
-runtime::Interrupt::Poll signal_poll();
+bool is_main_thread();
+
+// Runs Python's signal handlers for the main thread while it works without the GIL, and says
+// whether one raised. The argument is its PyThreadState.
+bool run_signal_handlers(void* thread);
+
+// A thread that holds the GIL, and gives it up for long work.
+class PythonCaller final : public runtime::Caller {
+ public:
+  void begin_long_work(runtime::Interrupt& interrupt) override;
+  void end_long_work() {
+    if (thread_) PyEval_RestoreThread(thread_);
+  }
+
+ private:
+  PyThreadState* thread_ = nullptr;
+};
 
 // Runs work(poller) without the GIL. False, with an exception set, if a signal stopped it.
 template <class Work>
 bool run_interruptibly(Work work) {
   struct Signals final : CancelSource {
-    explicit Signals(PyThreadState* thread) : interrupt(signal_poll(), thread) {}
     bool wants_stop(int) override { return interrupt.check(); }
-    runtime::Interrupt interrupt;
-  };
-  PyThreadState* thread = PyEval_SaveThread();
-  Signals signals(thread);
+    runtime::Interrupt interrupt{nullptr, nullptr};
+  } signals;
+  PythonCaller caller;
+  caller.begin_long_work(signals.interrupt);
   work(CancelPoller(signals));
-  PyEval_RestoreThread(thread);
+  caller.end_long_work();
   return !signals.interrupt.raised();
 }
-
-// After an interrupted product. Needs the GIL.
-void ensure_interrupt_error();
 
 }  // namespace gemmkit::bindings

@@ -1,8 +1,6 @@
 // Inner loops for np.matmul, which gemmkit.install() puts in place of NumPy's.
 #include "bindings/array.h"
-#include "bindings/float_errors.h"
 #include "bindings/run.h"
-#include "bindings/signals.h"
 #include "runtime/spin.h"
 
 #include <atomic>
@@ -42,11 +40,12 @@ bool holds_gil() {
 #endif
 }
 
-// NumPy's bool loop stops at the first true term, which wins on dense operands.
+// NumPy's bool loop stops at the first true term, which wins on dense operands. The scan is too
+// short to need a look for Ctrl-C, and what it cannot settle goes to the engine, which does look.
 bool ends_early(const Problem& problem) {
   constexpr Index samples = 16, advantage = 32;
   if (problem.k < advantage) return false;
-  Index budget = samples * problem.k / advantage;
+  Index budget = min(problem.k / advantage * samples, CancelPoller::interval);
   for (Index sample = 0; sample < samples; ++sample) {
     const Index row = sample * problem.m / samples,
                 col = sample * 7 % samples * problem.n / samples;
@@ -98,26 +97,18 @@ bool is_time_to_poll() {
   return true;
 }
 
-// Flags that earlier iterations of NumPy's outer loop raised must survive. A long product runs
-// without the GIL.
-Status multiply_and_flag(const Problem& problem, bool is_long) {
-  runtime::CallOptions options{.threads = runtime::blas_threads()};
-  if (is_long && is_in_main_interpreter && (options.poll = signal_poll()))
-    options.poll_context = PyGILState_GetThisThreadState();
-  if (options.poll && is_time_to_poll() && options.poll(options.poll_context))
-    return note_exception(), Status::ok;
-  const runtime::FloatFlags earlier = runtime::take_float_flags();
-  runtime::Call call(options);
-  const Status status = call.multiply(problem);
-  runtime::raise_float_flags(earlier);
-  if (call.interrupted()) {
-    const PyGILState_STATE state = PyGILState_Ensure();
-    ensure_interrupt_error();
-    PyGILState_Release(state);
-    note_exception();
+// NumPy keeps the GIL when the output is small, however deep the product is.
+struct LoopCaller final : runtime::Caller {
+  void begin_long_work(runtime::Interrupt& interrupt) override {
+    if (holds_gil()) released = PyEval_SaveThread();
+    if (!is_in_main_interpreter || !is_main_thread()) return;
+    PyThreadState* thread = PyGILState_GetThisThreadState();
+    interrupt.poll_with(run_signal_handlers, thread);
+    if (is_time_to_poll() && run_signal_handlers(thread)) interrupt.raise();
   }
-  return status;
-}
+
+  PyThreadState* released = nullptr;
+};
 
 // `sizes` is the stack's, m, k and n. `steps` has the stack's three, then two for each matrix.
 // False leaves the product to NumPy.
@@ -143,14 +134,21 @@ bool multiply(DType type, char** data, const npy_intp* sizes, const npy_intp* st
                             "A strict product needs an out whose elements share no memory.");
   if (type == DType::boolean && ends_early(problem)) return false;
 
-  // NumPy keeps the GIL when the output is small, however deep the product is.
-  const bool is_long = is_worth_releasing_gil({&problem});
-  PyThreadState* thread = is_long && holds_gil() ? PyEval_SaveThread() : nullptr;
-  const Status status = multiply_and_flag(problem, is_long);
-  if (thread) PyEval_RestoreThread(thread);
-  return status == Status::ok ||
-         refuse_if_strict(type, PyExc_MemoryError,
-                          "Cannot allocate scratch memory for a strict product.");
+  LoopCaller caller;
+  const runtime::FloatFlags earlier = runtime::take_float_flags();  // Of NumPy's outer loop.
+  const Status status =
+      runtime::Call({.threads = runtime::blas_threads(), .caller = &caller}).multiply(problem);
+  runtime::raise_float_flags(earlier);
+  if (caller.released) PyEval_RestoreThread(caller.released);
+  if (status == Status::ok) return true;
+  if (status != Status::interrupted)
+    return refuse_if_strict(type, PyExc_MemoryError,
+                            "Cannot allocate scratch memory for a strict product.");
+  const PyGILState_STATE state = PyGILState_Ensure();
+  report(status);
+  PyGILState_Release(state);
+  note_exception();
+  return true;
 }
 
 void run_loop(const Loop& loop, char** data, const npy_intp* sizes, const npy_intp* steps,

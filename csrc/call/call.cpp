@@ -1,26 +1,101 @@
 #include "call/call.h"
 
+#include <utility>
+#include <vector>
+
+#include "tuning/log.h"
+
 namespace gemmkit::runtime {
 namespace {
 
+// Without a destructor, so that reading it needs no guard.
+constinit thread_local ThreadResources* thread_resources = nullptr;
 // A product may still be called after this thread's destructors have run: from a later one, or
-// from an atexit handler. It then uses a buffer of its own.
+// from an atexit handler.
 constinit thread_local bool thread_is_ending = false;
 
-struct ThreadScratch {
-  Buffer buffer;
-  ~ThreadScratch() { thread_is_ending = true; }
+struct ResourceOwner {
+  ResourceOwner() { thread_resources = new (std::nothrow) ThreadResources; }
+  ~ResourceOwner() {
+    thread_is_ending = true;
+    delete std::exchange(thread_resources, nullptr);
+  }
 };
-thread_local ThreadScratch thread_scratch;
+
+[[gnu::noinline]] ThreadResources* make_thread_resources() {
+  if (!thread_is_ending) thread_local ResourceOwner owner;
+  return thread_resources;
+}
+
+void note(tuning::Log& log, const Problem& problem, int threads, bool strict, Nanoseconds time) {
+  if (const auto shape = tuning::shape_of(problem, machine(), threads, strict))
+    log.note(*shape, time);
+}
 
 }  // namespace
 
-Byte* Call::reserve(Index bytes) {
-  if (!lender_ && !thread_is_ending) {
-    lender_ = &thread_scratch.buffer;
-    buffer_ = static_cast<Buffer&&>(*lender_);
+ThreadResources* ThreadResources::borrow() {
+  ThreadResources* mine = thread_resources;
+  if (!mine && !(mine = make_thread_resources())) return nullptr;
+  return std::exchange(mine->is_lent, true) ? nullptr : mine;
+}
+
+Settings Call::settings() const {
+  Settings settings = current_settings();
+  if (options_.threads != unset) settings.threads = options_.threads;
+  if (options_.strict != unset) settings.strict = options_.strict;
+  return settings;
+}
+
+Status Call::plan_and_execute(const Problem& problem) {
+  Plan plan;
+  const Status status = make_new_plan(problem, plan);
+  return status == Status::ok ? execute(problem, plan) : status;
+}
+
+Status Call::execute_and_log(const Problem& problem, const Plan& plan) {
+  tuning::Log* log = tuning::current_state().log;
+  if (!log) return execute_unlogged(problem, plan);
+  const Nanoseconds start = now();
+  const Status status = execute_unlogged(problem, plan);
+  const Nanoseconds time = now() - start;
+  if (status == Status::ok) note(*log, problem, settings().threads, plan.arithmetic.strict, time);
+  return status;
+}
+
+Status Call::multiply_each(const Problem* problems, Index count) try {
+  if (count == 1) return multiply(*problems);
+  const Settings whole = settings();
+  const Batch batch(problems, count, whole);
+  if (batch.work() > long_work) begin_long_work();
+  std::vector<Plan> plans(count);
+  options_.strict = whole.strict;  // Another thread may change the setting meanwhile.
+  for (Index i = 0; i < count; ++i) {
+    options_.threads = batch.threads_for(i);
+    if (const Status status = make_plan(problems[i], plans[i]); status != Status::ok) return status;
   }
-  return buffer_.grow(bytes);
+
+  tuning::Log* log = tuning::current_state().log;
+  const StrictRounding rounding(whole.strict);
+  const Nanoseconds start = log ? now() : 0;
+  const Status status = outcome(batch.execute(plans.data(), machine(), scratch(), *this));
+  if (!log || status != Status::ok) return status;
+  // The products ran side by side, so each is charged its share of the work.
+  const double time_per_work = double(now() - start) / max(batch.work(), 1.0);
+  for (Index i = 0; i < count; ++i)
+    note(*log, problems[i], batch.threads_for(i), whole.strict,
+         Nanoseconds(time_per_work * batch.work_of(i)));
+  return status;
+} catch (const std::bad_alloc&) {
+  return Status::out_of_memory;
+}
+
+void Call::begin_long_work() {
+  if (Caller* caller = std::exchange(options_.caller, nullptr)) caller->begin_long_work(interrupt_);
+}
+
+Byte* Call::reserve(Index bytes) {
+  return (resources_ ? resources_->scratch : own_scratch_).grow(bytes);
 }
 
 bool Call::reverse_next_pass() {

@@ -1,94 +1,104 @@
-// The hosted entry to the engine, which the Python bindings and the C API share.
+// The one way into the engine for Python, NumPy's loops and the C library.
 #pragma once
 
+#include "call/plan_cache.h"
 #include "engine/engine.h"
 #include "runtime/float_env.h"
 #include "runtime/machine.h"
 #include "runtime/memory.h"
 #include "runtime/pool.h"
 #include "runtime/settings.h"
-#include "tuning/aids.h"
+#include "tuning/state.h"
 
 namespace gemmkit::runtime {
+
+// A caller that holds a lock, such as Python's GIL, or that can be interrupted.
+class Caller {
+ public:
+  // Called at most once, on the caller's thread, before work of more than a few microseconds. A
+  // poll that it gives the Interrupt may start another Call.
+  virtual void begin_long_work(Interrupt& interrupt) = 0;
+
+ protected:
+  ~Caller() = default;
+};
 
 struct CallOptions {
   int threads = unset;           // Or 1 to max_threads.
   int strict = unset;            // Or 0 or 1.
   Scratch* workspace = nullptr;  // Null: this thread's own. Acquire a Workspace first.
-  // Asked on the calling thread, about ten times a second, whether to give up.
-  // It may start another Call.
-  Interrupt::Poll poll = nullptr;
-  void* poll_context = nullptr;
+  Caller* caller = nullptr;
   // The caller sizes its workspace by the Plan, which online tuning must then leave alone.
   bool has_fixed_scratch = false;
 };
 
-// One snapshot of the settings, with the memory and the workers to use them. It lives on the stack
-// of one thread, throws nothing, needs no GIL, and requires that `machine_error()` be null.
+// What a thread keeps from one Call to the next.
+struct ThreadResources {
+  PlanCache plans;
+  Buffer scratch;
+  bool is_lent = false;
+
+  // Null for a Call inside another, during the thread's exit, or short of memory.
+  static ThreadResources* borrow();
+};
+
+// The settings, memory and workers of one call. It lives on the stack of one thread, throws
+// nothing, needs no GIL, and requires that `machine_error()` be null. It sets up and undoes strict
+// mode's rounding, and notes each product in the log of shapes.
 class Call final : Scratch, Executor {
  public:
-  explicit Call(const CallOptions& options = {})
-      : settings_(current_settings()),
-        machine_(machine()),
-        scratch_(options.workspace ? options.workspace : this),
-        interrupt_(options.poll, options.poll_context),
-        aids_(tuning::current_aids()),
-        online_(aids_ && !options.has_fixed_scratch ? aids_->online : nullptr) {
-    if (options.threads != unset) settings_.threads = options.threads;
-    if (options.strict != unset) settings_.strict = options.strict;
-  }
+  explicit Call(const CallOptions& options = {}) : options_(options) {}
   Call(const Call&) = delete;
   ~Call() {
-    if (lender_) *lender_ = static_cast<Buffer&&>(buffer_);
+    if (resources_) resources_->is_lent = false;
   }
 
-  const Settings& settings() const { return settings_; }
+  Settings settings() const;
 
-  // If so, the status was `ok` but C is unspecified.
-  bool interrupted() const { return interrupt_.raised(); }
+  GEMMKIT_INLINE Status multiply(const Problem& problem) {
+    const Plan* cached = find_cached_plan(problem);
+    return cached ? execute(problem, *cached) : plan_and_execute(problem);
+  }
+  Status multiply_each(const Problem* problems, Index count);
 
-  // As in engine/engine.h, with the tuning table, the log and online tuning, of which `make_plan`
-  // only takes the winners. Strict mode's rounding is set up and undone here.
-  Status make_plan(const Problem& problem, Plan& plan,
-                   const PlanOverrides* forced = nullptr) const {
-    if (aids_ && !forced) return make_tuned_plan(problem, settings_, plan);
-    return gemmkit::make_plan(problem, machine_, settings_, plan, forced);
+  // The two halves of `multiply`. The first may time some Plans, but never touches C.
+  Status make_plan(const Problem& problem, Plan& plan);
+  GEMMKIT_INLINE Status execute(const Problem& problem, const Plan& plan) {
+    if (options_.caller && is_long(plan)) begin_long_work();
+    const bool may_log = tuning::may_have_log.load(std::memory_order_relaxed);
+    return may_log ? execute_and_log(problem, plan) : execute_unlogged(problem, plan);
   }
-  Status execute(const Problem& problem, const Plan& plan) {
-    return aids_ && aids_->log ? execute_and_log(problem, plan) : execute_unlogged(problem, plan);
-  }
-  Status multiply(const Problem& problem) {
-    if (aids_) return multiply_with_aids(problem);
-    const StrictRounding rounding(settings_.strict);
-    return gemmkit::multiply(problem, machine_, settings_, *scratch_, *this);
-  }
-  Status multiply_each(const Problem* problems, Index count) {
-    const StrictRounding rounding(settings_.strict);
-    if (aids_) return multiply_each_with_aids(problems, count);
-    return gemmkit::multiply_each(problems, count, machine_, settings_, *scratch_, *this);
-  }
-
-  // Unless it is `never`, online tuning may yet change the Problem's Plan.
-  tuning::Trial next_trial(const Problem& problem) const;
-  // Holds that trial if it is due, as `multiply` does by itself. C is not touched.
-  void tune_online(const Problem& problem) { tune_online(problem, settings_); }
 
  private:
-  class BatchPlans;
-
-  Status execute_unlogged(const Problem& problem, const Plan& plan) {
-    const StrictRounding rounding(plan.arithmetic.strict);
-    return gemmkit::execute(problem, plan, machine_, *scratch_, *this);
+  // The provider of Plans: provider.cpp.
+  GEMMKIT_INLINE PlanContext context_of(const Problem& problem) const {
+    return {settings_stamp(), options_.threads, options_.strict, problem.a.data == problem.b.data,
+            options_.has_fixed_scratch};
   }
+  GEMMKIT_INLINE const Plan* find_cached_plan(const Problem& problem) const {
+    return resources_ ? resources_->plans.find(problem, context_of(problem)) : nullptr;
+  }
+  Status make_new_plan(const Problem& problem, Plan& plan);
+  bool tune(const Problem& problem, const Settings& settings, Plan& plan);
 
-  // These, and the two above, are in aided_call.cpp.
-  bool plan_with_aids(const Problem& problem, Job& job, const Settings& settings, Plan& plan) const;
-  Status make_tuned_plan(const Problem& problem, const Settings& settings, Plan& plan) const;
+  Status plan_and_execute(const Problem& problem);
   Status execute_and_log(const Problem& problem, const Plan& plan);
-  Status multiply_with_aids(const Problem& problem);
-  Status multiply_each_with_aids(const Problem* problems, Index count);
-  void tune_online(const Problem& problem, const Settings& settings);
+  GEMMKIT_INLINE Status execute_unlogged(const Problem& problem, const Plan& plan) {
+    const StrictRounding rounding(plan.arithmetic.strict);
+    return outcome(gemmkit::execute(problem, plan, machine(), scratch(), *this));
+  }
+  Status outcome(Status status) const { return interrupt_.raised() ? Status::interrupted : status; }
 
+  // About 5 microseconds of float32 multiply-adds.
+  static constexpr double long_work = 320'000;
+  static bool is_long(const Plan& plan) {
+    if ((plan.m | plan.n | plan.k) < 32 && plan.stack == 1) return false;
+    // The margins stand for reading and writing the operands, which is all that thin products do.
+    return (plan.m + 4.0) * (plan.n + 4.0) * (plan.k + 4.0) * double(plan.stack) > long_work;
+  }
+  void begin_long_work();
+
+  Scratch& scratch() { return options_.workspace ? *options_.workspace : *this; }
   Byte* reserve(Index bytes) override;
   void run(int workers, Index tasks, Task task, const void* context) override;
   bool reverse_next_pass() override;
@@ -96,15 +106,10 @@ class Call final : Scratch, Executor {
     return worker == 0 ? interrupt_.check() : interrupt_.raised();
   }
 
-  Settings settings_;
-  const Machine& machine_;
-  Scratch* scratch_;
-  Interrupt interrupt_;
-  const tuning::Aids* aids_;
-  tuning::Online* online_;
-  // The thread's buffer moves here while in use, so that a nested Call cannot take it too.
-  Buffer buffer_;
-  Buffer* lender_ = nullptr;
+  CallOptions options_;
+  ThreadResources* const resources_ = ThreadResources::borrow();
+  Buffer own_scratch_;  // For want of the thread's.
+  Interrupt interrupt_{nullptr, nullptr};
 };
 
 }  // namespace gemmkit::runtime

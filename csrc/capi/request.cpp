@@ -1,5 +1,6 @@
 #include "capi/request.h"
 
+#include "core/type_rules.h"
 #include "engine/check.h"
 
 namespace gemmkit::capi {
@@ -116,18 +117,17 @@ gemmkit_status check_memory(const Arguments& arguments) {
 
 gemmkit_status translate(const Arguments& arguments, Problem& problem, Epilogue& epilogue) {
   const auto& [a, b, c, options] = arguments;
-  if (!has_known_type(*c)) return GEMMKIT_UNSUPPORTED_TYPES;
+  const gemmkit_matrix* const matrices[] = {a, b, c, options->bias, options->residual};
+  for (const gemmkit_matrix* x : matrices)
+    if (x && !has_known_type(*x)) return GEMMKIT_UNSUPPORTED_TYPES;
   const DType result = type_of(*c);
-  const bool is_integer = result == DType::i32;
-  const auto is_accepted = [&](const gemmkit_matrix* x, bool is_factor) {
-    if (!x) return true;
-    if (!has_known_type(*x)) return false;
-    if (is_integral(result))
-      return is_integer && is_byte(type_of(*x)) == is_factor && is_integral(type_of(*x));
-    return widens_to(type_of(*x), accumulator_of(result));
+  const bool is_integer = is_integral(result);
+  const TypeRule* rule =
+      find_type_rule(is_integer ? Rules::int8 : Rules::floating, type_of(*a), type_of(*b), result);
+  const auto is_addend = [&](const gemmkit_matrix* x) {
+    return !x || is_in(type_of(*x), rule->addends);
   };
-  if (!is_accepted(a, true) || !is_accepted(b, true) || !is_accepted(options->bias, false) ||
-      !is_accepted(options->residual, false))
+  if (!rule || !is_addend(options->bias) || !is_addend(options->residual))
     return GEMMKIT_UNSUPPORTED_TYPES;
   if ((!is_complex(result) && (options->alpha_imag != 0 || options->beta_imag != 0)) ||
       (is_integer && !(is_int32(options->alpha) && is_int32(options->beta))) ||

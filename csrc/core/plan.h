@@ -116,6 +116,8 @@ struct PlanOverrides {
   Index pack_lhs = unset, pack_rhs = unset, sweep_down = unset, workers = unset;
   Index prefetch_lhs = unset, prefetch_c = unset, rhs_lookahead = unset;
   Index streams_rhs = unset;
+
+  bool operator==(const PlanOverrides&) const = default;
 };
 
 struct OverrideField {

@@ -20,14 +20,16 @@ struct Packed {
 struct StackAxis {
   Index size = 1;
   Index a = 0, b = 0, c = 0, residual = 0;
+
+  bool operator==(const StackAxis&) const = default;
 };
 inline constexpr int max_stack_axes = 64;
 
 // A part of a square matrix. Both triangles include the diagonal.
 enum class Triangle : uint8_t { all, upper, lower };
 
-// A is m x k, B is k x n and C is m x n. C's type decides the accumulator (see `family_of`); A and
-// B are converted to it as they are read. The caller guarantees that C overlaps neither itself
+// A is m x k, B is k x n and C is m x n. C's type decides the accumulator (core/type_rules.h); A
+// and B are converted to it as they are read. The caller guarantees that C overlaps neither itself
 // nor an input, and that m * n times the stack's size fits an Index.
 struct Problem {
   Index m = 0, n = 0, k = 0;

@@ -6,16 +6,6 @@
 
 namespace gemmkit {
 
-// The type of the sums for a floating-point C.
-GEMMKIT_INLINE constexpr DType accumulator_of(DType c) { return is_half(c) ? DType::f32 : c; }
-
-// Whether every value of a floating-point type is also one of an accumulator's.
-GEMMKIT_INLINE constexpr bool widens_to(DType type, DType accumulator) {
-  if (is_integral(type) || (is_complex(type) && !is_complex(accumulator))) return false;
-  const bool is_double = type == DType::f64 || type == DType::c128;
-  return !is_double || accumulator == DType::f64 || accumulator == DType::c128;
-}
-
 // An array of any rank. Strides are in bytes.
 struct Layout {
   const Byte* data;

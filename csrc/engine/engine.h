@@ -11,44 +11,59 @@
 
 namespace gemmkit {
 
-// After any status but `ok`, C is untouched.
-enum class Status : uint8_t { ok, unsupported_types, impossible_plan, out_of_memory };
+// After `interrupted`, which only a hosted Call reports, C is unspecified. After any other failure
+// it is untouched.
+enum class Status : uint8_t { ok, unsupported_types, impossible_plan, out_of_memory, interrupted };
 
 // A pure function of its arguments. Of the operands' addresses it sees only whether B is A's own
 // transpose. `impossible_plan` comes only from `forced`.
 Status make_plan(const Problem& problem, const Machine& machine, const Settings& settings,
                  Plan& plan, const PlanOverrides* forced = nullptr);
 
-// `plan` must come from a Problem that differs from this one at most in its addresses and in the
-// values of its scalars, with alpha zero in both or neither, and beta too. Short of memory, it
-// runs on one worker, with the same bits.
-Status execute(const Problem& problem, const Plan& plan, const Machine& machine, Scratch& scratch,
-               Executor& executor);
-
-// `execute` for the very Job that `plan_job` has just made the Plan of.
-struct Job;
-Status execute_job(const Job& job, const Plan& plan, Scratch& scratch, Executor& executor);
-
-// `execute` for a Plan that `skips_driver` and a Problem without a stack: it needs no host.
+// The two cases of `execute`, which is inline so that a tiny product makes one call.
 void execute_without_driver(const Problem& problem, const Plan& plan, const Machine& machine);
+Status execute_with_driver(const Problem& problem, const Plan& plan, const Machine& machine,
+                           Scratch& scratch, Executor& executor);
+
+// `plan` must come from a Problem that this one matches (core/problem_key.h). Short of memory, it
+// runs on one worker, with the same bits.
+inline Status execute(const Problem& problem, const Plan& plan, const Machine& machine,
+                      Scratch& scratch, Executor& executor) {
+  if (!plan.skips_driver || problem.stack_rank > 0)
+    return execute_with_driver(problem, plan, machine, scratch, executor);
+  execute_without_driver(problem, plan, machine);
+  return Status::ok;
+}
 
 // make_plan, then execute.
 Status multiply(const Problem& problem, const Machine& machine, const Settings& settings,
                 Scratch& scratch, Executor& executor);
 
-// Stands in for `make_plan`. Each product is asked for on the calling thread before any scratch is
-// reserved, and then again on any worker, which must get the same Plan for the same settings.
-class PlanSource {
+// Independent products, shared out among the workers. One that is too large for a worker's share
+// is threaded inside; the others run side by side.
+class Batch {
  public:
-  virtual Status provide(Index product, const Settings& settings, Plan& plan) = 0;
+  Batch(const Problem* problems, Index count, const Settings& settings);
 
- protected:
-  ~PlanSource() = default;
+  // Roughly in multiply-adds.
+  double work() const { return work_; }
+  double work_of(Index product) const;
+
+  // The threads to plan a product for.
+  int threads_for(Index product) const { return is_large(product) ? threads_ : 1; }
+
+  // With one Plan for each product. Short of memory, it runs on one worker.
+  Status execute(const Plan* plans, const Machine& machine, Scratch& scratch,
+                 Executor& executor) const;
+
+ private:
+  bool is_large(Index product) const { return workers_ > 1 && work_of(product) > large_work_; }
+
+  const Problem* problems_;
+  const Index count_;
+  const int threads_;
+  int workers_ = 1;
+  double work_ = 0, large_work_ = 0;
 };
-
-// Independent products, each with the bits that `multiply` gives it, shared out among the workers.
-Status multiply_each(const Problem* problems, Index count, const Machine& machine,
-                     const Settings& settings, Scratch& scratch, Executor& executor,
-                     PlanSource* source = nullptr);
 
 }  // namespace gemmkit

@@ -8,7 +8,7 @@ namespace {
 
 constexpr Index max_worker_bytes = 64 << 20;
 
-bool widens_to(DType type, DType accumulator) {
+bool is_read_as(DType type, DType accumulator) {
   return type == accumulator || (accumulator == DType::f32 && is_half(type));
 }
 
@@ -20,7 +20,7 @@ const char* obstacle(const Job& job, const Plan& plan) {
     return "it is not a real floating-point product";
   if (job.packed_a) return "its plan broadcasts a prepacked operand";
   if (job.packed_b && !has_plain_panels(*job.packed_b)) return "its weights are quantised";
-  if (!widens_to(job.a.type, accumulator) || !widens_to(job.b.type, accumulator))
+  if (!is_read_as(job.a.type, accumulator) || !is_read_as(job.b.type, accumulator))
     return "an operand needs a conversion other than from half precision to float32";
   if (plan.schedule.symmetric) return "its plan computes only one triangle";
   if (plan.schedule.split_k_slots > 0) return "its plan shares the sum out among the workers";

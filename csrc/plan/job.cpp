@@ -1,5 +1,6 @@
 #include "plan/job.h"
 
+#include "core/type_rules.h"
 #include "plan/packed_layout.h"
 
 namespace gemmkit {
@@ -38,20 +39,13 @@ Job::Job(const Problem& problem, const Machine& machine, bool strict)
 }
 
 void Job::choose_family() {
-  const bool requantizes = epilogue && epilogue->scale.data;
-  const bool bytes = is_byte(a.type) && is_byte(b.type);
-  if (is_integral(c.type) || requantizes) {
-    if (!is_integral(a.type) || !is_integral(b.type) || (requantizes && !bytes)) return;
-    // A count of true products must not wrap to false.
-    const bool wide = size_of(c.type) == 8 || (c.type == DType::boolean && k > UINT32_MAX);
-    use(wide ? Family::int64 : bytes ? Family::int8 : Family::int32);
-    if (family != Family::int8)
-      drop_sign(a, kernels->accumulator), drop_sign(b, kernels->accumulator);
-    drop_sign(c, kernels->accumulator);
-  } else {
-    if (!is_complex(c.type) && (is_complex(a.type) || is_complex(b.type))) return;
-    use(packing_family(c.type));
-  }
+  const Rules rules = epilogue && epilogue->scale.data ? Rules::requant : Rules::matmul;
+  const TypeRule* rule = find_type_rule(rules, a.type, b.type, c.type);
+  if (!rule) return;
+  // A count of true products must not wrap to false.
+  use(c.type == DType::boolean && k > UINT32_MAX ? Family::int64 : rule->family);
+  if (const DType sum = kernels->accumulator; is_integral(sum))
+    drop_sign(a, sum), drop_sign(b, sum), drop_sign(c, sum);
   const auto fits = [&](const Packed* packed) {
     if (!packed) return true;
     if (!has_plain_panels(*packed)) return family == packing_family(packed->type);

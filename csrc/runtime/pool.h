@@ -13,6 +13,7 @@ class Interrupt {
   using Poll = bool (*)(void* context);
 
   Interrupt(Poll poll, void* context) : poll_(poll), context_(context) {}
+  void poll_with(Poll poll, void* context) { poll_ = poll, context_ = context; }
 
   // Polls, unless the last poll or the first check was a moment ago. Once true, it stays true.
   // Only the caller's thread may check, but any may ask whether it is raised.

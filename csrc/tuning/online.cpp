@@ -33,7 +33,7 @@ constexpr Nanoseconds burst = 40 * runtime::microsecond;
 // Workers that are awake in a trial may be asleep in the program, and waking one takes this long.
 constexpr double min_time_to_share = 10 * runtime::microsecond;
 constexpr int search_rounds = 3, min_duels = 3, max_duels = 7;
-constexpr double min_gain = 1.04, min_saving = 150;  // A winner is planned twice.
+constexpr double min_gain = 1.04, min_saving = 150;
 
 bool is_tiny(const Shape& s) {
   return double(s.m) * double(s.n) * double(s.k) * double(s.batch_count) < min_multiply_adds;
@@ -180,16 +180,14 @@ void Online::try_plans(const Shape& shape, const Problem& problem, const Setting
   is_timing_ = false;
 }
 
-bool Online::improve(const Shape& shape, const Problem& problem, const Settings& settings,
+void Online::improve(const Shape& shape, const Problem& problem, const Settings& settings,
                      Plan& plan) const {
   const std::optional<PlanOverrides>* verdict = verdicts_.find(shape);
-  if (!verdict || !*verdict) return false;
   Plan winner;
-  const bool fits =
+  if (verdict && *verdict &&
       make_plan(problem, runtime::machine(), settings, winner, &**verdict) == Status::ok &&
-      predict::same_bits(winner, plan);
-  if (fits) plan = winner;
-  return fits;
+      predict::same_bits(winner, plan))
+    plan = winner;
 }
 
 }  // namespace gemmkit::tuning

@@ -5,11 +5,15 @@
 #include <optional>
 
 #include "core/knobs.h"
+#include "core/plan.h"
 #include "runtime/spin.h"
-#include "tuning/aids.h"
 #include "tuning/shape_map.h"
 
 namespace gemmkit::tuning {
+
+// When online tuning will try a shape. `later`: another thread is timing, or trials have had their
+// share of the time.
+enum class Trial { never, later, now };
 
 class Online {
  public:
@@ -27,7 +31,7 @@ class Online {
                  const Run& run) noexcept;
 
   // Replaces the default Plan with the winner's, if there is one and it gives the same bits.
-  bool improve(const Shape& shape, const Problem& problem, const Settings& settings,
+  void improve(const Shape& shape, const Problem& problem, const Settings& settings,
                Plan& plan) const;
 
   struct Totals {

@@ -5,7 +5,9 @@
 #include <stdexcept>
 
 #include "core/knobs.h"
+#include "core/type_rules.h"
 #include "engine/prepack.h"
+#include "plan/job.h"
 #include "tuning/words.h"
 
 namespace gemmkit::tuning {
@@ -15,9 +17,6 @@ namespace {
 constexpr Index max_elements = Index{1} << 48, max_work = Index{1} << 62;
 
 constexpr std::string_view order_letters = "tnps";
-constexpr const char* dtype_names[dtype_count] = {
-    "float32", "float64", "float16", "bfloat16", "complex64", "complex128", "bool",  "int8",
-    "uint8",   "int16",   "uint16",  "int32",    "uint32",    "int64",      "uint64"};
 constexpr const char* flag_names[] = {"0", "1"};
 constexpr const char* operand_names[] = {"none", "a", "b", "ab"};
 constexpr const char* spread_names[] = {"none", "col", "row", "one"};
@@ -65,7 +64,7 @@ constexpr NumberField number_fields[] = {
 Trait of_operand(Trait first, int which) { return Trait(int(first) + which); }
 
 // A Job has made every dimension of length 1 contiguous, so a plain vector is row-major.
-GEMMKIT_INLINE Order order_of(const Matrix& matrix, Index rows, Index cols, Index& leading) {
+Order order_of(const Matrix& matrix, Index rows, Index cols, Index& leading) {
   const Index size = size_of(matrix.type);
   const auto has_lines = [&](Index step, Index stride, Index lines, Index length) {
     if (step != size) return false;
@@ -96,9 +95,51 @@ bool has_mirrored_layouts(const Shape& s) {
          s[Trait::broadcast] == shares_nothing && (s.lda || min(s.m, s.k) > 1);
 }
 
+Byte placeholders[3];  // The addresses of a Problem that is never run.
+
+// A, B or C, and its stride along the stack.
+Matrix operand_of(const Shape& shape, int which, Index rows, Index cols, Index& next) {
+  const int order = shape[of_operand(Trait::layout_a, which)];
+  const auto type = DType(shape[of_operand(Trait::dtype_a, which)]);
+  if (order == column_major) swap(rows, cols);
+  const Index given = which == 0 ? shape.lda : which == 1 ? shape.ldb : shape.ldc;
+  const Index leading = given ? given : cols, size = size_of(type);
+  if (leading < cols)
+    throw std::invalid_argument(std::string("ld") + "abc"[which] + " is less than " +
+                                std::to_string(cols));
+  if (saturating_product(saturating_product(rows, leading), shape.batch_count) > max_elements)
+    throw std::invalid_argument(std::string(1, "ABC"[which]) + " is too large");
+
+  const bool is_shared = order == prepacked || (which < 2 && shape[Trait::broadcast] == which + 1);
+  const Index step = order == scattered ? -2 * size : size;
+  // Without a gap, a stack that shares an operand would be folded into one product.
+  const Index gap = shape[Trait::broadcast] || shape[Trait::layout_a] == prepacked ||
+                            shape[Trait::layout_b] == prepacked
+                        ? cache_line
+                        : 0;
+  next = is_shared ? 0 : rows * leading * magnitude(step) + gap;
+  const Matrix matrix{placeholders + which, leading * step, step, type};
+  return order == column_major ? matrix.transposed() : matrix;
+}
+
+Epilogue epilogue_of(const Shape& shape, const Matrix& c) {
+  const auto vector = [&](Trait trait, DType type) {
+    const int spread = shape[trait];
+    return Matrix{spread ? placeholders : nullptr, spread == per_row ? size_of(type) : 0,
+                  spread == per_col ? size_of(type) : 0, type};
+  };
+  return {.bias = vector(Trait::bias, shape[Trait::scale] ? DType::i32 : c.type),
+          .residual = shape[Trait::residual] ? c : Matrix{},
+          .scale = vector(Trait::scale, DType::f32),
+          .activation = Activation(shape[Trait::activation])};
+}
+
 }  // namespace
 
-Shape shape_of(const Problem& problem, const Job& job, int threads, bool strict) {
+std::optional<Shape> shape_of(const Problem& problem, const Machine& machine, int threads,
+                              bool strict) {
+  const Job job(problem, machine, strict);
+  if (!job.kernels || !job.has_sum() || problem.c_part != Triangle::all) return std::nullopt;
   Shape s{.m = job.m, .n = job.n, .k = job.k, .batch_count = job.products, .threads = threads};
   s.set(Trait::layout_a, job.packed_a ? prepacked : order_of(job.a, job.m, job.k, s.lda));
   s.set(Trait::layout_b, job.packed_b ? prepacked : order_of(job.b, job.k, job.n, s.ldb));
@@ -168,7 +209,7 @@ bool read_field(Shape& shape, std::string_view name, std::string_view value) {
   return false;
 }
 
-Example::Example(const Shape& shape, const Machine& machine) {
+ProblemKey key_of(const Shape& shape, const Machine& machine) {
   const Index m = shape.m, n = shape.n, k = shape.k;
   if (!m || !n || !k) throw std::invalid_argument("an entry needs m, n and k");
   if (saturating_product(saturating_product(m, n), saturating_product(k, shape.batch_count)) >
@@ -177,63 +218,31 @@ Example::Example(const Shape& shape, const Machine& machine) {
   if (shape[Trait::symmetric] && !has_mirrored_layouts(shape))
     throw std::invalid_argument("symmetric needs a B with the sizes, type and layout of A.T");
 
-  Problem& p = problem_;
-  p.m = m, p.n = n, p.k = k;
-  p.a = operand(shape, 0, m, k, stack_.a);
-  p.b = operand(shape, 1, k, n, stack_.b);
-  p.c = operand(shape, 2, m, n, stack_.c);
+  StackAxis stack{.size = shape.batch_count};
+  Problem p{.m = m,
+            .n = n,
+            .k = k,
+            .a = operand_of(shape, 0, m, k, stack.a),
+            .b = operand_of(shape, 1, k, n, stack.b),
+            .c = operand_of(shape, 2, m, n, stack.c),
+            .beta = {double(shape[Trait::beta])},
+            .a_zero_point = shape[Trait::zero_points] & 1,
+            .b_zero_point = shape[Trait::zero_points] >> 1,
+            .stack = &stack,
+            .stack_rank = shape.batch_count > 1};
   if (shape[Trait::symmetric]) p.b.data = p.a.data;
-  p.beta = {double(shape[Trait::beta])};
-  stack_.size = shape.batch_count;
-  p.stack = &stack_, p.stack_rank = shape.batch_count > 1;
-  add_epilogue(shape);
+  if (shape[Trait::residual]) stack.residual = stack.c;
+  const Epilogue epilogue = epilogue_of(shape, p.c);
+  if (!epilogue.is_empty()) p.epilogue = &epilogue;
 
-  packed_[0] = {.depth = k, .width = m, .type = p.a.type};
-  packed_[1] = {.depth = k,
-                .width = n,
-                .type = p.b.type,
-                .bits = 4 * shape[Trait::bits],
-                .group = shape.group};
-  if (shape[Trait::layout_a] == prepacked) p.packed_a = &packed_[0];
-  if (shape[Trait::layout_b] == prepacked) p.packed_b = &packed_[1];
-  if ((p.packed_a && !lay_out(packed_[0], machine)) ||
-      (p.packed_b ? !lay_out(packed_[1], machine) : packed_[1].bits != 0))
+  const int bits = 4 * shape[Trait::bits];
+  Packed a{.depth = k, .width = m, .type = p.a.type};
+  Packed b{.depth = k, .width = n, .type = p.b.type, .bits = bits, .group = shape.group};
+  if (shape[Trait::layout_a] == prepacked) p.packed_a = &a;
+  if (shape[Trait::layout_b] == prepacked) p.packed_b = &b;
+  if ((p.packed_a && !lay_out(a, machine)) || (p.packed_b ? !lay_out(b, machine) : bits != 0))
     throw std::invalid_argument("no prepacked operand has this type, bits and group");
-}
-
-Matrix Example::operand(const Shape& shape, int which, Index rows, Index cols, Index& next) {
-  const int order = shape[of_operand(Trait::layout_a, which)];
-  const auto type = DType(shape[of_operand(Trait::dtype_a, which)]);
-  if (order == column_major) swap(rows, cols);
-  const Index given = which == 0 ? shape.lda : which == 1 ? shape.ldb : shape.ldc;
-  const Index leading = given ? given : cols, size = size_of(type);
-  if (leading < cols)
-    throw std::invalid_argument(std::string("ld") + "abc"[which] + " is less than " +
-                                std::to_string(cols));
-  if (saturating_product(saturating_product(rows, leading), shape.batch_count) > max_elements)
-    throw std::invalid_argument(std::string(1, "ABC"[which]) + " is too large");
-
-  const bool is_shared = order == prepacked || (which < 2 && shape[Trait::broadcast] == which + 1);
-  const Index step = order == scattered ? -2 * size : size;
-  // The gap keeps the stack from being folded into one product.
-  next = is_shared ? 0 : rows * leading * magnitude(step) + cache_line;
-  const Matrix matrix{addresses_ + which, leading * step, step, type};
-  return order == column_major ? matrix.transposed() : matrix;
-}
-
-void Example::add_epilogue(const Shape& shape) {
-  const auto vector = [&](Trait trait, DType type) {
-    const int spread = shape[trait];
-    return Matrix{spread ? addresses_ : nullptr, spread == per_row ? size_of(type) : 0,
-                  spread == per_col ? size_of(type) : 0, type};
-  };
-  epilogue_.bias = vector(Trait::bias, shape[Trait::scale] ? DType::i32 : problem_.c.type);
-  epilogue_.scale = vector(Trait::scale, DType::f32);
-  epilogue_.activation = Activation(shape[Trait::activation]);
-  if (shape[Trait::residual]) epilogue_.residual = problem_.c, stack_.residual = stack_.c;
-  problem_.a_zero_point = shape[Trait::zero_points] & 1;
-  problem_.b_zero_point = shape[Trait::zero_points] >> 1;
-  if (!epilogue_.is_empty()) problem_.epilogue = &epilogue_;
+  return ProblemKey(p);
 }
 
 }  // namespace gemmkit::tuning

@@ -29,44 +29,6 @@ std::string shell_word(const std::string& path) {
 #endif
 }
 
-// Other knobs, or strides that a Shape does not tell apart, may lead some choices to other bits.
-// The first that give the reference's are taken. Whether there are any does not depend on the
-// threads, because every call goes through the same choices, if in another order.
-Plan choose_plan(const Table::Tuned& tuned, const Shape& shape, const Problem& problem,
-                 const Settings& settings) {
-  Plan plan;
-  const auto works = [&](PlanOverrides choices) {
-    choices.workers = min<Index>(choices.workers, settings.threads);
-    return make_plan(problem, runtime::machine(), settings, plan, &choices) == Status::ok &&
-           predict::same_bits(plan, tuned.reference);
-  };
-
-  for (const Table::Variant& variant : tuned.variants) {
-    if (variant.threads != shape.threads && variant.threads != 0) continue;
-    if (variant.symmetric != (shape[Trait::symmetric] != 0) || !works(variant.choices)) continue;
-    if (variant.kernel) runtime::use_generated(problem, *variant.kernel, plan);
-    return plan;
-  }
-  const Arithmetic& arithmetic = tuned.reference.arithmetic;
-  if (works({}) || works({.form = Index(arithmetic.form), .kc = arithmetic.kc})) return plan;
-  for (const Table::Variant& variant : tuned.variants) {
-    PlanOverrides choices = variant.choices;
-    choices.workers = PlanOverrides::unset;
-    if (works(choices)) return plan;
-  }
-  works({});
-  return plan;
-}
-
-void keep(std::atomic<const KnownPlan*>& place, const Problem& problem, const Settings& settings,
-          const Plan& plan) {
-  auto* known = new (std::nothrow) KnownPlan;
-  if (!known) return;
-  known->plan = plan;
-  known->note(problem, settings);
-  if (const KnownPlan* empty = nullptr; !place.compare_exchange_strong(empty, known)) delete known;
-}
-
 }  // namespace
 
 bool is_local(const Entry& entry) {
@@ -102,15 +64,14 @@ Table::Table(const std::string& path, const std::vector<Entry>& entries, bool lo
 // It plans with the default knobs, so that the bits do not depend on when a table is loaded.
 void Table::add(const Entry& entry, bool loads_kernels) {
   const Machine& machine = runtime::machine();
-  const Example example(entry.shape, machine);
-  const Problem& problem = example.problem();
+  const ProblemKey key = key_of(entry.shape, machine);
+  const Problem& problem = key.problem();
   const int threads = static_cast<int>(entry.shape.threads);
   const Settings settings{.threads = max(threads, 1), .strict = entry.shape[Trait::strict] != 0};
   Plan plan;
   if (make_plan(problem, machine, settings, plan) != Status::ok)
     throw std::invalid_argument("gemmkit has no kernel for " + spell(entry.shape));
-  const Shape shape =
-      shape_of(problem, Job(problem, machine, settings.strict), threads, settings.strict);
+  const Shape shape = *shape_of(problem, machine, threads, settings.strict);
   if (std::exchange(seen_.insert(shape), true)) return;
 
   const std::string choices = spell(entry.choices);
@@ -118,17 +79,16 @@ void Table::add(const Entry& entry, bool loads_kernels) {
   if (make_plan(problem, machine, settings, plan, &entry.choices) != Status::ok ||
       entry.choices.workers == 0 || entry.choices.workers > (threads ? threads : max_threads))
     throw std::invalid_argument("no plan for " + spell(shape) + " has " + choices);
-  Tuned& tuned = shapes_.insert(shape.arithmetic_key(), plan, entry.line, std::vector<Variant>());
+  Tuned& tuned = shapes_.insert(shape.arithmetic_key(), plan, entry.line, std::vector<TunedCase>());
   if (!predict::same_bits(plan, tuned.reference))
     throw std::invalid_argument("this plan sums in another order than that of line " +
                                 std::to_string(tuned.line) +
                                 ", so the bits would depend on the threads or on an address");
-  sizes_.set(bit_of(shape.m, shape.n, shape.k));
   const bool has_kernel = loads_kernels && !entry.kernel.empty();
-  const Variant variant{threads, shape[Trait::symmetric] != 0, entry.choices,
-                        has_kernel ? load_kernel(entry) : nullptr};
+  const TunedCase tuned_case{threads, shape[Trait::symmetric] != 0, entry.choices,
+                             has_kernel ? load_kernel(entry) : nullptr};
   // One that names its threads comes before one for any number.
-  tuned.variants.insert(threads ? tuned.variants.begin() : tuned.variants.end(), variant);
+  tuned.cases.insert(threads ? tuned.cases.begin() : tuned.cases.end(), tuned_case);
 }
 
 const GeneratedKernel* Table::load_kernel(const Entry& entry) {
@@ -143,20 +103,36 @@ const GeneratedKernel* Table::load_kernel(const Entry& entry) {
   return nullptr;
 }
 
-void Table::plan(const Tuned& tuned, const Shape& shape, const Problem& problem,
-                 const Settings& settings, Plan& plan) {
-  for (std::atomic<const KnownPlan*>& place : tuned.known) {
-    const KnownPlan* known = place.load(std::memory_order_acquire);
-    if (!known) {
-      plan = choose_plan(tuned, shape, problem, settings);
-      return keep(place, problem, settings, plan);
-    }
-    if (known->serves(problem, settings.threads, settings.strict, settings.knobs)) {
-      plan = known->plan;
-      return;
-    }
+// Other knobs, or strides that a Shape does not tell apart, may lead some choices to other bits.
+// The first that give the reference's are taken. Whether there are any does not depend on the
+// threads, because every call goes through the same choices, if in another order.
+std::optional<Plan> Table::plan(const Shape& shape, const Problem& problem,
+                                const Settings& settings) const {
+  const Tuned* tuned = shapes_.find(shape.arithmetic_key());
+  if (!tuned) return std::nullopt;
+  Plan plan;
+  const auto works = [&](PlanOverrides choices) {
+    choices.workers = min<Index>(choices.workers, settings.threads);
+    return make_plan(problem, runtime::machine(), settings, plan, &choices) == Status::ok &&
+           predict::same_bits(plan, tuned->reference);
+  };
+
+  for (const TunedCase& tuned_case : tuned->cases) {
+    if (tuned_case.threads != shape.threads && tuned_case.threads != 0) continue;
+    if (tuned_case.symmetric != (shape[Trait::symmetric] != 0) || !works(tuned_case.choices))
+      continue;
+    if (tuned_case.kernel) runtime::use_generated(problem, *tuned_case.kernel, plan);
+    return plan;
   }
-  plan = choose_plan(tuned, shape, problem, settings);
+  const Arithmetic& arithmetic = tuned->reference.arithmetic;
+  if (works({}) || works({.form = Index(arithmetic.form), .kc = arithmetic.kc})) return plan;
+  for (const TunedCase& tuned_case : tuned->cases) {
+    PlanOverrides choices = tuned_case.choices;
+    choices.workers = PlanOverrides::unset;
+    if (works(choices)) return plan;
+  }
+  works({});
+  return plan;
 }
 
 }  // namespace gemmkit::tuning

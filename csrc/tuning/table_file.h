@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "core/plan.h"
 #include "tuning/shape.h"
 
 namespace gemmkit::tuning {

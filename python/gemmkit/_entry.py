@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from gemmkit import _native
-from gemmkit._validate import Rules
+from gemmkit._dtypes import Rules
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -7,9 +7,10 @@ from typing import Any, Literal, TypeAlias
 
 from numpy.typing import DTypeLike
 
+from gemmkit._dtypes import Rules
 from gemmkit._entry import fast_path
 from gemmkit._native import Workspace
-from gemmkit._validate import FloatRequest, Int8Request, RequantRequest, Rules
+from gemmkit._validate import FloatRequest, Int8Request, RequantRequest
 
 Axis: TypeAlias = Literal["col", "row"]
 

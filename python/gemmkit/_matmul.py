@@ -8,11 +8,11 @@ from gemmkit import _native, _ufunc
 from gemmkit._arrays import Array, Factor, Shape, as_output, to_array, unpacked
 from gemmkit._broadcast import broadcast, check_result_size, product_shape
 from gemmkit._dlpack import announce_write
-from gemmkit._dtypes import DType, is_native, name_of
+from gemmkit._dtypes import DType, Rules, is_native, name_of
 from gemmkit._entry import fast_path
 from gemmkit._memory import aliases_itself, check_in_bounds, shares_memory
 from gemmkit._native import Workspace
-from gemmkit._validate import Rules, check_side
+from gemmkit._validate import check_side
 from gemmkit._values import check_call_options
 
 _UFUNC_KEYWORDS = ("axes", "casting", "dtype", "order", "signature", "subok")

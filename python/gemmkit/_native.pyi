@@ -12,6 +12,7 @@ ACTIVATIONS: tuple[str, ...]
 ROUTES: tuple[str, ...]
 FORMS: tuple[str, ...]
 FORCED_FIELDS: tuple[str, ...]
+TYPE_RULES: tuple[tuple[int, tuple[str, ...], tuple[str, ...], tuple[str, ...]], ...]
 KNOBS: tuple[tuple[str, int, int, int, bool, str], ...]
 MOST_THREADS: int
 GROUP_STEP: int

@@ -169,8 +169,8 @@ def decode_choices(forced: Mapping[str, int]) -> dict[str, str | int]:
 def forcing(**choices: str | int) -> Iterator[None]:
     """Take decisions out of the planner's hands on this thread. For tuners and tests.
 
-    The keywords are `_native.FORCED_FIELDS`. They bind `plan` and every product but those of
-    `gemm_batched`, which then raise ValueError if no plan has those choices.
+    The keywords are `_native.FORCED_FIELDS`. They bind `plan` and every product, which then raise
+    ValueError if no plan has those choices.
     """
     before = _native.exchange_forced(encode_choices(choices))
     try:

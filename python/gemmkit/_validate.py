@@ -1,9 +1,8 @@
-"""The rules of the gemm functions, and their wording.
+"""The checks of the gemm functions, and their wording.
 
 The native fast path (csrc/bindings/product.cpp) accepts only calls that these rules accept.
 """
 
-import enum
 import math
 from typing import Any
 
@@ -13,7 +12,7 @@ from gemmkit import _native
 from gemmkit._arrays import Array, Factor, as_array, as_output
 from gemmkit._broadcast import broadcast, check_result_size, product_shape
 from gemmkit._dlpack import announce_write
-from gemmkit._dtypes import BYTES, FLOATS, INTEGERS, DType, check_dtype, check_widens, promoted
+from gemmkit._dtypes import FLOATS, DType, Rules, check_dtype, check_widens, promoted, type_rule
 from gemmkit._memory import check_disjoint, check_in_bounds, check_writable
 from gemmkit._values import (
     check_call_options,
@@ -25,15 +24,6 @@ from gemmkit._values import (
 )
 
 _AXES = ("col", "row")
-
-
-class Rules(enum.IntEnum):
-    """Whose rules for types a call follows. The order is that of csrc/bindings/arguments.h."""
-
-    MATMUL = 0
-    FLOATING = 1
-    INT8 = 2
-    REQUANT = 3
 
 
 def check_side(name: str, packed: _native.PackedStorage) -> None:
@@ -87,13 +77,14 @@ class Request:
             "result, and any other packed operand a partner of its own kind."
         )
 
-    def _check_factors(self, supported: tuple[str, ...], hint: str = "") -> None:
+    def _check_factors(self, hint: str = "") -> None:
+        supported = type_rule(self.rules).factors
         check_dtype("a", self.a.dtype, supported, hint)
         check_dtype("b", self.b.dtype, supported, hint)
 
-    def _choose_dtype(self, default: DType, supported: tuple[str, ...]) -> None:
+    def _choose_dtype(self, default: DType, supported: tuple[str, ...] = ()) -> None:
         self.dtype = default if self.c is None else self.c.dtype
-        check_dtype("c", self.dtype, supported)
+        check_dtype("c", self.dtype, supported or type_rule(self.rules).results)
         check_result_size(self.shape, self.dtype.itemsize)
 
     def _add_scalars(self, alpha: complex, beta: complex) -> None:
@@ -163,9 +154,9 @@ class FloatRequest(Request):
         **call_options: Any,
     ) -> None:
         super().__init__(a, b, c, call_options)
-        self._check_factors(FLOATS, " For integers, use gemm_i8 or matmul.")
+        self._check_factors(" For integers, use gemm_i8 or matmul.")
         first, second = self.a.dtype, self.b.dtype
-        self._choose_dtype(first if first == second else promoted(first, second), FLOATS)
+        self._choose_dtype(first if first == second else promoted(first, second))
         check_widens("a", first, self.dtype)
         check_widens("b", second, self.dtype)
 
@@ -230,8 +221,8 @@ class Int8Request(Request):
         **call_options: Any,
     ) -> None:
         super().__init__(a, b, c, call_options)
-        self._check_factors(BYTES)
-        self._choose_dtype(np.dtype(np.int32), ("int32",))
+        self._check_factors()
+        self._choose_dtype(np.dtype(np.int32))
         self._add_scalars(
             _check_fits("alpha", alpha, self.dtype), _check_fits("beta", beta, self.dtype)
         )
@@ -265,9 +256,9 @@ class RequantRequest(Request):
         **call_options: Any,
     ) -> None:
         super().__init__(a, b, c, call_options)
-        self._check_factors(BYTES)
+        self._check_factors()
         requested = np.dtype(np.int8 if dtype is None else dtype)
-        self._choose_dtype(requested, (*BYTES, "float32"))
+        self._choose_dtype(requested)
         if dtype is not None and requested != self.dtype:
             raise TypeError(f"dtype is {requested}, but c has dtype {self.dtype}.")
         if self.dtype.kind != "f":
@@ -280,7 +271,7 @@ class RequantRequest(Request):
             b_zero_point=_check_fits("b_zero_point", b_zero_point, self.b.dtype),
         )
         if (vector := self._add_bias(bias, bias_axis)) is not None:
-            check_dtype("bias", vector.dtype, ("int32",))
+            check_dtype("bias", vector.dtype, type_rule(self.rules).addends)
         self._add_scale(scale, check_choice("scale_axis", scale_axis, _AXES))
         self._check_memory()
 
@@ -306,7 +297,7 @@ class IntegerRequest(Request):
 
     def __init__(self, a: object, b: object, c: object, **call_options: Any) -> None:
         super().__init__(a, b, c, call_options)
-        self._check_factors(INTEGERS + FLOATS)
+        self._check_factors()
         result = promoted(self.a.dtype, self.b.dtype)
         self._choose_dtype(result, (result.name,))
         self._check_memory()

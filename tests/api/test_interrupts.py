@@ -123,6 +123,15 @@ def test_the_installed_operator(stack, k):
         gk.uninstall()
 
 
+def test_the_installed_operator_on_bool_operands_that_are_all_false():
+    a = np.broadcast_to(False, (2, DEEP))
+    gk.install()
+    try:
+        assert_stops(lambda: a @ a.T)
+    finally:
+        gk.uninstall()
+
+
 def test_a_handler_may_multiply_and_does_not_hide_an_overflow():
     seen = []
 

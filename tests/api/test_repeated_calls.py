@@ -1,4 +1,4 @@
-"""A small matmul like a recent one takes a shortcut, which must check all that can differ."""
+"""A matmul of plain matrices takes a shortcut and a cached Plan, which must both still check."""
 
 import numpy as np
 import pytest

@@ -155,7 +155,14 @@ class Trial {
       problems[i] = one_.product(i, epilogues[i]);
       problems[i].stack_rank = 0;
     }
-    return multiply_each(problems, one_.products(), machine_, settings_, scratch, executor);
+    static Plan plans[max_products];
+    const Batch batch(problems, one_.products(), settings_);
+    for (Index i = 0; i < one_.products(); ++i) {
+      Settings own = settings_;
+      own.threads = batch.threads_for(i);
+      make_plan(problems[i], machine_, own, plans[i]);
+    }
+    return batch.execute(plans, machine_, scratch, executor);
   }
 
   static uint64_t checksum(Block block) {

@@ -23,7 +23,7 @@ struct Product {
       return Matrix{reinterpret_cast<Byte*>(values.data()), 4 * cols, 4};
     };
     problem = {.m = m, .n = n, .k = k, .a = matrix(a, k), .b = matrix(b, n), .c = matrix(c, n)};
-    shape = shape_of(problem, Job(problem, runtime::machine(), false), 1, false);
+    shape = *shape_of(problem, runtime::machine(), 1, false);
     make_plan(problem, runtime::machine(), {}, usual);
   }
 

@@ -1,7 +1,8 @@
-#include "tuning/aids.h"
+#include "tuning/state.h"
 
 #include <cstdio>
 #include <cstdlib>
+#include <memory>
 #include <stdexcept>
 #include <utility>
 
@@ -16,23 +17,20 @@ namespace gemmkit::tuning {
 namespace {
 
 constexpr size_t max_refusals_shown = 5;
-constexpr Aids none;
+constexpr TuningState none;
 
-constinit std::atomic<const Aids*> latest{&none};
+constinit std::atomic<const TuningState*> latest{&none};
 constinit Online* online_tuner = nullptr;  // It keeps its winners while it is off.
 constinit runtime::Once<bool> environment;
-constinit thread_local bool is_thread_unaided = false;
-// Spares the others a look at thread-local storage, which can cost more than a whole lookup.
-constinit std::atomic<int> unaided_threads{0};
+constinit thread_local bool thread_bypasses = false;
+constinit thread_local PlanOverrides thread_overrides;
 
-bool has_any(const Aids& aids) { return aids.table || aids.log || aids.online; }
-
-template <class Aid>
-void publish(Aid* Aids::* member, Aid* aid) {
-  Aids changed = *latest;
-  if (changed.*member == aid) return;
-  changed.*member = aid, changed.previous = latest;
-  latest = new Aids(changed);
+template <class Part>
+void publish(Part* TuningState::* member, Part* part) {
+  TuningState changed = *latest;
+  if (changed.*member == part) return;
+  changed.*member = part, changed.previous = latest;
+  latest = new TuningState(changed);
   runtime::renew_settings_stamps();
 }
 
@@ -55,14 +53,15 @@ void watch_process() {
 void open_log(const std::string& path) {
   Log *opened = path.empty() ? nullptr : new Log(path), *old = latest.load()->log;
   watch_process();
-  publish(&Aids::log, opened);
+  publish(&TuningState::log, opened);
+  may_have_log = opened;
   if (old) old->finish();
 }
 
 void switch_online_tuning(bool is_wanted) {
   if (is_wanted && !online_tuner) online_tuner = new Online;
   watch_process();
-  publish(&Aids::online, is_wanted ? online_tuner : nullptr);
+  publish(&TuningState::online, is_wanted ? online_tuner : nullptr);
 }
 
 void warn(const std::string& text) {
@@ -79,7 +78,7 @@ void load_usable_entries(const std::string& path) {
     warn("Ignoring " + std::to_string(refusals.size() - max_refusals_shown) + " more of " + path +
          ".");
   warn(table->foreign_warning());
-  publish(&Aids::table, table);
+  publish(&TuningState::table, table);
 }
 
 // Like any bad variable, a bad file only warns.
@@ -96,54 +95,52 @@ bool follow_environment() {
   follow(runtime::table_variable, variables.table_path, load_usable_entries);
   follow(runtime::log_variable, variables.log_path, open_log);
   if (variables.tunes_online) switch_online_tuning(true);
-  detail::may_have_aids = has_any(*latest);
+  may_have_log = latest.load()->log;
   return true;
-}
-
-template <class Change>
-void change_aids(Change change) {
-  environment.get(follow_environment);
-  change();
-  detail::may_have_aids = has_any(*latest);
 }
 
 }  // namespace
 
-const Aids* detail::find_aids() {
+const TuningState& current_state() {
   environment.get(follow_environment);
-  const Aids* aids = latest.load(std::memory_order_acquire);
-  const bool is_unaided = unaided_threads.load(std::memory_order_relaxed) && is_thread_unaided;
-  return has_any(*aids) && !is_unaided ? aids : nullptr;
+  return thread_bypasses ? none : *latest.load(std::memory_order_acquire);
 }
 
 std::string use_table(const std::string& path) {
-  const Table* table = nullptr;
-  if (!path.empty()) {
-    table = new Table(path, read_table_file(path), true);
-    if (!table->refusals().empty()) {
-      const std::invalid_argument error(table->refusals().front().message);
-      delete table;
-      throw error;
-    }
-  }
-  change_aids([&] { publish(&Aids::table, table); });
-  return table ? table->foreign_warning() : "";
+  environment.get(follow_environment);
+  auto table =
+      path.empty() ? nullptr : std::make_unique<const Table>(path, read_table_file(path), true);
+  if (table && !table->refusals().empty())
+    throw std::invalid_argument(table->refusals().front().message);
+  const std::string warning = table ? table->foreign_warning() : "";
+  publish(&TuningState::table, table.release());
+  return warning;
 }
 
 std::string use_log(const std::string& path) {
-  const Log* old = nullptr;
-  change_aids([&] { old = latest.load()->log, open_log(path); });
+  environment.get(follow_environment);
+  const Log* old = latest.load()->log;
+  open_log(path);
   return old ? old->path() : "";
 }
 
 void use_online_tuning(bool is_wanted) {
-  change_aids([&] { switch_online_tuning(is_wanted); });
+  environment.get(follow_environment);
+  switch_online_tuning(is_wanted);
 }
 
-bool exchange_unaided(bool is_unaided) {
+bool exchange_bypass(bool bypasses) {
   runtime::renew_settings_stamps();
-  unaided_threads += is_unaided - is_thread_unaided;
-  return std::exchange(is_thread_unaided, is_unaided);
+  return std::exchange(thread_bypasses, bypasses);
+}
+
+PlanOverrides exchange_plan_overrides(const PlanOverrides& overrides) {
+  runtime::renew_settings_stamps();
+  return std::exchange(thread_overrides, overrides);
+}
+
+const PlanOverrides* plan_overrides() {
+  return thread_overrides == PlanOverrides{} ? nullptr : &thread_overrides;
 }
 
 }  // namespace gemmkit::tuning

@@ -1,0 +1,54 @@
+#include "bindings/array.h"
+#include "bindings/run.h"
+
+namespace gemmkit::bindings {
+namespace {
+
+PyArrayObject* as_matrix(PyObject* object) {
+  auto* array = reinterpret_cast<PyArrayObject*>(object);
+  return PyArray_CheckExact(object) && PyArray_NDIM(array) == 2 ? array : nullptr;
+}
+
+GEMMKIT_INLINE Matrix matrix_of(PyArrayObject* array, DType type) {
+  return with_plain_strides({static_cast<Byte*>(PyArray_DATA(array)), PyArray_STRIDE(array, 0),
+                             PyArray_STRIDE(array, 1), type},
+                            PyArray_DIM(array, 0), PyArray_DIM(array, 1));
+}
+
+}  // namespace
+
+[[gnu::flatten]] PyObject* run_plain_matmul(PyObject* first, PyObject* second, PyObject* out) {
+  constexpr Index max_side = 1 << 16;  // No count of bytes or multiplications can then overflow.
+  PyArrayObject *a = as_matrix(first), *b = as_matrix(second), *c = out ? as_matrix(out) : nullptr;
+  Extent read_a, read_b, written;
+  if (!a || !b || !stays_in_buffer(a, read_a) || !stays_in_buffer(b, read_b)) return declined();
+  if (out && (!c || !PyArray_ISONESEGMENT(c) || !is_plainly_writable(c) ||
+              !stays_in_buffer(c, written) || written.meets(read_a) || written.meets(read_b)))
+    return declined();
+
+  PyArray_Descr* descr = PyArray_DESCR(a);
+  const npy_intp m = PyArray_DIM(a, 0), k = PyArray_DIM(a, 1), n = PyArray_DIM(b, 1);
+  DType type;
+  if (PyArray_DESCR(b) != descr || !read_type(descr, type) || type == DType::bf16 ||
+      PyArray_DIM(b, 0) != k || (m | n | k) >= max_side)
+    return declined();
+  if (c && (PyArray_DESCR(c) != descr || PyArray_DIM(c, 0) != m || PyArray_DIM(c, 1) != n))
+    return declined();
+  Py_INCREF(out ? out : reinterpret_cast<PyObject*>(descr));
+  if (!out) {
+    const npy_intp shape[] = {m, n};
+    out = PyArray_NewFromDescr(&PyArray_Type, descr, 2, shape, nullptr, nullptr, 0, nullptr);
+    if (!out) return nullptr;
+  }
+
+  const Problem problem{.m = m,
+                        .n = n,
+                        .k = k,
+                        .a = matrix_of(a, type),
+                        .b = matrix_of(b, type),
+                        .c = matrix_of(reinterpret_cast<PyArrayObject*>(out), type)};
+  const auto multiply = [&](runtime::Call& call) { return call.multiply(problem); };
+  return result_of(run({}, Rules::matmul, multiply), out);
+}
+
+}  // namespace gemmkit::bindings

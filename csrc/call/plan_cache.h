@@ -1,0 +1,62 @@
+// One thread's recent Plans. Planning a small product takes longer than computing it.
+#pragma once
+
+#include <memory>
+#include <new>
+
+#include "core/plan.h"
+#include "core/problem_key.h"
+
+namespace gemmkit::runtime {
+
+// What a Plan depends on besides its ProblemKey. A cached Plan must be the very one that would be
+// made now, or the bits would depend on earlier calls.
+struct PlanContext {
+  uint64_t settings_stamp;  // It also stands for the tuning state and the overrides.
+  int threads, strict;      // As the call gives them.
+  bool has_one_address;     // For A and B.
+  bool has_fixed_scratch;
+
+  bool operator==(const PlanContext&) const = default;
+};
+
+// Direct-mapped: a Plan stays until another one takes its slot.
+class PlanCache {
+ public:
+  GEMMKIT_INLINE const Plan* find(const Problem& problem, const PlanContext& context) const {
+    const CachedPlan* cached = slots_[slot_of(problem, context)].get();
+    const bool is_hit = cached && cached->context == context && cached->key.matches(problem);
+    return is_hit ? &cached->plan : nullptr;
+  }
+
+  // Short of memory, it keeps nothing.
+  void keep(const Problem& problem, const PlanContext& context, const Plan& plan) {
+    std::unique_ptr<CachedPlan>& slot = slots_[slot_of(problem, context)];
+    if (!slot) return slot.reset(new (std::nothrow) CachedPlan{context, plan, ProblemKey(problem)});
+    slot->context = context;
+    slot->plan = plan;
+    slot->key.assign(problem);
+  }
+
+ private:
+  struct CachedPlan {
+    PlanContext context;
+    Plan plan;
+    ProblemKey key;
+  };
+  static constexpr int slot_bits = 7;
+
+  // It mixes the sizes with what else a program is likely to alternate between.
+  GEMMKIT_INLINE static size_t slot_of(const Problem& p, const PlanContext& context) {
+    const uint64_t variety = 16 * (p.stack_rank + 4 * context.threads) +
+                             8 * context.has_one_address + 4 * !!p.epilogue +
+                             2 * !p.beta.is_zero() + (p.packed_a || p.packed_b);
+    const uint64_t sizes = p.m + (uint64_t(p.n) << 11) + (uint64_t(p.k) << 22) + (variety << 33);
+    const uint64_t layout = uint64_t(p.a.col_stride) * 31 + uint64_t(p.b.col_stride);
+    return (sizes + (layout << 42)) * 0x9e37'79b9'7f4a'7c15 >> (64 - slot_bits);
+  }
+
+  std::unique_ptr<CachedPlan> slots_[1 << slot_bits];
+};
+
+}  // namespace gemmkit::runtime
