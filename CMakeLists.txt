@@ -1,4 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
+include(cmake/find_clang.cmake)
 project(gemmkit VERSION 0.1.0 LANGUAGES CXX)
 
 option(GEMMKIT_PYTHON "Build the Python extension" ${SKBUILD})
@@ -16,11 +17,18 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+include(cmake/check_compiler.cmake)
 
 # A multiply and an add that the compiler fuses on its own would change the bits.
 add_compile_options(-ffp-contract=off -Wall -Wextra $<$<BOOL:${GEMMKIT_WERROR}>:-Werror>)
 add_compile_definitions($<$<OR:$<BOOL:${GEMMKIT_ASSERTIONS}>,$<CONFIG:Debug>>:GEMMKIT_ASSERTIONS>)
 include_directories(csrc)
+if(MINGW)
+  # Python does not look for a module's DLLs on the PATH, where MinGW keeps its own.
+  add_link_options(-static)
+elseif(WIN32)
+  add_compile_definitions(_CRT_SECURE_NO_WARNINGS _CRT_NONSTDC_NO_WARNINGS)
+endif()
 
 include(cmake/engine.cmake)
 add_compile_options(${gemmkit_call_flags})  # For the targets below; the kernels do without.

@@ -3,11 +3,11 @@
 
 set(gemmkit_root ${CMAKE_CURRENT_LIST_DIR}/..)
 set(gemmkit_isas scalar)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+if(gemmkit_architecture STREQUAL x86_64)
   list(APPEND gemmkit_isas avx2 avxvnni avx512 avx512vnni avx512bf16)
-elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$")
+elseif(gemmkit_architecture STREQUAL aarch64)
   list(APPEND gemmkit_isas neon neondot)
-elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL wasm32 AND CMAKE_CXX_FLAGS MATCHES -msimd128)
+elseif(gemmkit_architecture STREQUAL wasm_simd128)
   list(APPEND gemmkit_isas simd128)
 endif()
 
@@ -22,7 +22,10 @@ set(gemmkit_flags_avx512vnni ${gemmkit_flags_avx512} -mavx512vnni)
 set(gemmkit_flags_avx512bf16 ${gemmkit_flags_avx512vnni} -mavx512bf16)
 # On Arm, GCC would hoist all of a step's loads before allocating registers, and then spill.
 set(gemmkit_flags_neon $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
-set(gemmkit_flags_neondot ${gemmkit_flags_neon} -march=armv8.2-a+dotprod)
+set(gemmkit_flags_neondot ${gemmkit_flags_neon})
+if(NOT CMAKE_SYSTEM_NAME STREQUAL Darwin)  # There every CPU has the dot product.
+  list(APPEND gemmkit_flags_neondot -march=armv8.2-a+dotprod)
+endif()
 
 # The kernels are vectorised and unrolled by hand: -O3 would only double the build time.
 set(gemmkit_kernel_flags $<$<CONFIG:Release>:-O2> -fno-tree-vectorize -falign-loops=32 -Wno-psabi)

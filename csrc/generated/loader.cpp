@@ -71,7 +71,7 @@ const GeneratedLibrary* load(const std::string& path, std::string& error) {
 
 const GeneratedKernel* find_generated(const std::string& path, const std::string& name,
                                       std::string& error) {
-  static constinit std::mutex mutex;
+  static std::mutex mutex;
   const std::lock_guard lock(mutex);
   // Never destroyed, since a call may come during exit.
   static auto& libraries = *new std::map<std::string, const GeneratedLibrary*>;
