@@ -93,7 +93,7 @@ def test_the_bits_survive_a_cluster_and_the_death_of_a_worker(tmp_path):
     def die_once_midway(block, block_id=None):
         if block_id == (1, 3) and not marker.exists():
             marker.touch()
-            os.kill(os.getpid(), signal.SIGKILL)
+            os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
         return block
 
     def pool_size():

@@ -1,6 +1,7 @@
 """Threads, signals, fork and exit."""
 
 import multiprocessing
+import os
 import random
 import sys
 import threading
@@ -14,6 +15,7 @@ from numpy.testing import assert_array_equal
 import gemmkit as gk
 from gemmkit import _native
 from gemmkit._settings import KNOBS
+from support.systems import SMALL_STACK, needs_fork, not_under
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -26,6 +28,7 @@ def aids(request, tmp_path):
 
 
 @linux_only
+@not_under("qemu", "has a thread of its own")
 def test_the_import_starts_no_thread_and_loads_no_optional_package():
     printed = run_script(
         """
@@ -38,6 +41,7 @@ def test_the_import_starts_no_thread_and_loads_no_optional_package():
     assert printed.split() == ["1", "set()"]
 
 
+@needs_fork
 def test_a_forked_child_gets_the_same_bits_on_threads_of_its_own():
     printed = run_script(
         """
@@ -54,6 +58,7 @@ def test_a_forked_child_gets_the_same_bits_on_threads_of_its_own():
     assert printed == "0 True"
 
 
+@needs_fork
 def test_fork_while_other_threads_are_inside_calls(aids):
     printed = run_script(
         """
@@ -161,9 +166,7 @@ def test_concurrent_callers_get_their_own_results():
 
 
 def test_exit_is_clean_while_daemon_threads_are_inside_calls(aids):
-    # Each forked child shuts its interpreter down in full, at a fraction of the cost of a new one.
-    printed = run_script(
-        """
+    prelude = """
         a = np.ones((96, 96), "f")
         kept, workspace = gemmkit.plan(a, a), gemmkit.Workspace()
         calls = [
@@ -176,23 +179,31 @@ def test_exit_is_clean_while_daemon_threads_are_inside_calls(aids):
         def repeat(call):
             while True:
                 call()
+        def start_daemons(run):
+            for call in calls:
+                threading.Thread(target=repeat, args=(call,), daemon=True).start()
+            time.sleep(run / 5000)
+        """
+    # Each forked child shuts its interpreter down in full, at a fraction of the cost of a new one.
+    in_children = """
         statuses = set()
         for run in range(25):
             if (child := os.fork()) == 0:
-                for call in calls:
-                    threading.Thread(target=repeat, args=(call,), daemon=True).start()
-                time.sleep(run / 5000)
+                start_daemons(run)
                 break
             statuses.add(os.waitpid(child, 0)[1])
         else:
             print(statuses)
-        """,
-        **aids,
-    )
-    assert printed == "{0}"
+        """
+    if hasattr(os, "fork"):
+        assert run_script(prelude + in_children, **aids) == "{0}"
+    else:
+        for run in range(0, 100, 20):
+            assert run_script(f"{prelude}start_daemons({run})", **aids) == ""
 
 
 @linux_only
+@not_under("qemu", "ignores a limit on the address space")
 def test_a_product_finishes_when_no_worker_can_start():
     printed = run_script(
         """
@@ -229,12 +240,13 @@ def test_every_route_runs_on_a_64_kib_stack(aids):
                 gemmkit.gemm_fused(np.ones((m, k), "f"), weights, activation="gelu")
             for _ in range(3000):  # Online tuning waits for a shape to recur.
                 gemmkit.matmul(np.ones((9, 200), "f"), np.ones((200, 200), "f"))
-        threading.stack_size(max(64 * 1024, os.sysconf("SC_THREAD_STACK_MIN")))
+        threading.stack_size(int(os.environ["STACK_SIZE"]))
         thread = threading.Thread(target=multiply_all)
         thread.start()
         thread.join()
         print(set(gemmkit._native.ROUTES) - routes)
         """,
+        STACK_SIZE=str(SMALL_STACK),
         **aids,
     )
     assert printed == "set()"

@@ -1,6 +1,5 @@
 """Every type on every path through the engine: the definition, and the promises about bits."""
 
-import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +8,7 @@ import pytest
 from support.cases import FLOATING, KERNEL_KINDS, KINDS
 from support.compare import assert_same_bits, assert_within_bound
 from support.paths import cases
+from support.systems import SMALL_STACK
 
 WORKERS = (2, 3, 7, 16)
 
@@ -58,7 +58,7 @@ def test_a_stack_of_64_kib_is_enough(kind):
     packed = "" if KINDS[kind].function == "matmul" else "a"
     every = [*cases(kind), *(case.use_every_option() for case in cases(kind, packed=packed))]
     expected = [case.run(threads=1) for case in every]
-    before = threading.stack_size(max(64 << 10, os.sysconf("SC_THREAD_STACK_MIN")))
+    before = threading.stack_size(SMALL_STACK)
     try:
         with ThreadPoolExecutor(1) as executor:
             results = list(executor.map(lambda case: case.run(threads=2), every))

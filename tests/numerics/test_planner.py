@@ -1,7 +1,5 @@
 """What the planner chooses by itself, what the knobs change, and how much memory it takes."""
 
-import mmap
-
 import numpy as np
 import pytest
 
@@ -11,6 +9,7 @@ from gemmkit._plan import forcing
 from gemmkit._settings import KNOBS
 from support.cases import KERNEL_KINDS, KINDS, Case
 from support.compare import assert_same_bits
+from support.memory import mapped_bytes
 from support.paths import cases
 
 TYPICAL_SHAPES = {
@@ -27,7 +26,7 @@ TYPICAL_SHAPES = {
 def unbacked(shape, dtype, order="C"):
     """An array to plan with. Its memory is never touched."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    memory = mmap.mmap(-1, size + 1, mmap.MAP_PRIVATE, mmap.PROT_READ)
+    memory = mapped_bytes(size + 1)
     return np.ndarray(shape, dtype, memory, order=order)
 
 
@@ -150,7 +149,7 @@ def test_a_repeated_call_allocates_nothing_and_takes_the_planned_scratch(kind):
 @pytest.mark.parametrize("far", ["a", "a.T", "b", "b.T", "c", "c.T"])
 def test_offsets_beyond_2_to_the_31_elements(route, far):
     step = 4 * (2**30 + 16)
-    memory = mmap.mmap(-1, 2 * step + 12, mmap.MAP_PRIVATE | getattr(mmap, "MAP_NORESERVE", 0x4000))
+    memory = mapped_bytes(2 * step + 12)
     operands = dict(zip("abc", np.arange(27, dtype=np.float32).reshape(3, 3, 3), strict=True))
     expected = operands["a"] @ operands["b"] + operands["c"]
     spread = np.ndarray((3, 3), np.float32, memory, 0, (4, step) if "T" in far else (step, 4))

@@ -2,6 +2,12 @@
 #include <fenv.h>
 #include <math.h>
 
+#if defined(_WIN32)
+#define EXPORTED extern "C" __declspec(dllexport)
+#else
+#define EXPORTED extern "C"
+#endif
+
 namespace {
 
 struct Product {
@@ -76,7 +82,7 @@ void each_element(const Product& p, const void* a, const void* b, void* c) {
 }  // namespace
 
 // `type` is NumPy's character code.
-extern "C" void multiply(char type, const Product* p, const void* a, const void* b, void* c) {
+EXPORTED void multiply(char type, const Product* p, const void* a, const void* b, void* c) {
   if (type == 'f') each_element<float, real_element>(*p, a, b, c);
   if (type == 'd') each_element<double, real_element>(*p, a, b, c);
   if (type == 'F') each_element<Complex<float>, complex_element>(*p, a, b, c);
@@ -84,14 +90,14 @@ extern "C" void multiply(char type, const Product* p, const void* a, const void*
 }
 
 // Sets the calling thread's mode. The order of the roundings is that of support/definition.py.
-extern "C" void set_float_mode(int rounding, int flush) {
+EXPORTED void set_float_mode(int rounding, int flush) {
   const int roundings[] = {FE_TONEAREST, FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO};
   fesetround(roundings[rounding]);
 #if defined(__x86_64__)
   const unsigned bits = 0x8040, others = __builtin_ia32_stmxcsr() & ~bits;
   __builtin_ia32_ldmxcsr(flush ? others | bits : others);
 #elif defined(__aarch64__)
-  unsigned long control, bit = 1ul << 24;
+  unsigned long long control, bit = 1 << 24;
   asm volatile("mrs %0, fpcr" : "=r"(control));
   asm volatile("msr fpcr, %0" : : "r"(flush ? control | bit : control & ~bit));
 #endif

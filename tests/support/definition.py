@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import os
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,10 +25,12 @@ class _Product(ctypes.Structure):
 
 @functools.cache
 def _library():
-    source = Path(__file__).with_suffix(".cpp")
-    with tempfile.TemporaryDirectory() as folder:
-        flags = ("-shared", "-fPIC", "-frounding-math")
-        library = ctypes.CDLL(str(compile_cpp(Path(folder, "definition.so"), *flags, source)))
+    # Windows cannot delete a library that is loaded.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        flags = ("-shared", "-frounding-math", "-static" if os.name == "nt" else "-fPIC")
+        source, target = Path(__file__).with_suffix(".cpp"), Path(folder, "definition.so")
+        path = os.environ.get("DEFINITION_LIBRARY") or compile_cpp(target, *flags, source)
+        library = ctypes.CDLL(str(path))
     library.multiply.argtypes = (ctypes.c_char, *[ctypes.c_void_p] * 4)
     return library
 

@@ -1,13 +1,10 @@
 """Copies of an array in every kind of layout, each against a page that faults when touched."""
 
-import ctypes
-import mmap
-
 import numpy as np
 
+from support.memory import between_guard_pages
+
 _POISON = 0xFF  # A NaN in every floating-point type.
-_LIBC = ctypes.CDLL(None)
-_LIBC.mprotect.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 
 # The strides of a matrix with r rows and c columns, whose elements take e bytes.
 _STRIDES = {
@@ -35,14 +32,9 @@ EDGES = ("end", "start")
 
 def _guarded_bytes(size, edge):
     """Poisoned bytes whose `edge` touches a protected page."""
-    page = mmap.PAGESIZE
-    room = -(-size // page) * page
-    memory = np.frombuffer(mmap.mmap(-1, room + 2 * page, mmap.MAP_PRIVATE), np.uint8)
-    for offset in (0, page + room):
-        assert _LIBC.mprotect(memory.ctypes.data + offset, page, 0) == 0
-    usable = memory[page : page + room]
+    usable = between_guard_pages(size)
     usable[:] = _POISON
-    return usable, (0 if edge == "start" else room - size)
+    return usable, (0 if edge == "start" else usable.size - size)
 
 
 class Placed:
