@@ -2,31 +2,23 @@
 # Usage: test_backends.sh [STAGE...]
 # Stages: native sanitizers bindings emulated aarch64 wasm (default: all)
 # Builds the native tests for each backend, runs them, and compares the strict-mode digests.
-# For Debian or Ubuntu on x86-64. It installs its tools, with apt and into build/backends/venv.
-set -euo pipefail
-cd "$(dirname "$0")/.."
-work=$PWD/build/backends
-mkdir -p "$work"
+# It installs its tools, with apt and into build/tools.
+source "$(dirname "$0")/common.sh"
+work=$PWD/build
 
-tools/install_apt.sh ccache doctest-dev g++ g++-aarch64-linux-gnu libblas-test libblas3 qemu-user
-[ -d "$work/venv" ] || python3 -m venv "$work/venv"
-"$work/venv/bin/pip" install -q --disable-pip-version-check cmake ninja wasmtime==51.* ziglang==0.17.*
-PATH=$work/venv/bin:$PATH
+tools/install_apt.sh doctest-dev g++-aarch64-linux-gnu libblas-test libblas3 qemu-user
+use_tools
 
 # build FOLDER TARGETS [CMAKE_OPTION...]
 build() {
-  cmake -S . -B "$work/$1" -G Ninja -DGEMMKIT_TESTS=ON -DGEMMKIT_WERROR=ON "${@:3}" >/dev/null
+  cmake -S . -B "$work/$1" -DGEMMKIT_TESTS=ON -DGEMMKIT_WERROR=ON "${@:3}" >/dev/null
   # shellcheck disable=SC2086
   ninja -C "$work/$1" -j "$(nproc)" --quiet $2
 }
-cached=-DCMAKE_CXX_COMPILER_LAUNCHER=ccache
-
-# conform HOW COMMAND...
-conform() { "${@:2}" | sed "s/^/$1: /" | tee -a "$work/digests"; }
 
 native() {
   local folder=$work/native
-  build native all $cached
+  build native all
   python tools/check_objects.py "$folder"
   "$folder/tests/native/unit_tests"
   conform native "$folder/tests/native/conformance"
@@ -45,7 +37,7 @@ sanitizers() {
   # Their runtimes cannot cope with the address randomisation of recent kernels.
   local tests=$work/native/tests/native fixed=(setarch --addr-no-randomize) kind
   for kind in asan tsan; do
-    build native "conformance_$kind unit_tests_$kind" $cached
+    build native "conformance_$kind unit_tests_$kind"
     "${fixed[@]}" "$tests/unit_tests_$kind"
     conform $kind "${fixed[@]}" "$tests/conformance_$kind" scalar
     "${fixed[@]}" "$tests/conformance_$kind" --fuzz 3000 100000
@@ -54,12 +46,12 @@ sanitizers() {
 
 # The Python extension under AddressSanitizer and UBSan, on the tests that feed it bad input.
 bindings() {
-  pip install -q --disable-pip-version-check hypothesis ml_dtypes numpy py-cpuinfo pybind11 pytest
-  build native native_asan $cached -DGEMMKIT_PYTHON=ON -DPython_EXECUTABLE="$work/venv/bin/python" \
+  use_tools hypothesis ml_dtypes numpy py-cpuinfo pybind11 pytest
+  build native native_asan -DGEMMKIT_PYTHON=ON -DPython_EXECUTABLE="$work/tools/bin/python" \
     -Dpybind11_DIR="$(python -m pybind11 --cmakedir)"
   rm -rf "$work/python"
   cp -r python "$work/python"
-  cp "$work"/native/tests/native/_native*.so "$work/python/gemmkit"
+  cp "$work"/native/tests/native/asan/_native*.so "$work/python/gemmkit"
   LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)" \
     ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
     PYTHONPATH=$work/python setarch --addr-no-randomize python -m pytest -q --capture=sys \
@@ -70,7 +62,7 @@ bindings() {
 emulated() {
   local host=()
   grep -qw avx2 /proc/cpuinfo || host=(qemu-x86_64 -cpu Haswell)
-  build native conformance_emulated $cached
+  build native conformance_emulated
   conform "emulated intrinsics" "${host[@]}" "$work/native/tests/native/conformance_emulated" \
     avx512 avx512vnni avx512bf16
   "${host[@]}" "$work/native/tests/native/conformance_emulated" --fuzz 1500 200000 \
@@ -82,7 +74,7 @@ emulated() {
 
 aarch64() {
   local tests=$work/aarch64/tests/native qemu=(qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu)
-  build aarch64 all $cached -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
+  build aarch64 all -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
     -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -Ddoctest_DIR=/usr/lib/cmake/doctest
   python tools/check_objects.py "$work/aarch64" aarch64-linux-gnu-
   # qemu has threads of its own, and ignores a limit on the address space.
@@ -93,24 +85,18 @@ aarch64() {
 }
 
 wasm() {
-  local zig
-  zig=$(python -c 'import ziglang; print(ziglang.__path__[0])')/zig
-  build wasm conformance --toolchain "$PWD/cmake/wasm32.cmake" -DZIG="$zig"
+  use_zig
+  use_tools 'wasmtime==51.*'
+  build wasm conformance --toolchain "$PWD/cmake/wasm32.cmake" -DCMAKE_CXX_COMPILER_LAUNCHER=
   conform wasmtime python tools/run_wasm.py "$work/wasm/tests/native/conformance.wasm"
 }
 
-[ $# -gt 0 ] || set -- native sanitizers bindings emulated aarch64 wasm
-: >"$work/digests"
-for stage; do
-  case $stage in
-    native | sanitizers | bindings | emulated | aarch64 | wasm) "$stage" ;;
-    *) echo "There is no stage '$stage'." >&2 && exit 2 ;;
+stage() {
+  case $1 in
+    native | sanitizers | bindings | emulated | aarch64 | wasm) "$1" ;;
+    *) echo "There is no stage '$1'." >&2 && false ;;
   esac
-  echo "Stage $stage passed, $SECONDS s from the start."
-done
+}
 
-if [ -s "$work/digests" ] && [ "$(awk '{ print $NF }' "$work/digests" | sort -u | wc -l)" != 1 ]; then
-  echo "The backends disagree in strict mode." >&2
-  exit 1
-fi
-echo "All $(wc -l <"$work/digests") runs have the same strict digest."
+[ $# -gt 0 ] || set -- native sanitizers bindings emulated aarch64 wasm
+run_stages "$@"

@@ -14,9 +14,9 @@ run_tester() {
   awk '/VALUES OF N/ && !/NUMBER/ { $0 = "0 1 3 9 34 65" }
        /PUT F FOR NO TEST/ && tolower($1) !~ /gemm$/ { sub(/ T /, " F ") } 1' "$testers/$input" |
     LD_LIBRARY_PATH=$testers LD_PRELOAD=$library LD_DEBUG=bindings "$testers/$tester" \
-      >"$tester.log" 2>bindings || echo "*** $tester failed" >>"$tester.log"
+      >"$tester.log" 2>bindings.log || echo "*** $tester failed" >>"$tester.log"
   find . -name '*.out' -exec mv {} "$tester.log" \;
-  if ! grep -q "$tester .* to $library .*[^_]$symbol'" bindings; then
+  if ! grep -q "$tester .* to $library .*[^_]$symbol'" bindings.log; then
     echo "$tester did not take $symbol from $library"
     exit 1
   fi

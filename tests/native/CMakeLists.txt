@@ -22,8 +22,8 @@ target_link_libraries(unit_tests PRIVATE doctest::doctest gemmkit_runtime gemmki
 add_test(NAME unit_tests COMMAND unit_tests)
 set_tests_properties(unit_tests PROPERTIES TIMEOUT 600)
 
-# The same two programs under a sanitizer, with the scalar backend standing for the templates that
-# all share. These objects stand in for those in the archive, which still supplies the other ISAs.
+# The same two programs and the extension under a sanitizer, with the scalar backend standing for the
+# templates that all share. These objects stand in for the archive's, which supplies the other ISAs.
 set(csrc ${PROJECT_SOURCE_DIR}/csrc)
 set(portable_sources ${gemmkit_engine_sources} ${gemmkit_runtime_sources})
 list(FILTER portable_sources EXCLUDE REGEX "/csrc/(simd|isa/(avx|neon)[^/]*)/")
@@ -40,17 +40,16 @@ function(add_sanitized suffix sanitizers)
   target_link_libraries(conformance_${suffix} PRIVATE ${code} conformance_suite)
   add_executable(unit_tests_${suffix} EXCLUDE_FROM_ALL ${unit_sources})
   target_link_libraries(unit_tests_${suffix} PRIVATE ${code} doctest::doctest)
+  if(GEMMKIT_PYTHON)
+    pybind11_add_module(native_${suffix} MODULE EXCLUDE_FROM_ALL NO_EXTRAS ${binding_sources})
+    target_link_libraries(native_${suffix} PRIVATE ${code} Python::NumPy)
+    target_compile_definitions(native_${suffix} PRIVATE GEMMKIT_VERSION="${PROJECT_VERSION}")
+    set_target_properties(native_${suffix} PROPERTIES OUTPUT_NAME _native
+      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${suffix})
+  endif()
 endfunction()
 add_sanitized(asan address,undefined,float-cast-overflow)
 add_sanitized(tsan thread)
-
-if(GEMMKIT_PYTHON)
-  pybind11_add_module(native_asan MODULE EXCLUDE_FROM_ALL NO_EXTRAS ${binding_sources})
-  target_link_libraries(native_asan PRIVATE instrumented_asan Python::NumPy)
-  target_compile_definitions(native_asan PRIVATE GEMMKIT_VERSION="${PROJECT_VERSION}")
-  set_target_properties(native_asan PROPERTIES OUTPUT_NAME _native
-    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-endif()
 
 # The kernels beyond AVX2, compiled for AVX2. These too stand in for objects in the archive.
 file(GLOB wide_sources CONFIGURE_DEPENDS ${csrc}/isa/avx512*/*.cpp ${csrc}/isa/avxvnni/*.cpp)
