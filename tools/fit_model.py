@@ -31,7 +31,7 @@ from gemmkit.shapes._predict import sketch_of
 
 COSTS = Path(__file__).parent.parent / "csrc/predict/costs.h"
 COST = re.compile(r"(?<=double )(\w+) = ([0-9.e+-]+);")
-SHARE = re.compile("_shows?$|_kept_|_usable$")  # Costs that are a part of something.
+SHARE = re.compile("_exposed$|_kept_|_usable$")  # Costs that are a part of something.
 DERIVED = ((), ("mc", "nc"), ("mc",), ("nc",))  # Cutting into tasks changes these.
 MOST_PLANS = 50
 REACHES = (math.inf, math.inf, 1.6, 1.25, 1.25)  # How far behind the best a Plan takes each round.

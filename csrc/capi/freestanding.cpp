@@ -26,19 +26,18 @@ Machine examine_machine() {
 // Kept, since CPUID takes microseconds in a virtual machine. Threads that race store equal values.
 Machine machine() {
   constexpr int count = sizeof(Machine) / sizeof(uintptr_t);
-  struct Words {
-    uintptr_t at[count];
-  };
-  static constinit Words kept{};
+  static constinit uintptr_t kept[count] = {};
   static constinit bool is_kept = false;
-  if (!__atomic_load_n(&is_kept, __ATOMIC_ACQUIRE)) {
-    const Words found = __builtin_bit_cast(Words, examine_machine());
-    for (int i = 0; i < count; ++i) __atomic_store_n(&kept.at[i], found.at[i], __ATOMIC_RELAXED);
-    __atomic_store_n(&is_kept, true, __ATOMIC_RELEASE);
+  uintptr_t words[count];
+  if (__atomic_load_n(&is_kept, __ATOMIC_ACQUIRE)) {
+    for (int i = 0; i < count; ++i) words[i] = __atomic_load_n(&kept[i], __ATOMIC_RELAXED);
+    return __builtin_bit_cast(Machine, words);
   }
-  Words words;
-  for (int i = 0; i < count; ++i) words.at[i] = __atomic_load_n(&kept.at[i], __ATOMIC_RELAXED);
-  return __builtin_bit_cast(Machine, words);
+  const Machine examined = examine_machine();
+  __builtin_memcpy(words, &examined, sizeof words);
+  for (int i = 0; i < count; ++i) __atomic_store_n(&kept[i], words[i], __ATOMIC_RELAXED);
+  __atomic_store_n(&is_kept, true, __ATOMIC_RELEASE);
+  return examined;
 }
 
 }  // namespace

@@ -10,7 +10,7 @@ bool exceeds(Index count, Index threshold, double factor) {
   return double(count) >= factor * (double(threshold) + 1);
 }
 
-class Access : public PlanStep {
+class AccessStep : public PlanStep {
  public:
   using PlanStep::PlanStep;
 
@@ -194,6 +194,8 @@ class Access : public PlanStep {
 
 }  // namespace
 
-bool choose_access(const PlanInputs& inputs, Plan& plan) { return Access(inputs, plan).choose(); }
+bool choose_access(const PlanInputs& inputs, Plan& plan) {
+  return AccessStep(inputs, plan).choose();
+}
 
 }  // namespace gemmkit

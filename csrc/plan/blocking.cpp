@@ -5,7 +5,7 @@
 namespace gemmkit {
 namespace {
 
-class Blocking : public PlanStep {
+class BlockingStep : public PlanStep {
  public:
   using PlanStep::PlanStep;
 
@@ -37,7 +37,7 @@ class Blocking : public PlanStep {
   // If all of A stays in L2, each prepacked panel comes from memory only once.
   bool keeps_lhs_cached() const {
     return job_.packed_b && !s_.pack_rhs &&
-           double(job_.m) * double(job_.k) * double(size_of(kernels_.lhs)) <= double(rhs_budget());
+           bytes_of(job_.m, job_.k, kernels_.lhs) <= double(rhs_budget());
   }
 
   bool has_wide_tiles() const { return s_.tile_cols * sum_size() > cpu_.wide_tile_bytes; }
@@ -225,6 +225,6 @@ class Blocking : public PlanStep {
 
 }  // namespace
 
-void choose_blocks(const PlanInputs& inputs, Plan& plan) { Blocking(inputs, plan).choose(); }
+void choose_blocks(const PlanInputs& inputs, Plan& plan) { BlockingStep(inputs, plan).choose(); }
 
 }  // namespace gemmkit

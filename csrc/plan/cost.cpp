@@ -9,9 +9,9 @@ namespace {
 int block_of(DType type) { return static_cast<int>(16 / size_of(type)); }
 
 // The product as it stands, or transposed.
-class Side {
+class OrientedCosts {
  public:
-  Side(const PlanInputs& in, bool transposed)
+  OrientedCosts(const PlanInputs& in, bool transposed)
       : in_(in),
         m_(transposed ? job_.n : job_.m),
         n_(transposed ? job_.m : job_.n),
@@ -69,7 +69,8 @@ class Side {
     const double lane_sum_cycles = m_ == 1 ? cpu_.one_row_lane_sum_cycles : cpu_.lane_sum_cycles;
     if (m_ == 1 && n_ == 1 && job_.products >= dot_cols && a_.has_contiguous_rows() &&
         b_.has_contiguous_cols())
-      return 2 * steps + 2 * lane_sum_cycles;  // Side by side with its neighbours in the stack.
+      return 2 * steps +
+             2 * lane_sum_cycles;  // OrientedCosts by side with its neighbours in the stack.
     const auto packing = [&](const Matrix& matrix, Index rows) {
       return matrix.has_contiguous_rows() ? 0 : packing_cycles(in_, matrix, rows, job_.k);
     };
@@ -151,14 +152,18 @@ double packing_cycles(const PlanInputs& in, const Matrix& source, Index rows, In
   return cpu.pack_cycles + cpu.gather_cycles * double(rows) * double(cols + 2);
 }
 
-double chain_cycles(const PlanInputs& in, bool transposed) { return Side(in, transposed).chain(); }
+double chain_cycles(const PlanInputs& in, bool transposed) {
+  return OrientedCosts(in, transposed).chain();
+}
 
-double dot_cycles(const PlanInputs& in, bool transposed) { return Side(in, transposed).dots(); }
+double dot_cycles(const PlanInputs& in, bool transposed) {
+  return OrientedCosts(in, transposed).dots();
+}
 
 bool transposing_wins(const PlanInputs& in) {
   // Packing such short columns takes the same masked loads, and only one tile would use the copy.
   if (in.job.k < block_of(in.job.b.type) && in.job.m <= max_tile_rows) return true;
-  const Side side(in, false);
+  const OrientedCosts side(in, false);
   return side.transposing_tiles() < side.tiles();
 }
 

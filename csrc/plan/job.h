@@ -12,7 +12,7 @@ inline const KernelTable* table_of(const Machine& machine, bool strict) {
   return strict && table->strict ? table->strict : table;
 }
 
-// Stacks that are one product in disguise are folded into m or n, the innermost axes are merged
+// A stack that amounts to a single product is folded into m or n, the innermost axes are merged
 // into `inner`, and a dimension of length 1 counts as contiguous. `stack` keeps the other axes.
 struct Job : Problem {
   Job(const Problem& problem, const Machine& machine, bool strict);

@@ -20,9 +20,9 @@ Index greatest_common_divisor(Index a, Index b) {
 // Rows that are a multiple of a large power of two apart would share a few sets of the cache.
 Index odd_lines(Index bytes) { return (count_of(bytes, cache_line) | 1) * cache_line; }
 
-class Partition : PlanStep {
+class PartitionStep : PlanStep {
  public:
-  Partition(const PlanInputs& inputs, Plan& plan)
+  PartitionStep(const PlanInputs& inputs, Plan& plan)
       : PlanStep(inputs, plan),
         m_(double(job_.m)),
         n_(double(job_.n)),
@@ -243,7 +243,7 @@ class Partition : PlanStep {
 }  // namespace
 
 void partition(const PlanInputs& inputs, int threads, Plan& plan) {
-  Partition(inputs, plan).choose(threads);
+  PartitionStep(inputs, plan).choose(threads);
 }
 
 }  // namespace gemmkit

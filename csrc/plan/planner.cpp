@@ -172,6 +172,24 @@ bool halves_work(const Job& job, const CpuProfile& cpu, const Plan& plan) {
          plan.arithmetic.form == Form::chain;
 }
 
+// What the routes rely on, whatever was forced or tuned.
+void assert_runnable(const Job& job, const Plan& plan) {
+  const Schedule& s = plan.schedule;
+  const Index kc = plan.arithmetic.kc, group = job.kernels->group;
+  const bool dots = plan.arithmetic.form == Form::dot;
+  GEMMKIT_ASSERT(!has_fixed_order(job, plan) || (!dots && kc == strict_kc));
+  GEMMKIT_ASSERT(kc > 0 && kc % group == 0 && s.depth_step > 0 && s.depth_step % group == 0);
+  GEMMKIT_ASSERT(s.depth_step < kc || s.depth_step % kc == 0);
+  GEMMKIT_ASSERT(0 < s.tile_rows && s.tile_rows <= max_tile_rows && s.tile_rows <= s.mc);
+  GEMMKIT_ASSERT(dots || count_of(s.tile_cols, job.kernels->lanes) <= job.tiles(s).max_vectors);
+  GEMMKIT_ASSERT(s.mc <= job.m && 0 < s.nc && s.nc <= s.task_cols && s.task_cols <= job.n);
+  GEMMKIT_ASSERT(s.row_tasks >= ceil_div(job.m, s.mc) &&
+                 s.col_tasks >= ceil_div(job.n, s.task_cols));
+  GEMMKIT_ASSERT(0 < s.workers && s.workers <= min<Index>(plan.tasks, max_threads));
+  GEMMKIT_ASSERT(s.pack_rhs + s.transposes_rhs + s.streams_rhs <= 1 && s.shared_lhs <= s.pack_lhs);
+  GEMMKIT_ASSERT((plan.scratch.worker_bytes | plan.scratch.shared_bytes) % cache_line == 0);
+}
+
 }  // namespace
 
 bool plan_job(Job& job, const Machine& machine, const Settings& settings,
@@ -207,6 +225,7 @@ bool plan_job(Job& job, const Machine& machine, const Settings& settings,
   plan.skips_driver = runs_direct(job, plan) && plan.tasks == 1 && !job.transposed &&
                       !plan.schedule.symmetric && job.b.type == job.kernels->rhs &&
                       job.has_plain_output();
+  assert_runnable(job, plan);
   return true;
 }
 

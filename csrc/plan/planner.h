@@ -1,6 +1,6 @@
 // From a Job to a Plan, in steps that each have a file: the route and the arithmetic (planner.cpp),
 // the packing and the tile (access.cpp), the blocks (blocking.cpp), the prefetches (prefetch.cpp),
-// and the workers' tasks and scratch (partition.cpp).
+// and the workers' tasks and scratch (partition.cpp). Their fitted numbers are in cpu_numbers.h.
 #pragma once
 
 #include "core/knobs.h"
@@ -34,7 +34,7 @@ inline double operand_bytes(const Job& job) {
          bytes_of(job.m, job.n, job.c.type);
 }
 
-// Leaves the job as `adopt` would. False if what is forced cannot be done.
+// Also does `adopt`. False if no Plan has the forced choices.
 bool plan_job(Job& job, const Machine& machine, const Settings& settings,
               const PlanOverrides& forced, Plan& plan);
 

@@ -5,7 +5,7 @@
 namespace gemmkit {
 namespace {
 
-class Prefetch : public PlanStep {
+class PrefetchStep : public PlanStep {
  public:
   using PlanStep::PlanStep;
 
@@ -67,6 +67,6 @@ class Prefetch : public PlanStep {
 
 }  // namespace
 
-void choose_prefetch(const PlanInputs& inputs, Plan& plan) { Prefetch(inputs, plan).choose(); }
+void choose_prefetch(const PlanInputs& inputs, Plan& plan) { PrefetchStep(inputs, plan).choose(); }
 
 }  // namespace gemmkit

@@ -1,6 +1,6 @@
 // Every combination of the choices that change the loops (form, orientation, route, packing of B,
-// workers) is a stem. Each stem branches into its tiles and orders, and into one change at a time
-// to its blocks and prefetches. Values are multiples of what the planner chose for that stem.
+// workers) gives a base Plan. Its variants have other tiles and orders, or one other block size or
+// prefetch each. Their values are multiples of what the planner chose for the base.
 #include "predict/candidates.h"
 
 #include "core/words.h"
@@ -79,8 +79,8 @@ class Enumeration {
     if (offer(space_.fixed, first) && first.route == Route::scale) return;
     each(space_.fixed, &PlanOverrides::form, {Index(Form::chain), Index(Form::dot)},
          [&](PlanOverrides formed) {
-           each(formed, &PlanOverrides::transposed, {0, 1}, [&](PlanOverrides turned) {
-             each(turned, &PlanOverrides::route,
+           each(formed, &PlanOverrides::transposed, {0, 1}, [&](PlanOverrides oriented) {
+             each(oriented, &PlanOverrides::route,
                   {Index(Route::direct), Index(Route::blocked), Index(Route::skinny),
                    Index(Route::gemv), Index(Route::small_k), Index(Route::deep_k)},
                   [&](PlanOverrides routed) { explore_route(routed); });
@@ -141,25 +141,25 @@ class Enumeration {
   void explore_packing(PlanOverrides packed) {
     Plan plan;
     if (!make(packed, plan)) return;
-    explore_stem(packed);
+    explore_variants(packed);
     if (packed.workers != PlanOverrides::unset) return;
     const Index chosen = plan.schedule.workers, threads = settings_.threads;
     const Index others[] = {chosen / 2, min(2 * chosen, threads), threads};
     Index last = 0;
     for (const Index workers : others) {
-      if (workers != chosen && workers != last) packed.workers = workers, explore_stem(packed);
+      if (workers != chosen && workers != last) packed.workers = workers, explore_variants(packed);
       if (workers != chosen) last = workers;
     }
   }
 
-  void explore_stem(const PlanOverrides& stem) {
-    Plan plan, branch;
-    if (!offer(stem, plan)) return;
+  void explore_variants(const PlanOverrides& base) {
+    Plan plan, variant;
+    if (!offer(base, plan)) return;
     const Schedule& s = plan.schedule;
     const auto vary = [&](Field field, Index value) {
-      PlanOverrides changed = stem;
+      PlanOverrides changed = base;
       changed.*field = value;
-      if (stem.*field == PlanOverrides::unset) offer(changed, branch);
+      if (base.*field == PlanOverrides::unset) offer(changed, variant);
     };
     const auto scale = [&](Field field, Index chosen, Index whole) {
       chosen = min(chosen, whole);
@@ -169,9 +169,9 @@ class Enumeration {
     const Index rows = s.transposed ? plan.n : plan.m, cols = s.transposed ? plan.m : plan.n;
     if (plan.arithmetic.form == Form::chain && !s.streams_rhs) {
       vary(&PlanOverrides::sweep_down, !s.sweep_down);
-      explore_tiles(stem, plan);
+      explore_tiles(base, plan);
     }
-    // Rows shared out evenly leave no low tile, which would wait for its own sums.
+    // Equal tiles avoid a short last one, which is bound by the latency of its sums.
     if (rows < 8 * s.tile_rows)
       vary(&PlanOverrides::tile_rows, ceil_div(rows, ceil_div(rows, s.tile_rows)));
     vary(&PlanOverrides::pack_lhs, !s.pack_lhs);
@@ -182,7 +182,7 @@ class Enumeration {
     scale(&PlanOverrides::nc, s.nc, cols);
     if (s.pack_rhs) vary(&PlanOverrides::nc, s.tile_cols);
     scale(&PlanOverrides::mc, s.mc, rows);
-    if (s.transposes_rhs || s.streams_rhs || !leaves_l2(plan)) return;
+    if (s.transposes_rhs || s.streams_rhs || fits_l2_) return;  // Nothing to prefetch.
     if (!s.pack_rhs) vary(&PlanOverrides::rhs_lookahead, s.rhs_lookahead ? 0 : 4 * cache_line);
     if (plan.arithmetic.form == Form::dot) return;
     if (rows > s.tile_rows) vary(&PlanOverrides::prefetch_lhs, !s.prefetch_lhs);
@@ -190,31 +190,18 @@ class Enumeration {
   }
 
   // Which order suits a tile depends on its width.
-  void explore_tiles(const PlanOverrides& stem, const Plan& plan) {
-    if (stem.tile_cols != PlanOverrides::unset) return;
-    const Index lanes = lanes_of(plan), cols = plan.schedule.transposed ? plan.m : plan.n;
-    Plan branch;
+  void explore_tiles(const PlanOverrides& base, const Plan& plan) {
+    if (base.tile_cols != PlanOverrides::unset) return;
+    const Index lanes = given_.kernels->lanes, cols = plan.schedule.transposed ? plan.m : plan.n;
+    Plan variant;
     for (Index width = lanes; width <= max_tile_vectors * lanes && width - lanes < cols;
          width += lanes) {
-      PlanOverrides changed = stem;
+      PlanOverrides changed = base;
       changed.tile_cols = width;
-      if (!offer(changed, branch) || stem.sweep_down != PlanOverrides::unset) continue;
-      changed.sweep_down = !branch.schedule.sweep_down;
-      offer(changed, branch);
+      if (!offer(changed, variant) || base.sweep_down != PlanOverrides::unset) continue;
+      changed.sweep_down = !variant.schedule.sweep_down;
+      offer(changed, variant);
     }
-  }
-
-  // If not, a prefetch has nothing to fetch.
-  bool leaves_l2(const Plan& plan) const {
-    const double m = double(plan.m), n = double(plan.n), k = double(plan.k);
-    const double bytes = m * k * double(size_of(problem_.a.type)) +
-                         k * n * double(size_of(problem_.b.type)) +
-                         m * n * double(size_of(problem_.c.type));
-    return bytes * double(plan.stack) > double(machine_.caches.or_typical().l2) / 2;
-  }
-
-  Index lanes_of(const Plan& plan) const {
-    return table_of(machine_, settings_.strict)->families[int(plan.arithmetic.family)]->lanes;
   }
 
   const Problem& problem_;
@@ -223,6 +210,9 @@ class Enumeration {
   const Space& space_;
   const Visit visit_;
   void* const context_;
+  const Job given_{problem_, machine_, settings_.strict};
+  const bool fits_l2_ =
+      given_.products * operand_bytes(given_) <= machine_.caches.or_typical().l2 / 2.0;
   Plan reference_;
   SeenPlans seen_;
 };

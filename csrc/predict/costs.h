@@ -26,9 +26,9 @@ struct Costs {
   double general_fused_vector = 28.4;
   double summed_vector = 3.19;
   double finish_vector = 1.53;
-  double narrow_vector = 0.458;  // To convert it.
+  double narrow_vector = 0.458;  // To convert it to C's type.
   double addend_vector = 3.99;
-  double activation_vector = 21.8;  // For those that are smooth.
+  double activation_vector = 21.8;  // For GELU, SiLU, sigmoid and tanh.
   double scatter_element = 1.56;
   double transposed_element = 0.406;
   double dot_launch = 78.3;
@@ -75,7 +75,7 @@ struct Costs {
   double group_transpose_vector = 6.58;
   double gather_element = 1.62;
   double expand_vector = 0.642;
-  double term_vector = 4.58;
+  double zero_point_vector = 4.58;
 
   // The part of each cache that holds data for its next use.
   double l1_usable = 0.709;
@@ -133,24 +133,24 @@ struct Costs {
   double memory_stream_start_bytes = 186;
   double crowded_l2 = 0.482;  // For rows that are a power of two apart.
 
-  // How far the shorter of two things that overlap still shows.
-  double l2_shows = 0.246;
-  double far_shows = 0.578;
-  double pack_shows = 0.895;
-  double memory_shows = 0.0187;
+  // The part of a transfer that is not overlapped with other work.
+  double l2_exposed = 0.246;
+  double far_exposed = 0.578;
+  double pack_exposed = 0.895;
+  double memory_exposed = 0.0187;
   double first_pass_cover = 0.118;
-  double panel_shows = 0.397;
-  double prefetched_panel_shows = 0.072;
-  double rows_show = 0.684;
-  double prefetched_rows_show = 1;
-  double columns_show = 0.994;
-  double prefetched_columns_show = 1;
-  double lhs_column_shows = 0.883;
-  double prefetched_lhs_column_shows = 0.766;
-  double lhs_shows = 1;
-  double prefetched_lhs_shows = 0.849;
-  double output_shows = 0.55;
-  double prefetched_output_shows = 0.864;
+  double panel_exposed = 0.397;
+  double prefetched_panel_exposed = 0.072;
+  double rows_exposed = 0.684;
+  double prefetched_rows_exposed = 1;
+  double columns_exposed = 0.994;
+  double prefetched_columns_exposed = 1;
+  double lhs_column_exposed = 0.883;
+  double prefetched_lhs_column_exposed = 0.766;
+  double lhs_exposed = 1;
+  double prefetched_lhs_exposed = 0.849;
+  double output_exposed = 0.55;
+  double prefetched_output_exposed = 0.864;
 
   // Workers. The first two are parts of the work and of a task; the units of the rest are
   // hand-offs.

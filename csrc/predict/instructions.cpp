@@ -32,7 +32,7 @@ double fmas_per_rhs(const Loops& l) {
 // The share of loads that straddle two lines. NumPy aligns its arrays to 16 bytes only.
 double straddling(double vector_bytes) { return max(0.0, vector_bytes - 16) / (cache_line - 16); }
 
-// Only AVX-512 masks a load for nothing, and only it can mask halves at all.
+// The extra loads of a partial vector. Only AVX-512 has free masks, and masks for 16-bit elements.
 double partial_loads(const Loops& l) {
   if (l.lanes * l.sum_size == widest_vector || l.kernels.group > 1) return 0;
   return l.rhs_size == 2 ? l.costs.partial_half_loads : l.costs.partial_loads;
@@ -87,7 +87,7 @@ double transposing_step_cycles(const Loops& l, double rows, bool is_partial) {
 
 // A step also waits for its vectors of B and its elements of A, if those come from L2.
 double fed_step(const Loops& l, const Feed& feed, double step, double rows, double cols) {
-  return overlap(step, rows * feed.lhs + cols * feed.rhs, l.costs.l2_shows);
+  return overlap(step, rows * feed.lhs + cols * feed.rhs, l.costs.l2_exposed);
 }
 
 double chain_cycles(const Loops& l, const Feed& feed) {
@@ -102,7 +102,7 @@ double chain_cycles(const Loops& l, const Feed& feed) {
     });
   };
   const Index whole = l.job.n / l.s.tile_cols, rest = l.job.n % l.s.tile_cols;
-  // To align B, each task takes a partial vector apart.
+  // To align B, each task computes its first few columns separately.
   const double heads = l.s.aligns_rhs ? l.costs.aligning_columns * l.col_tasks * column(1) : 0;
   return l.steps *
          ((whole ? double(whole) * column(l.s.tile_cols) : 0) + (rest ? column(rest) : 0) + heads);
@@ -144,7 +144,7 @@ double stream_cycles(const Loops& l, const Feed& feed) {
   const double shuffles = group > 1 ? c.interleaving_fmas : fmas_per_rhs(l);
   const double step = bound_by_ports(l, rows * (fmas_per_sum(l) + c.stream_fmas) + shuffles,
                                      loads + rows * group / 8, 1 / l.vectors);
-  return l.steps * (l.vectors * overlap(step, l.lanes * feed.rhs, c.l2_shows) +
+  return l.steps * (l.vectors * overlap(step, l.lanes * feed.rhs, c.l2_exposed) +
                     l.col_blocks * l.m * c.stream_row);
 }
 
@@ -255,7 +255,7 @@ double lhs_packing_cycles(const Loops& l) {
   const double copies = l.s.shared_lhs ? 1 : l.col_tasks;
   double cycles = 0;
   if (needs_zero_point_row_sums(l.job))
-    cycles += l.m * (l.steps / l.lanes + l.depth_blocks) * l.costs.term_vector;
+    cycles += l.m * (l.steps / l.lanes + l.depth_blocks) * l.costs.zero_point_vector;
   if (!l.s.pack_lhs) return l.col_tasks * cycles;
   const Matrix panels{nullptr, size_of(l.job.a.type), cache_line, l.job.a.type};
   cycles += l.row_tasks * l.depth_blocks *
@@ -267,7 +267,7 @@ double lhs_packing_cycles(const Loops& l) {
 double rhs_packing_cycles(const Loops& l) {
   const Costs& c = l.costs;
   double cycles = needs_zero_point_col_sums(l.job) && !l.dots && !l.s.streams_rhs
-                      ? l.steps * l.vectors * c.term_vector
+                      ? l.steps * l.vectors * c.zero_point_vector
                       : 0;
   if (!l.s.pack_rhs) return l.row_tasks * cycles;
   const double depth = l.k / l.depth_blocks;

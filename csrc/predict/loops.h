@@ -7,10 +7,10 @@
 
 namespace gemmkit::predict {
 
-// Two things that run at once take as long as the longer, and more the nearer they are alike.
-inline double overlap(double a, double b, double shows) {
+// The time of two activities that overlap: the longer, plus up to `exposed` of the shorter.
+inline double overlap(double a, double b, double exposed) {
   const double longer = max(a, b), shorter = min(a, b);
-  return longer > 0 ? longer + shows * shorter * shorter / longer : 0;
+  return longer > 0 ? longer + exposed * shorter * shorter / longer : 0;
 }
 
 inline double parts_of(Index size, Index part) { return double(ceil_div(size, part)); }

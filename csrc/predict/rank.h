@@ -47,7 +47,12 @@ struct Candidate {
 };
 
 // The default Plan is in every space that allows it, but may not be among the best.
-Index rank(const Problem& problem, const Hardware& hardware, const Settings& settings,
-           const Space& space, Candidate* best, Index capacity);
+inline Index rank(const Problem& problem, const Hardware& hardware, const Settings& settings,
+                  const Space& space, Candidate* best, Index capacity) {
+  return rank(problem, hardware, settings, space, best, capacity,
+              [](Candidate& slot, const PlanOverrides& forced, const Plan& plan) {
+                slot = {forced, plan};
+              });
+}
 
 }  // namespace gemmkit::predict

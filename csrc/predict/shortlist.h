@@ -1,6 +1,5 @@
-// Which candidates make a list of a few. The model errs alike on Plans that are alike, so a search
-// gains less from another variant of a listed Plan than from a different one that is nearly as
-// fast.
+// Picks a few candidates to time. The model's errors are alike on similar Plans, so one that
+// resembles a faster candidate is penalised in favour of a different one that is nearly as fast.
 #pragma once
 
 #include "predict/candidates.h"
@@ -13,18 +12,18 @@ class Shortlist {
   void add(const Plan& plan, double seconds);
   void keep(Index most);
 
-  bool has(Index candidate) const { return entries_[candidate].is_kept; }
-  double seconds(Index candidate) const { return entries_[candidate].seconds; }
+  bool has(Index candidate) const { return estimates_[candidate].is_kept; }
+  double seconds(Index candidate) const { return estimates_[candidate].seconds; }
 
  private:
-  struct Entry {
+  struct Estimate {
     double seconds;
-    float with_doubt;
-    uint32_t stem : 15, tasks : 9, tile_cols : 7;  // Only ever compared for equality.
+    float penalized;
+    uint32_t loop_key : 15, tasks : 9, tile_cols : 7;  // Only ever compared for equality.
     bool is_kept : 1;
   };
 
-  Entry entries_[max_candidates];
+  Estimate estimates_[max_candidates];
   Index count_ = 0;
 };
 

@@ -5,7 +5,7 @@ namespace {
 
 constexpr double page = 4096, line = cache_line;
 
-// From 0 to 1, and a half at x = 1. No cache has a sharp edge.
+// A smooth step from 0 to 1, a half at x = 1: a cache's misses rise gradually around its size.
 double rise(double x) {
   const double power = min(x * x * x * x, 1e30);
   return power / (1 + power);
@@ -30,7 +30,7 @@ double distinct(const Job& job, bool of_lhs) {
   return all;
 }
 
-// Of the lines that hold one element, when neither direction is contiguous.
+// The bytes of cache that each byte of a matrix takes: above 1 if neither direction is contiguous.
 double spread(const Matrix& matrix, const Packed* packed = nullptr) {
   const double size = double(size_of(matrix.type));
   const double gap = double(min(magnitude(matrix.row_stride), magnitude(matrix.col_stride)));
@@ -86,38 +86,39 @@ class TrafficModel {
   }
 
   // For bytes that are not in L2, if `distance` bytes pass through one L3 between their uses.
-  Transfer from_afar(double near, double bytes, double distance) const {
+  Transfer beyond_l2(double near, double bytes, double distance) const {
     const Hardware& h = l.hardware;
     const double misses = l3_misses(min(distance * sharers_, all_bytes_));
     return {near, bytes * h.ghz * ((1 - misses) / h.l3_gbps + misses * c.memory / h.memory_gbps),
             bytes * misses};
   }
 
-  double near_byte(double distance) const {
+  double l2_byte_cycles(double distance) const {
     return l1_misses(distance) * l.hardware.ghz / l.hardware.l2_gbps;
   }
 
   // Cycles for `bytes` that this worker last touched `distance` bytes ago.
-  Transfer again(double bytes, double distance, double l1_crowding = 1,
+  Transfer reuse(double bytes, double distance, double l1_crowding = 1,
                  double l2_crowding = 1) const {
     const double l2_distance = distance * (1 + c.crowded_l2 * (l2_crowding - 1));
     const double misses = max(l2_misses(distance), l2_misses(l2_distance));
-    return from_afar(bytes * near_byte(distance * l1_crowding) * (1 - misses), bytes * misses,
+    return beyond_l2(bytes * l2_byte_cycles(distance * l1_crowding) * (1 - misses), bytes * misses,
                      distance);
   }
 
   // Cycles for `bytes` that were last touched by the previous call.
-  Transfer afresh(double bytes) const {
+  Transfer first_use(double bytes) const {
     double misses = l2_misses(own_bytes_);
     if (s.alternates) {
       const double kept = c.l2_kept_by_alternating * double(caches_.l2);
       misses *=
-          1 - 1 / overlap((own_bytes_ + c.task_lost_to_alternating * own_bytes_ / turns_) / kept, 1,
-                          0.5);
+          1 -
+          1 / overlap((own_bytes_ + c.task_lost_to_alternating * own_bytes_ / worker_tasks_) / kept,
+                      1, 0.5);
     }
-    if (l.workers > 1 && turns_ > 1)
-      misses += (1 - misses) * min(1.0, c.l2_lost_to_stealing + c.tasks_stolen / turns_);
-    return from_afar(bytes * near_byte(own_bytes_) * (1 - misses), bytes * misses, own_bytes_);
+    if (l.workers > 1 && worker_tasks_ > 1)
+      misses += (1 - misses) * min(1.0, c.l2_lost_to_stealing + c.tasks_stolen / worker_tasks_);
+    return beyond_l2(bytes * l2_byte_cycles(own_bytes_) * (1 - misses), bytes * misses, own_bytes_);
   }
 
   static Transfer add(Transfer a, Transfer b) {
@@ -132,7 +133,7 @@ class TrafficModel {
                  double distance) const {
     const double fresh = min(
         tasks, max(matrices / l.products * readers, l.workers / l.products / tasks_per_product()));
-    return add(afresh(bytes * fresh), again(bytes * (tasks - fresh), distance));
+    return add(first_use(bytes * fresh), reuse(bytes * (tasks - fresh), distance));
   }
   double tasks_per_product() const {
     return s.split_k_slots ? l.workers : l.row_tasks * l.col_tasks;
@@ -175,7 +176,7 @@ class TrafficModel {
     const double slowdown =
         packed ? 1 : restarts(length, by_rows ? matrix.row_stride : matrix.col_stride);
     return add(weigh(source, c.l2_pack, (by_rows ? c.far_copy : c.far_transpose) * slowdown),
-               weigh(again(target_bytes, block_bytes), c.l2_pack, c.far_scratch));
+               weigh(reuse(target_bytes, block_bytes), c.l2_pack, c.far_scratch));
   }
 
   Transfer pack_lhs() const {
@@ -204,9 +205,9 @@ class TrafficModel {
                             : by_rows  ? crowding(l.depth * l.lhs_size, job.a.row_stride, 16 * page)
                                        : crowding(l.rows * l.lhs_size, job.a.col_stride, 16 * page);
     Transfer t =
-        again(bytes * (l.col_tiles - l.col_blocks) * l.computed, between_tiles,
+        reuse(bytes * (l.col_tiles - l.col_blocks) * l.computed, between_tiles,
               s.sweep_down && !by_rows ? crowding(l.rows * l.lhs_size, job.a.col_stride, page) : 1);
-    t = add(t, again(bytes * (l.col_blocks - (s.pack_lhs ? 0 : l.col_tasks)),
+    t = add(t, reuse(bytes * (l.col_blocks - (s.pack_lhs ? 0 : l.col_tasks)),
                      lhs_block_ + rhs_block_ + c_block_, 1, l2_crowd));
     if (!s.pack_lhs) t = add(t, fetch_lhs());
     const double slowdown =
@@ -216,8 +217,8 @@ class TrafficModel {
                          lost_streams(l.depth, visit, job.a.col_stride, s.prefetch_lhs);
     t = weigh(t, c.l2_lhs, (s.prefetch_lhs ? c.far_prefetched_lhs : c.far_lhs) * slowdown);
     if (!by_rows)
-      t.near +=
-          c.l2_strided_lhs * bytes * l.col_tiles * (waste - 1) * near_byte(strip_ * crowd + panel_);
+      t.near += c.l2_strided_lhs * bytes * l.col_tiles * (waste - 1) *
+                l2_byte_cycles(strip_ * crowd + panel_);
     return t;
   }
 
@@ -226,14 +227,14 @@ class TrafficModel {
     const double bytes = l.k * l.n * l.rhs_size, visit = l.tile_cols * l.rhs_size;
     const double span = s.sweep_down ? visit : l.width * l.rhs_size;
     const double between_tiles = s.sweep_down ? panel_ + strip_ : rhs_block_ + strip_;
-    const Transfer reuse = again(bytes * (l.row_tiles - l.row_tasks) * l.computed, between_tiles,
+    const Transfer later = reuse(bytes * (l.row_tiles - l.row_tasks) * l.computed, between_tiles,
                                  in_rows ? crowding(span, job.b.row_stride, page) : 1,
                                  in_rows ? crowding(span, job.b.row_stride, 16 * page) : 1);
     const Transfer all =
-        add(reuse, s.pack_rhs ? again(bytes * l.row_tasks, 2 * rhs_block_) : fetch_rhs());
+        add(later, s.pack_rhs ? reuse(bytes * l.row_tasks, 2 * rhs_block_) : fetch_rhs());
     if (s.streams_rhs) {
       Transfer t = weigh(all, c.l2_streams, c.far_streams * restarts(span, job.b.row_stride));
-      t.near += l.m * bytes / 4 * near_byte(2 * l.m * l.width * l.sum_size);
+      t.near += l.m * bytes / 4 * l2_byte_cycles(2 * l.m * l.width * l.sum_size);
       return t;
     }
     if (!in_rows || visit >= double(magnitude(job.b.row_stride)))
@@ -246,13 +247,13 @@ class TrafficModel {
 
   Transfer read_rhs_along_k() const {
     const double bytes = l.k * l.n * l.rhs_size;
-    const Transfer reuse =
-        again(bytes * (l.row_tiles - (s.pack_rhs ? 0 : l.row_tasks)),
+    const Transfer later =
+        reuse(bytes * (l.row_tiles - (s.pack_rhs ? 0 : l.row_tasks)),
               (s.sweep_down ? panel_ : rhs_block_) + strip_,
               s.pack_rhs ? 1 : crowding(l.depth * l.rhs_size, job.b.col_stride, page),
               s.pack_rhs ? 1 : crowding(l.depth * l.rhs_size, job.b.col_stride, 16 * page));
-    if (s.pack_rhs) return weigh(reuse, c.l2_dots, c.far_dots);
-    const Transfer all = add(reuse, fetch_rhs());
+    if (s.pack_rhs) return weigh(later, c.l2_dots, c.far_dots);
+    const Transfer all = add(later, fetch_rhs());
     const double slowdown = restarts(l.depth * l.rhs_size, job.b.col_stride);
     if (l.dots)
       return weigh(all, c.l2_dots,
@@ -260,14 +261,14 @@ class TrafficModel {
     // Each line is visited four times, and has to stay in L1 between them.
     const double lines_kept = l.lanes * line * crowding(line, job.b.col_stride, page);
     Transfer t = weigh(all, c.l2_transposing, c.far_transposing * slowdown);
-    t.near += c.crowded_transposing * bytes * l.row_tiles * near_byte(lines_kept);
+    t.near += c.crowded_transposing * bytes * l.row_tiles * l2_byte_cycles(lines_kept);
     return t;
   }
 
   Transfer write_output() const {
     const double sums = l.m * l.n * l.sum_size, task_sums = l.rows * l.cols * l.sum_size;
-    // Later chunks and carried sums come back after a whole block of k.
-    Transfer t = again(sums * (l.depth_blocks - 1) * l.computed,
+    // Sums are read again after each block of k.
+    Transfer t = reuse(sums * (l.depth_blocks - 1) * l.computed,
                        task_sums + lhs_block_ + l.depth * l.cols * l.b_size);
     const bool by_rows = job.c.has_contiguous_rows();
     const double visit = by_rows ? l.tile_cols * l.c_size : l.tile_rows * l.c_size;
@@ -279,8 +280,8 @@ class TrafficModel {
     const double slowdown = jumps
                                 ? 1 + c.far_output_downwards * x / (1 + x) * (1 + 2 * line / visit)
                                 : restarts((by_rows ? l.width : l.rows) * l.c_size, stride);
-    t = add(t, weigh(afresh(c_bytes_ * (job.epilogue && job.epilogue->residual.data ? 1.5 : 1)), 1,
-                     slowdown));
+    t = add(t, weigh(first_use(c_bytes_ * (job.epilogue && job.epilogue->residual.data ? 1.5 : 1)),
+                     1, slowdown));
     t = weigh(t, 1, 1 + from_memory_ * c.written_back);
     t.memory_bytes *= 1 + c.written_back_bytes;
     return weigh(t, c.l2_output, s.prefetch_c ? c.far_prefetched_output : c.far_output);
@@ -295,7 +296,7 @@ class TrafficModel {
   const double a_bytes_ = l.m * l.k * l.a_size * spread(job.a, job.packed_a),
                b_bytes_ = l.k * l.n * l.b_size * spread(job.b, job.packed_b),
                c_bytes_ = l.m * l.n * l.c_size * spread(job.c);
-  const double turns_ = max(1.0, double(l.plan.tasks) / l.workers);
+  const double worker_tasks_ = max(1.0, double(l.plan.tasks) / l.workers);
   const double distinct_a_ = distinct(job, true), distinct_b_ = distinct(job, false);
   const double strip_ = l.tile_rows * l.depth * l.lhs_size,
                panel_ = l.depth * l.tile_cols * l.rhs_size;

@@ -7,12 +7,9 @@
 #include <cstring>
 
 #include "core/kernel_table.h"
-#include "runtime/float_env.h"
-#include "runtime/linux_files.h"
 #include "runtime/machine.h"
 #include "runtime/memory.h"
 #include "runtime/once.h"
-#include "runtime/os.h"
 #include "runtime/pool.h"
 #include "runtime/settings.h"
 #include "runtime/spin.h"
@@ -187,7 +184,7 @@ class Calibration {
     };
     const double together = time_of(2);  // First, while the other worker is still awake.
     const double extra = together - time_of(1);
-    // Then no second core was free, which says nothing about later.
+    // If the tasks ran one after the other, no second core was free and nothing was measured.
     return extra > 0.9 * task ? never_measured : extra;
   }
 
