@@ -134,16 +134,19 @@ static void test_workspace(void) {
 #endif
 }
 
-/* The first call examines the CPU, and later ones use what it kept. With AVX-512, AMD's profiles
-   read this B in place and the others pack it. */
-static void test_first_call(void) {
-  static float a[100 * 300], b[300 * 300], c[100 * 300];
-  const gemmkit_matrix ma = row_major(a, GEMMKIT_FLOAT32, 100, 300);
-  const gemmkit_matrix mb = row_major(b, GEMMKIT_FLOAT32, 300, 300);
-  const gemmkit_matrix mc = row_major(c, GEMMKIT_FLOAT32, 100, 300);
-  size_t first = 1, second = 2;
-  CHECK(gemmkit_workspace_bytes(&ma, &mb, &mc, NULL, &first) == GEMMKIT_OK);
-  CHECK(gemmkit_workspace_bytes(&ma, &mb, &mc, NULL, &second) == GEMMKIT_OK && first == second);
+/* AMD's profiles read this B in place and Intel's pack it, on every call. */
+static void test_cpu_profile(void) {
+#if defined(__x86_64__) && defined(__linux__)
+  static float a[48 * 128], b[128 * 256], c[48 * 256];
+  const gemmkit_matrix ma = row_major(a, GEMMKIT_FLOAT32, 48, 128);
+  const gemmkit_matrix mb = row_major(b, GEMMKIT_FLOAT32, 128, 256);
+  const gemmkit_matrix mc = row_major(c, GEMMKIT_FLOAT32, 48, 256);
+  for (int call = 0; call < 2; ++call) {
+    size_t bytes = 0;
+    CHECK(gemmkit_workspace_bytes(&ma, &mb, &mc, NULL, &bytes) == GEMMKIT_OK);
+    CHECK(bytes ? !__builtin_cpu_is("amd") : !__builtin_cpu_is("intel"));
+  }
+#endif
 }
 
 static void test_strict_rounding(void) {
@@ -243,7 +246,7 @@ void cblas_xerbla(int position, const char* routine, const char* format, ...) {
 #endif
 
 int main(void) {
-  test_first_call();
+  test_cpu_profile();
 #ifdef HOSTED
   cblas_sgemm(102, 111, 111, 1, 1, -1, 1, NULL, 1, NULL, 1, 0, NULL, 1);
   CHECK(bad_position == 6);
