@@ -1,6 +1,7 @@
 """From shapes to a library that the engine loads. No verdict here depends on a real time."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -62,7 +63,7 @@ def made(tmp_path_factory):
 @pytest.fixture
 def table(made, tmp_path):
     """A copy in another folder."""
-    return shutil.copytree(made.parent, tmp_path / "moved") / made.name
+    return shutil.copytree(made.parent, tmp_path / "moved away") / made.name
 
 
 def library_of(table):
@@ -172,7 +173,7 @@ def test_without_its_library_the_engine_warns_once_and_goes_on(table, how, cause
 
 
 @needs_compiler
-def test_a_table_of_another_build_is_rebuilt_from_itself(table, monkeypatch, capsys):
+def test_a_table_of_another_build_is_rebuilt_as_its_warning_says(table, monkeypatch, capsys):
     others = [
         TableEntry(Shape(9, 9, 9, threads=1), {"kc": 4}),
         replace(read_table(table)[0], cpu="X"),
@@ -181,8 +182,10 @@ def test_a_table_of_another_build_is_rebuilt_from_itself(table, monkeypatch, cap
     spoil(table, "other build")
     before = read_table(table)
     decide(monkeypatch, True)
+    [advice] = [line for line in run_small(table)[1].splitlines() if "another build" in line]
+    program, *arguments = shlex.split(advice.partition("run: ")[2])
     with gemmkit.strict():  # The entries keep their own mode.
-        assert main(["generate", str(table), "--out", str(table)]) == 0
+        assert (program, main(arguments)) == ("gemmkit-shapes", 0)
     assert "3 of 3 shape(s) got faster" in capsys.readouterr().out
     after = read_table(table)
     assert len(after) == 5 and [x for x in after if x in before] == [
@@ -193,7 +196,7 @@ def test_a_table_of_another_build_is_rebuilt_from_itself(table, monkeypatch, cap
     assert is_generated and "built-in kernels" not in warnings
 
     text = table.read_text()
-    assert main(["generate", str(table), "--out", str(table)]) == 0
+    assert main(arguments) == 0
     assert "no kernel to rebuild" in capsys.readouterr().out and table.read_text() == text
 
 

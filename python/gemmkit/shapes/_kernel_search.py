@@ -46,7 +46,7 @@ class Target:
         self.plan = self.operands.plan(**tuned)
 
     def is_right(self, plan: Plan) -> bool:
-        return self._result_of(plan) == self._expected
+        return self.operands.result_of(self.operands.bind(plan)).tobytes() == self._expected
 
     def host_plans(self, transposed: int) -> Iterator[Choices]:
         """Plans with the tuned one's bits that can run a kernel: itself, then the model's best.
@@ -97,10 +97,7 @@ class Target:
 
     @cached_property
     def _expected(self) -> bytes:
-        return self._result_of(self.plan)
-
-    def _result_of(self, plan: Plan) -> bytes:
-        return self.operands.result_of(self.operands.bind(plan)).tobytes()
+        return self.operands.result_of(self.operands.bind(self.plan)).tobytes()
 
 
 def leaders(target: Target, field: Sequence[Contender], gain: float = _MIN_GAIN) -> list[Contender]:

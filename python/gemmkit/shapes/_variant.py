@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import gemmkit
@@ -76,41 +77,18 @@ Value = Tile | int
 Axes = Mapping[str, tuple[Value, ...]]
 
 
-class Signature(NamedTuple):
-    """What a kernel has as constants. The native twin in csrc/generated/abi.h has the details."""
-
-    m: int
-    n: int
-    k: int
-    a_type: int
-    a_row: int
-    a_col: int
-    b_type: int
-    b_row: int
-    b_col: int
-    c_type: int
-    c_row: int
-    c_col: int
-    panel_width: int
-    panel_bytes: int
-    family: int
-    form: int
-    kc: int
-    only_scales: int
-
-
-def signature_of(plan: Plan) -> Signature:
-    """Raise ValueError, with the cause, if no kernel can be generated for this plan."""
+def signature_of(plan: Plan) -> SimpleNamespace:
+    """The fields of its kernel's native `Signature`. Raise ValueError if it can have no kernel."""
     fields = plan._signature()
     if isinstance(fields, str):
         raise ValueError(fields)
-    return Signature(**fields)
+    return SimpleNamespace(**fields)
 
 
 class Template:
     """The rules by which the variants of one signature are made on one instruction set."""
 
-    def __init__(self, signature: Signature, target: Vocabulary) -> None:
+    def __init__(self, signature: SimpleNamespace, target: Vocabulary) -> None:
         self.signature = p = signature
         self._target, self._registers = target, target.registers
         self._size = _BYTES[p.family]
@@ -171,7 +149,7 @@ class Template:
 
     def source(self, variant: Variant) -> str:
         """The C++ type whose `kernel` is this variant."""
-        constants = ", ".join(f".{name} = {x}" for name, x in self.signature._asdict().items())
+        constants = ", ".join(f".{name} = {x}" for name, x in vars(self.signature).items())
         unit = self._unit_of(variant.tile)
         isa = f"{self._target.name}::{'Isa' if unit == self._unit else 'HalfIsa'}"
         choices = {
@@ -215,7 +193,10 @@ class Template:
         }
 
     def _best_tiles(self) -> tuple[Tile, ...]:
-        """The best few widths at their best heights; a tall one also at a modest height."""
+        """The best few widths at their best heights; a tall one also at a modest height.
+
+        The native model cannot rank them: it knows only the built-in tiles, which are smaller.
+        """
         p, registers = self.signature, self._registers
         columns = []
         # Each column of a dot tile is a stream of its own.
