@@ -25,6 +25,7 @@ void copy_overrides() {
 
 // The runtime calls this before it reads a setting, with or without the GIL.
 void refresh_overrides(runtime::ContextId& copied) {
+  if (!Py_IsInitialized()) return;  // At exit, Python frees the states of daemon threads.
   const PyThreadState* thread = PyGILState_GetThisThreadState();
   if (!thread || id_of(thread) == copied) [[likely]]
     return;

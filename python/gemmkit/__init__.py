@@ -1,13 +1,12 @@
 """Fast, reproducible and safe matrix multiplication for NumPy."""
 
+# ruff: noqa: E402
+
 import os as _os
-import sys as _sys
 
-# `python -m gemmkit run` imports this package first. It leaves here, before NumPy is loaded.
-if _sys.argv[:2] == ["-m", "run"]:
-    from gemmkit._dropin.launcher import launch_if_asked as _launch_if_asked
+from gemmkit._dropin import intercept as _intercept
 
-    _launch_if_asked()
+_intercept.launch_if_asked()  # For `python -m gemmkit run`, it does not return.
 
 from gemmkit import _native, _threadpoolctl, tuning, unchecked
 from gemmkit._batched import gemm_batched

@@ -71,9 +71,10 @@ def is_immutable(tensor: Any, array: NDArray[Any]) -> bool:
         return False
     if not hasattr(tensor, "__setitem__"):
         return hasattr(tensor, "__getitem__")  # Without either, it is a bare wrapper of a capsule.
-    try:  # An assignment that changes nothing.
-        tensor[slice(0) if array.ndim else ...] = 0 if array.ndim else array[()]
-    except (TypeError, ValueError, RuntimeError):
+    value = (np.zeros((), array.dtype) if array.ndim else array).item()
+    try:
+        tensor[(slice(0),) * array.ndim] = value  # No elements, or the one that a scalar has.
+    except Exception:  # Each library has its own.
         return True
     return False
 

@@ -101,6 +101,13 @@ def test_flags_may_share_a_dash(launcher):
     assert python(*launcher.split(), "run", "-c", code).stdout == "1 False\n"
 
 
+def test_another_package_keeps_its_own_run_command(tmp_path):
+    (tmp_path / "mgemmkit").mkdir()
+    (tmp_path / "mgemmkit" / "__init__.py").write_text("import gemmkit")
+    (tmp_path / "mgemmkit" / "__main__.py").write_text("print('mine')")
+    assert python("-m", "mgemmkit", "run", "-c", "", cwd=tmp_path).stdout == "mine\n"
+
+
 def test_the_c_locale_is_coerced_as_under_python(programs):
     plain, ours = observe("app/job.py", cwd=programs, LC_ALL="", LC_CTYPE="C")
     assert ours == plain
@@ -187,7 +194,8 @@ def test_variables_set_before_importing_numpy_take_effect(flags):
 def test_the_users_sitecustomize_and_modules_are_not_hidden(tmp_path):
     (tmp_path / "site").mkdir()
     (tmp_path / "site" / "sitecustomize.py").write_text("import numpy; MINE = 5")
-    (tmp_path / "argparse.py").write_text("MINE = 6")
+    for name in ("argparse.py", "signal.py"):
+        (tmp_path / name).write_text("MINE = 6")
     script = write(
         tmp_path,
         """
@@ -196,7 +204,7 @@ def test_the_users_sitecustomize_and_modules_are_not_hidden(tmp_path):
         print(mine.MINE, argparse.MINE, mine.numpy.ones(2) @ mine.numpy.ones(2))
         """,
     )
-    done = python(*RUN, "--report", script, PYTHONPATH=str(tmp_path / "site"))
+    done = python(*RUN, "--report", script, cwd=tmp_path, PYTHONPATH=str(tmp_path / "site"))
     assert done.stdout == "5 6 2.0\n"
     assert done.stderr.startswith("gemmkit: 1 product in")
 

@@ -6,7 +6,6 @@ is Python that sets up `__main__`, prints tracebacks and exits.
 
 import argparse
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -45,7 +44,10 @@ def _prepare(argv: Sequence[str]) -> list[str]:
     return [options.kind, *options.command] if options.kind else list(options.command)
 
 
-def _replace_process(arguments: list[str]) -> NoReturn:
+def launch(flags: list[str], argv: Sequence[str]) -> NoReturn:
+    """Replace this process with the program."""
+    runner = [in_process.__file__] if in_process.is_hook_ignored() else []
+    arguments = [*flags, *runner, *_prepare(argv)]
     # Python replaces the C locale in the environment, and turns UTF-8 mode on. Let it do so again.
     coerced = sys.flags.utf8_mode and os.environ.get("LC_CTYPE") in ("C.UTF-8", "C.utf8")
     if coerced and not os.environ.get("LC_ALL"):
@@ -56,18 +58,6 @@ def _replace_process(arguments: list[str]) -> NoReturn:
         status = subprocess.call([sys.executable, *arguments], close_fds=False)
         os._exit(status - (status >> 31 << 32))  # As a signed 32-bit number.
     os.execv(sys.executable, [sys.orig_argv[0], *arguments])
-
-
-def launch_if_asked() -> None:
-    """Never return if this process is `python [flags] -m gemmkit run ...`."""
-    words = sys.orig_argv[1 : 1 - len(sys.argv)]
-    if words[-1:] == ["gemmkit"]:
-        words[-2:] = ["".join(words[-2:])]
-    # Other flags may share the dash, as in `python -um gemmkit`.
-    if words and (found := re.fullmatch(r"(-\w*)mgemmkit", words[-1])):
-        flags = words[:-1] if found[1] == "-" else [*words[:-1], found[1]]
-        runner = [in_process.__file__] if in_process.is_hook_ignored() else []
-        _replace_process([*flags, *runner, *_prepare(sys.argv[2:])])
 
 
 def main(argv: Sequence[str]) -> int:
