@@ -243,9 +243,10 @@ def test_workers_have_the_bits_of_their_parent(tmp_path, flags):
         def job():
             return zlib.crc32(at_import), zlib.crc32(a @ b.T)
         if __name__ == "__main__":
+            methods = multiprocessing.get_all_start_methods()  # Before joblib adds its own.
             import gemmkit, joblib
             results = {job(), *joblib.Parallel(2)([joblib.delayed(job)()])}
-            for method in multiprocessing.get_all_start_methods():
+            for method in methods:
                 with multiprocessing.get_context(method).Pool(1) as pool:
                     results.add(pool.apply(job))
             strict = zlib.crc32(gemmkit.matmul(a, b.T, strict=True))
