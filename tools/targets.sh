@@ -48,7 +48,8 @@ use_macos_headers() {
   use_zig
   lib=$(dirname "$(command -v zig)")/lib
   use_clang_for "$1-apple-macos11"
-  CXXFLAGS+=" -nostdlibinc -isystem $lib/libcxx/include -idirafter $lib/libc/include/any-darwin-any"
+  CXXFLAGS+=" -nostdlibinc -isystem $lib/libcxx/include -isystem $lib/libcxxabi/include"
+  CXXFLAGS+=" -idirafter $lib/libc/include/any-darwin-any"
   for name in THREADS MONOTONIC_CLOCK FILESYSTEM LOCALIZATION UNICODE WIDE_CHARACTERS \
     VENDOR_AVAILABILITY_ANNOTATIONS; do
     CXXFLAGS+=" -D_LIBCPP_HAS_$name=1"
