@@ -186,6 +186,12 @@ def test_a_bad_argument_has_its_own_position_in_front_of_a_real_blas(call_badly,
     assert own.stdout == f"cblas_dgemm {position}\nwent on\n"
 
 
+def test_a_program_goes_on_in_front_of_blis(call_badly):
+    result = call_badly("blis-pthread", "NO_HANDLER", ROW_MAJOR, 9)
+    assert result.stderr == "gemmkit: argument 9 of cblas_dgemm is invalid.\n"
+    assert result.stdout == "went on\n"
+
+
 @pytest.mark.parametrize("blas", ["blas", "openblas-pthread"])
 @pytest.mark.parametrize(("order", "fortran_position"), [(COL_MAJOR, 8), (ROW_MAJOR, 10)])
 def test_a_program_goes_on_through_its_own_xerbla(call_badly, blas, order, fortran_position):

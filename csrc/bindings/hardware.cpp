@@ -1,9 +1,7 @@
 // What the benchmarks and the tuners need to know about the hardware.
 #include "bindings/python.h"
 #include "core/kernel_table.h"
-#include "runtime/linux_files.h"
 #include "runtime/machine.h"
-#include "runtime/os.h"
 
 namespace gemmkit::bindings {
 namespace {
@@ -19,10 +17,7 @@ PyObject* fma_peak(PyObject*, PyObject* args) {
   return PyLong_FromLongLong(flops);
 }
 
-PyObject* usable_cpus(PyObject*, PyObject*) {
-  return PyLong_FromLongLong(
-      min<Index>(runtime::os::allowed_cpus(), runtime::cgroup_cpu_limit("")));
-}
+PyObject* usable_cpus(PyObject*, PyObject*) { return PyLong_FromLongLong(runtime::usable_cpus()); }
 
 }  // namespace
 

@@ -38,8 +38,8 @@ uint32_t checksum(std::FILE* file) {
 // The system's loader may crash on a file that is cut short, so the name carries a checksum.
 std::string check_file(const std::string& path) {
   std::error_code status;
-  if (!std::filesystem::is_regular_file(path, status)) return "there is no such file";
-  std::FILE* file = std::fopen(path.c_str(), "rb");
+  if (!std::filesystem::is_regular_file(os::to_path(path), status)) return "there is no such file";
+  std::FILE* file = os::open_to_read(path);
   if (!file) return std::string("it cannot be read (") + std::strerror(errno) + ")";
   char ending[16];
   std::snprintf(ending, sizeof ending, ".%08x.so", static_cast<unsigned>(checksum(file)));
@@ -54,7 +54,7 @@ const GeneratedLibrary* load(const std::string& path, std::string& error) {
   const char* failure = nullptr;
   std::error_code status;
   // The loader would search its own folders for a bare name.
-  const std::string absolute = std::filesystem::absolute(path, status).string();
+  const std::string absolute = os::to_text(std::filesystem::absolute(os::to_path(path), status));
   const auto* contents = static_cast<const GeneratedLibrary*>(
       os::load_symbol(absolute.c_str(), "gemmkit_generated", failure));
   const std::string isa = machine().backend->name;

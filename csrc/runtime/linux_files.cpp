@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "runtime/cpu.h"
+#include "runtime/os.h"
 #include "runtime/text.h"
 
 namespace gemmkit::runtime {
@@ -14,7 +15,7 @@ enum class Cgroup { v1, v2 };
 // Empty if it cannot be read.
 std::string read_file(const std::string& path) {
   std::string text;
-  if (std::FILE* file = std::fopen(path.c_str(), "r")) {
+  if (std::FILE* file = os::open_to_read(path)) {
     char block[1024];
     while (const size_t count = std::fread(block, 1, sizeof block, file)) text.append(block, count);
     std::fclose(file);

@@ -49,7 +49,7 @@ Host examine_host() {
   const BackendChoice choice = choose_backend({backends, static_cast<size_t>(backend_count)},
                                               features, std::getenv("GEMMKIT_REQUIRE_ISA"));
   Caches caches = detect_caches();
-  caches.cpus = static_cast<int>(min<Index>(os::allowed_cpus(), cgroup_cpu_limit("")));
+  caches.cpus = usable_cpus();
   if (!choice.backend) return {{.caches = caches}, features, choice.error};
 #if defined(__aarch64__)
   const CpuModel model = arm_model_of(cpu_name());
@@ -90,6 +90,8 @@ const char* machine_error() {
 }
 
 CpuFeatures cpu_features() { return host.get(examine_host).features; }
+
+int usable_cpus() { return static_cast<int>(min<Index>(os::allowed_cpus(), cgroup_cpu_limit(""))); }
 
 std::string cpu_name() {
   std::string name = reported_name();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstdio>
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -15,9 +16,10 @@ namespace gemmkit::runtime::os {
 std::vector<std::string> environment();
 
 // Text is UTF-8, or on POSIX any bytes. std::filesystem's own conversions use a legacy code page
-// on Windows, so every path goes through these two.
+// on Windows, as does fopen, so every path goes through these.
 std::filesystem::path to_path(std::string_view text);
 std::string to_text(const std::filesystem::path& path);
+std::FILE* open_to_read(const std::string& path);  // Null sets errno.
 
 // How many CPUs the process may run on; at least 1. A pinned thread does not lower it.
 int allowed_cpus();

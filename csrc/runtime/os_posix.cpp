@@ -53,6 +53,7 @@ std::vector<std::string> environment() {
 
 std::filesystem::path to_path(std::string_view text) { return text; }
 std::string to_text(const std::filesystem::path& path) { return path.native(); }
+std::FILE* open_to_read(const std::string& path) { return std::fopen(path.c_str(), "rb"); }
 
 #if defined(__linux__)
 int allowed_cpus() { return max(1, process_cpus().count()); }

@@ -4,6 +4,7 @@
 #define WIN32_LEAN_AND_MEAN
 #undef _WIN32_WINNT
 #define _WIN32_WINNT 0x0A00
+#include <share.h>
 #include <windows.h>
 
 #include <cerrno>
@@ -78,6 +79,9 @@ std::filesystem::path to_path(std::string_view text) {
   return wide;
 }
 std::string to_text(const std::filesystem::path& path) { return to_utf8(path.native()); }
+std::FILE* open_to_read(const std::string& path) {
+  return _wfsopen(to_path(path).c_str(), L"rb", _SH_DENYNO);
+}
 
 int allowed_cpus() { return processor_groups().cpus(); }
 int current_cpu() { return -1; }

@@ -3,7 +3,7 @@
 #include <cstdio>
 
 #include "runtime/environment.h"
-#include "runtime/linux_files.h"
+#include "runtime/machine.h"
 #include "runtime/once.h"
 #include "runtime/os.h"
 
@@ -41,8 +41,7 @@ constinit thread_local ThreadSettings this_thread;
 constinit std::atomic<ContextHook> context_hook{nullptr};
 
 Environment read_environment() {
-  const Index cpus = min<Index>(os::allowed_cpus(), cgroup_cpu_limit(""));
-  Environment parsed = parse_environment(os::environment(), cpus);
+  Environment parsed = parse_environment(os::environment(), usable_cpus());
   for (const std::string& warning : parsed.warnings)
     std::fprintf(stderr, "gemmkit: %s\n", warning.c_str());
   return parsed;

@@ -59,8 +59,9 @@ void report_to_cblas_xerbla(BadArgument as_called, int swapped, BadArgument fort
   // A BLAS's own cblas_?gemm goes to xerbla_, which a program replaces in order to go on.
   if (comes_with_blas(handler) && xerbla && !comes_with_blas(xerbla))
     return report_to_xerbla(fortran);
-  // OpenBLAS never calls the handler that it exports, which would end the program.
-  if (!handler || shares_library(handler, "openblas_get_config")) return print(as_called);
+  // OpenBLAS and BLIS print and go on. They also export a cblas_xerbla that would end the program.
+  if (!handler || (shares_library(handler, "daxpy_") && !shares_library(handler, "RowMajorStrg")))
+    return print(as_called);
 
   const auto call = reinterpret_cast<void (*)(int, const char*, const char*, ...)>(handler);
   int* const is_row_major = static_cast<int*>(find("RowMajorStrg"));

@@ -36,17 +36,17 @@ std::string line_of(const std::string& shape, Index count, runtime::Nanoseconds 
 std::string preamble(const std::string& path) {
   const std::string header = std::string(signature) + '\n';
   std::error_code status;
-  if (!std::filesystem::is_regular_file(path, status)) return header;
-  std::ifstream file(path, std::ios::binary);
+  if (!std::filesystem::is_regular_file(os::to_path(path), status)) return header;
+  std::ifstream file(os::to_path(path), std::ios::binary);
   if (!file.seekg(-1, std::ios::end)) return header;
   return file.get() == '\n' ? "" : "\n";
 }
 
 bool holds_something_else(const std::string& path) {
   std::error_code status;
-  if (!std::filesystem::is_regular_file(path, status)) return false;
+  if (!std::filesystem::is_regular_file(os::to_path(path), status)) return false;
   char start[4096];
-  std::ifstream file(path, std::ios::binary);
+  std::ifstream file(os::to_path(path), std::ios::binary);
   const std::string text =
       runtime::lower_case({start, size_t(file.read(start, sizeof start).gcount())});
   return !runtime::trim(text).empty() && text.find(signature) == text.npos;
@@ -56,7 +56,8 @@ bool holds_something_else(const std::string& path) {
 
 Log::Log(const std::string& path) {
   std::error_code status;
-  path_ = std::filesystem::absolute(path, status).string();  // The program may change its folder.
+  // The program may change its folder.
+  path_ = os::to_text(std::filesystem::absolute(os::to_path(path), status));
   if (holds_something_else(path_))
     throw std::invalid_argument(path + " exists and does not begin with '" +
                                 std::string(signature) + "'.");

@@ -7,11 +7,13 @@
 #include <filesystem>
 
 #include "core/knobs.h"
+#include "runtime/os.h"
 #include "tuning/words.h"
 
 namespace gemmkit::tuning {
 namespace {
 
+namespace os = runtime::os;
 using runtime::lower_case;
 using std::invalid_argument;
 
@@ -20,7 +22,7 @@ constexpr Index max_title_lines = 100;
 constexpr Index largest_choice = INT32_MAX;
 
 std::string read_bytes(const std::string& path) {
-  std::FILE* file = std::fopen(path.c_str(), "rb");
+  std::FILE* file = os::open_to_read(path);
   if (!file) throw invalid_argument(path + ": " + std::strerror(errno) + ".");
   std::string bytes;
   char block[4096];
@@ -180,10 +182,11 @@ class Parser {
     const std::string value = lower_case(spelling);
     if (name == "library") {
       std::error_code ignored;
-      const auto folder =
-          std::filesystem::weakly_canonical(std::filesystem::absolute(path_, ignored), ignored)
-              .parent_path();
-      entry.library = (folder / percent_decoded(spelling)).lexically_normal().string();
+      const auto folder = std::filesystem::weakly_canonical(
+                              std::filesystem::absolute(os::to_path(path_), ignored), ignored)
+                              .parent_path();
+      entry.library =
+          os::to_text((folder / os::to_path(percent_decoded(spelling))).lexically_normal());
     } else if (name == "kernel") {
       entry.kernel = runtime::printable(spelling, 200);
     } else if (name == "before_ns" || name == "after_ns") {

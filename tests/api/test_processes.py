@@ -45,8 +45,6 @@ def test_the_import_starts_no_thread_and_loads_no_optional_package():
 def test_a_forked_child_gets_the_same_bits_on_threads_of_its_own():
     printed = run_script(
         """
-        import warnings
-        warnings.simplefilter("ignore", DeprecationWarning)  # About forking with threads.
         a, b = np.random.default_rng(0).standard_normal((2, 512, 512), "f")
         expected = gemmkit.matmul(a, b, threads=3)
         if (child := os.fork()) == 0:
@@ -96,8 +94,7 @@ def test_fork_while_other_threads_are_inside_calls(aids):
 def test_multiprocessing(method):
     printed = run_script(
         f"""
-        import functools, multiprocessing, warnings
-        warnings.simplefilter("ignore", DeprecationWarning)  # About forking with threads.
+        import functools, multiprocessing
         a, b = np.random.default_rng(0).standard_normal((2, 300, 300), "f")
         multiply = functools.partial(gemmkit.gemm, a, threads=3)
         operands = [b, gemmkit.pack_rhs(b), gemmkit.quantize(b, bits=4)] * 2

@@ -22,6 +22,15 @@ target_link_libraries(unit_tests PRIVATE doctest::doctest gemmkit_runtime gemmki
 add_test(NAME unit_tests COMMAND unit_tests)
 set_tests_properties(unit_tests PROPERTIES TIMEOUT 600)
 
+if(WIN32)
+  add_library(exit_library SHARED windows/exit_library.cpp)
+  set_target_properties(exit_library PROPERTIES PREFIX "")
+  target_link_libraries(exit_library PRIVATE gemmkit_runtime)
+  add_executable(exit_program windows/exit_program.cpp)
+  add_test(NAME unload_and_exit COMMAND exit_program)
+  set_tests_properties(unload_and_exit PROPERTIES TIMEOUT 60)
+endif()
+
 # The same two programs and the extension under a sanitizer, with the scalar backend standing for the
 # templates that all share. These objects stand in for the archive's, which supplies the other ISAs.
 set(csrc ${PROJECT_SOURCE_DIR}/csrc)

@@ -1,23 +1,24 @@
 #include "runtime/linux_files.h"
 
 #include <doctest/doctest.h>
-#include <stdlib.h>
 
 #include <filesystem>
 #include <fstream>
+#include <random>
 
 namespace gemmkit::runtime {
 namespace {
 
 struct MockRoot {
-  std::string root = std::filesystem::temp_directory_path() / "gemmkit-root-XXXXXX";
+  std::string root = (std::filesystem::temp_directory_path() / "gemmkit-root-").string() +
+                     std::to_string(std::random_device()());
 
-  MockRoot() { REQUIRE(mkdtemp(root.data())); }
+  MockRoot() { REQUIRE(std::filesystem::create_directory(root)); }
   ~MockRoot() { std::filesystem::remove_all(root); }
 
   void write(const std::string& path, const std::string& text) const {
     std::filesystem::create_directories(std::filesystem::path(root + path).parent_path());
-    std::ofstream(root + path) << text << '\n';
+    std::ofstream(root + path, std::ios::binary) << text << '\n';
   }
   void mount_v2(const std::string& group) const {
     write("/proc/self/cgroup", "0::" + group);
@@ -45,6 +46,7 @@ TEST_CASE_FIXTURE(MockRoot, "a cgroup v2 quota is rounded up") {
     CHECK(limit_for(none) == largest_index);
 }
 
+#if !defined(_WIN32)  // A name there cannot have a colon.
 TEST_CASE_FIXTURE(MockRoot, "the tightest of a group and its parents counts") {
   mount_v2("/pods/a:b/job");
   write("/sys/fs/cgroup/pods/a:b/job/cpu.max", "max 100000");
@@ -56,6 +58,7 @@ TEST_CASE_FIXTURE(MockRoot, "the tightest of a group and its parents counts") {
   write("/sys/fs/cgroup/pods/a:b/cpu.max", "200000 100000");
   CHECK(cgroup_cpu_limit(root) == 2);
 }
+#endif
 
 TEST_CASE_FIXTURE(MockRoot, "cgroup v1, where a container mounts only its own group") {
   write("/proc/self/mountinfo",

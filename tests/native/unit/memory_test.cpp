@@ -26,7 +26,9 @@ TEST_CASE("a workspace allocates only to grow") {
   CHECK(workspace.reserve(10) == first);
   CHECK(workspace.reserve(1000) == first);
   CHECK(allocation_count() == before + 1);
-#if !defined(_WIN32)  // It has no huge pages.
+#if defined(_WIN32)  // It has no huge pages.
+  CHECK(address(workspace.reserve(300'000)) % 4096 == 0);
+#else
   CHECK(address(workspace.reserve(300'000)) % (2 << 20) == 0);
 #endif
   CHECK(workspace.size() == 2 << 20);

@@ -9,6 +9,8 @@
 #include <random>
 
 #include "runtime/processor_groups.h"
+#include "tuning/log.h"
+#include "tuning/table_file.h"
 
 namespace gemmkit::runtime {
 namespace {
@@ -42,18 +44,27 @@ TEST_CASE("a process with an affinity mask stays in its processor group") {
 // No legacy code page has all of these letters.
 const std::string foreign = "Zo\xc3\xab \xe8\xa1\x8c\xe5\x88\x97 \xf0\x9f\x93\x90";
 
-TEST_CASE("a file's name may have any letters") {
-  const std::string number = std::to_string(std::random_device()());
-  const auto folder = std::filesystem::temp_directory_path() / ("gemmkit-" + number);
-  const auto file = folder / u8"Zo\u00eb \u884c\u5217 \U0001f4d0";
+struct ForeignFolder {
+  const std::filesystem::path parent = std::filesystem::temp_directory_path() /
+                                       ("gemmkit-" + std::to_string(std::random_device()()));
+  const std::filesystem::path folder = parent / u8"Zo\u00eb \u884c\u5217 \U0001f4d0";
+
+  ForeignFolder() { std::filesystem::create_directories(folder); }
+  ~ForeignFolder() {
+    std::error_code ignored;  // Windows keeps a loaded library's file.
+    std::filesystem::remove_all(parent, ignored);
+  }
+};
+
+TEST_CASE_FIXTURE(ForeignFolder, "a path may have any letters") {
+  CHECK(os::to_text(folder).ends_with(foreign));
+  const auto file = folder / "file";
   const std::string path = os::to_text(file);
-  CHECK(path.ends_with(foreign));
   CHECK(os::to_path(path) == file);
 
   Index offset = 0;
-  CHECK(!os::append_to_file(path.c_str(), "one ", offset));
+  CHECK(!os::append_to_file(os::to_text(folder / "no" / "file").c_str(), "one ", offset));
   CHECK(errno == ENOENT);
-  std::filesystem::create_directory(folder);
   CHECK(os::append_to_file(path.c_str(), "one ", offset));
   CHECK(os::append_to_file(path.c_str(), "two", offset));
   CHECK(!os::replace_in_file(path.c_str(), offset, "one", "six"));
@@ -61,8 +72,30 @@ TEST_CASE("a file's name may have any letters") {
   std::string line;
   std::getline(std::ifstream(file), line);
   CHECK(line == "one six");
-  std::filesystem::remove_all(folder);
 }
+
+TEST_CASE_FIXTURE(ForeignFolder, "so may that of a log, of a table, and of a table's library") {
+  const std::string path = os::to_text(folder / "file");
+  CHECK(tuning::Log(path).path() == path);
+  CHECK(std::filesystem::file_size(folder / "file") > 0);
+
+  std::ofstream(folder / "file") << "gemmkit-table 1\ncpu any\nisa scalar\n"
+                                    "m=1 n=1 k=1 library=%C3%AB.so kernel=one\nend\n";
+  CHECK_THROWS_AS(tuning::Log{path}, std::invalid_argument);
+  const auto library = std::filesystem::canonical(folder) / u8"\u00eb.so";
+  CHECK(tuning::read_table_file(path).at(0).library == os::to_text(library));
+}
+
+#if defined(_WIN32)
+TEST_CASE_FIXTURE(ForeignFolder, "a library loads from such a path") {
+  const std::filesystem::path system = _wgetenv(L"SystemRoot");
+  const std::string path = os::to_text(folder / "kernels.so");
+  const char* failure = nullptr;
+  CHECK(!os::load_symbol(path.c_str(), "GetFileVersionInfoW", failure));
+  std::filesystem::copy_file(system / "System32" / "version.dll", folder / "kernels.so");
+  CHECK(os::load_symbol(path.c_str(), "GetFileVersionInfoW", failure));
+}
+#endif
 
 TEST_CASE("a variable's value may have any letters") {
 #if defined(_WIN32)

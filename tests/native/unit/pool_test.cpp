@@ -13,6 +13,7 @@
 
 #include <atomic>
 #include <cfenv>
+#include <cstdio>
 #include <ctime>
 #include <fstream>
 #include <thread>
@@ -80,6 +81,7 @@ double cpu_seconds() { return double(std::clock()) / CLOCKS_PER_SEC; }
 
 template <class Check>
 bool holds_in_child(Check check) {
+  std::fflush(nullptr);  // Under ThreadSanitizer the child would print it again.
   const pid_t child = fork();
   if (child == 0) {
     alarm(300);
