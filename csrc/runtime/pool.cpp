@@ -125,7 +125,7 @@ class StallBudget {
   Nanoseconds paid_off_at_ = 0;
 };
 
-struct Region {
+struct ParallelRegion {
   Executor::Task task = nullptr;
   const void* context = nullptr;
   int workers = 0, ranges = 0;
@@ -196,7 +196,7 @@ class Pool {
     ~Closer() { pool.end_region(*this); }
   };
 
-  void lead(const Region region, Index tasks, Interrupt& interrupt, Nanoseconds start) {
+  void lead(const ParallelRegion region, Index tasks, Interrupt& interrupt, Nanoseconds start) {
     GEMMKIT_ASSERT(taken_.load() && region.ranges <= region.workers &&
                    region.workers <= threads() + 1);
     for (int range = 0; range < region.ranges; ++range)
@@ -248,7 +248,7 @@ class Pool {
 
   // Runs tasks until none is left (true) or `proceed` says no after one (false).
   template <class Proceed>
-  bool work(const Region& region, int worker, Proceed proceed) {
+  bool work(const ParallelRegion& region, int worker, Proceed proceed) {
     int range = worker % region.ranges;
     for (int visited = 0; visited < region.ranges; ++visited) {
       for (Index task; (task = ranges_[range].take(range == worker)) != TaskRange::none;) {
@@ -338,7 +338,8 @@ class Pool {
 
   void help(int worker) {
     if (!gate_.enter()) return;
-    const Region region = region_;  // Possibly a later region than the one that it was invited to.
+    const ParallelRegion region =
+        region_;  // Possibly a later region than the one that it was invited to.
     if (worker < region.workers) {
       wake(2 * worker + 1, min(2 * worker + 3, region.ranges));
       exchange_float_mode(region.mode);
@@ -365,7 +366,7 @@ class Pool {
   // In the gate's cache line, so that a worker that enters has the region without another miss.
   alignas(unshared) Gate gate_;
   std::atomic<FloatFlags> flags_{0};
-  Region region_;
+  ParallelRegion region_;
 
   alignas(unshared) std::atomic<uint32_t> asleep_[max_threads]{};
   TaskRange ranges_[max_threads];
