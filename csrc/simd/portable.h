@@ -112,9 +112,11 @@ struct Portable {
     const Words shift = exponent > 112 ? 13 * one : exponent > 95 ? 126 - exponent : 31 * one;
     const Words exact = exponent > 112 ? size - (112 << 23) : (size & 0x7fffff) | 0x800000;
     const Words rounded = (exact + (one << (shift - 1)) - 1 + (exact >> shift & 1)) >> shift;
-    // Raises the overflow flag, as a conversion instruction would.
+    // Squaring a huge or a tiny float raises the flag that a conversion instruction would.
     const Words overflows = Words((rounded >= 0x7c00) & (exponent < 255));
-    [[maybe_unused]] volatile Floats flag = Floats(overflows & 0x7f000000) * 4;
+    const Words underflows = Words((size != 0) & (size < 0x387ff000) & (rounded << shift != exact));
+    const Floats extreme = Floats((overflows & 0x7f000000) | (underflows & 0x00800000));
+    [[maybe_unused]] volatile Floats flag = extreme * extreme;
     const Words h = size > 0x7f800000 ? 0x7e00 * one : rounded < 0x7c00 ? rounded : 0x7c00 * one;
     return __builtin_convertvector(h | (Words(x) >> 31 << 15), Halves);
   }

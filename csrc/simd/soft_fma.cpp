@@ -13,6 +13,7 @@ constexpr uint64_t infinity_bits = uint64_t{special_exponent} << fraction_bits;
 uint64_t bits_of(double x) { return __builtin_bit_cast(uint64_t, x); }
 double from_bits(uint64_t bits) { return __builtin_bit_cast(double, bits); }
 bool is_finite(uint64_t bits) { return (bits & ~sign_bit) < infinity_bits; }
+bool is_nan(uint64_t bits) { return (bits & ~sign_bit) > infinity_bits; }
 bool is_zero(uint64_t bits) { return (bits & ~sign_bit) == 0; }
 
 // Not __int128, whose arithmetic calls the compiler's support library on some targets.
@@ -65,17 +66,26 @@ Unpacked unpack_finite_nonzero(uint64_t bits) {
   return {fraction << shift, 1 - exponent_bias - fraction_bits - shift};
 }
 
+// Raises the overflow flag for a huge `x`, and the underflow flag for a tiny one.
+void square(double x) {
+  volatile double opaque = x;
+  opaque = opaque * opaque;
+}
+
 // The bits of the double nearest to x * 2^exponent, for 0 < x < 2^127.
 uint64_t round_to_double(Wide x, int exponent) {
   const int top = x.high ? 127 - __builtin_clzll(x.high) : 63 - __builtin_clzll(x.low);
   const int field = max(top + exponent + exponent_bias, 1);
-  if (field >= special_exponent) return infinity_bits;
-  // Two bits stay below the last place: the half, and whether anything lies under it.
-  const int excess = field - exponent_bias - fraction_bits - 2 - exponent;
+  // Three bits stay below the last place: a half, a quarter, and whether anything lies under that.
+  const int excess = field - exponent_bias - fraction_bits - 3 - exponent;
   const uint64_t kept = excess < 0 ? x.low << -excess : shift_right_sticky(x, excess).low;
-  const uint64_t significand = (kept + 1 + (kept >> 2 & 1)) >> 2;
+  const uint64_t significand = (kept + 3 + (kept >> 3 & 1)) >> 3;
   // The hidden bit, and a carry out of the rounding, add themselves to the exponent.
-  return (static_cast<uint64_t>(field - 1) << fraction_bits) + significand;
+  const uint64_t bits = (static_cast<uint64_t>(field - 1) << fraction_bits) + significand;
+  // As on x86, an inexact result underflows unless rounding it to 53 bits would make it normal.
+  if (kept < 8 * hidden_bit - 2 && kept % 8 != 0) square(0x1p-1000);
+  if (bits >= infinity_bits) square(0x1p1000);
+  return min(bits, infinity_bits);
 }
 
 }  // namespace
@@ -84,8 +94,9 @@ uint64_t round_to_double(Wide x, int exponent) {
 // lands halfway between two floats, where it must be moved back towards the exact sum.
 float soft_fma(float a, float b, float c) {
   constexpr uint64_t below_half_a_float = (uint64_t{1} << 28) - 1;
-  const double product = static_cast<double>(a) * static_cast<double>(b);
   const double addend = static_cast<double>(c);
+  if (is_nan(bits_of(addend))) return c + a + b;  // Not invalid even for infinity times zero.
+  const double product = static_cast<double>(a) * static_cast<double>(b);
   const double sum = product + addend;
   const uint64_t bits = bits_of(sum);
   if ((bits & below_half_a_float) != 0 || !is_finite(bits)) return static_cast<float>(sum);
@@ -97,10 +108,11 @@ float soft_fma(float a, float b, float c) {
 
 double soft_fma(double a, double b, double c) {
   const uint64_t a_bits = bits_of(a), b_bits = bits_of(b), c_bits = bits_of(c);
+  if (is_nan(c_bits)) return c + a + b;
   if (!is_finite(a_bits) || !is_finite(b_bits) || is_zero(a_bits) || is_zero(b_bits)) {
     return a * b + c;  // This product is exact.
   }
-  if (!is_finite(c_bits)) return c + c;
+  if (!is_finite(c_bits)) return c;
   if (is_zero(c_bits)) return a * b;
 
   // Both terms lie in [2^124, 2^126) and end in at least 20 zeros. So bits are shifted out only

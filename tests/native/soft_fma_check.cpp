@@ -1,16 +1,28 @@
-// Compares soft_fma with the C library's fma on operands chosen to hit every rounding case.
-// Usage: soft_fma_check CASES. Prints the first mismatch and fails, or prints the cases compared.
+// Compares soft_fma with the C library's fma, bits and flags, on operands chosen to hit every
+// rounding case. Usage: soft_fma_check CASES. Prints the first mismatch and fails, or prints the
+// cases compared.
 #include <bit>
+#include <cfenv>
 #include <cmath>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <limits>
 #include <random>
+#include <utility>
 
 #include "simd/soft_fma.h"
 
 namespace {
+
+// IEEE 754 leaves two choices about flags to the processor, and soft_fma makes x86's.
+bool has_reference_flags() {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("fma");
+#else
+  return false;
+#endif
+}
 
 template <class T, class Bits>
 class Checker {
@@ -19,8 +31,15 @@ class Checker {
 
  public:
   long run(long cases) {
-    const T special[] = {0, Limits::denorm_min(), Limits::min(),      T{0.5},
-                         1, Limits::max(),        Limits::infinity(), Limits::quiet_NaN()};
+    const T special[] = {0,
+                         Limits::denorm_min(),
+                         Limits::min(),
+                         T{0.5},
+                         1,
+                         Limits::max(),
+                         Limits::infinity(),
+                         Limits::quiet_NaN(),
+                         Limits::signaling_NaN()};
     for (T a : special)
       for (T b : special)
         for (T c : special)
@@ -33,6 +52,9 @@ class Checker {
  private:
   void check_one_of_each_kind() {
     check(any_bits(), any_bits(), any_bits());
+    // Sums just under the smallest normal number, where rounding decides whether they underflow.
+    check(patterned(Limits::min_exponent / 2),
+          patterned(Limits::min_exponent / 2 - digits + within(3)), Limits::min());
     // Products that are ordinary, about to underflow and about to overflow.
     for (int target : {0, Limits::min_exponent - digits / 2, Limits::max_exponent}) {
       const int exponent = target + within(digits),
@@ -47,12 +69,26 @@ class Checker {
   }
 
   void check(T a, T b, T c) {
-    const T expected = std::fma(a, b, c), actual = gemmkit::soft_fma(a, b, c);
+    const auto [expected, expected_flags] = observe(std::fma, a, b, c);
+    const auto [actual, flags] = observe(gemmkit::soft_fma, a, b, c);
     ++compared_;
+    if (flags != expected_flags && has_reference_flags()) {
+      std::printf("fma(%a, %a, %a) raises %#x, not %#x\n", a, b, c, expected_flags, flags);
+      std::exit(1);
+    }
     if (std::bit_cast<Bits>(expected) == std::bit_cast<Bits>(actual)) return;
     if (std::isnan(expected) && std::isnan(actual)) return;
     std::printf("fma(%a, %a, %a) is %a, not %a\n", a, b, c, expected, actual);
     std::exit(1);
+  }
+
+  // Through a volatile pointer, so that the compiler cannot move the call past the flags.
+  static std::pair<T, int> observe(T (*function)(T, T, T), T a, T b, T c) {
+    T (*const volatile opaque)(T, T, T) = function;
+    constexpr int flags = FE_INVALID | FE_OVERFLOW | FE_UNDERFLOW;
+    if (std::fetestexcept(flags)) std::feclearexcept(flags);
+    const T result = opaque(a, b, c);
+    return {result, std::fetestexcept(flags)};
   }
 
   int within(int reach) { return static_cast<int>(random_() % (2 * reach + 1)) - reach; }

@@ -53,6 +53,37 @@ def test_an_error_in_the_last_term_alone_is_reported(kind):
                 multiply(case)
 
 
+def errors_of(a, b, dtype, strict):
+    """The errors that one inner product reports, the same alone and repeated over a matrix."""
+    reports = []
+    for size in 1, 19:
+        x, y = np.zeros((size, len(a)), dtype), np.zeros((len(b), size), dtype)
+        x[:], y.T[:] = a, b
+        errors = set()
+        with np.errstate(all="call", call=lambda error, _, errors=errors: errors.add(error)):
+            gemmkit.matmul(x, y, strict=strict)
+        reports.append(errors)
+    assert reports[0] == reports[1]
+    return reports[0]
+
+
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.complex64, np.complex128])
+def test_every_backend_reports_the_same_errors(dtype, strict):
+    info = np.finfo(dtype)
+    huge, tiny, least = info.max, info.smallest_normal, info.smallest_subnormal
+    for a, b, expected in [
+        ([1, huge], [1, huge], {"overflow"}),
+        ([huge, huge], [1, 1], {"overflow"}),  # In the sum, and in neither product.
+        ([huge, 1], [1, 1], set()),
+        ([least, least], [1, 0.25], {"underflow"}),
+        ([tiny, tiny], [0.25, 0.25], set()),  # A subnormal result that is exact.
+        ([0, 0], [1, 1], set()),
+        ([np.inf, np.inf], [1, -1], {"invalid value"}),
+    ]:
+        assert errors_of(a, b, dtype, strict) == expected, (a, b)
+
+
 @pytest.mark.parametrize("kind", ["bool", "int8", "int32", "int64"])
 def test_integers_raise_nothing_when_they_wrap(kind):
     for case in cases(kind):
