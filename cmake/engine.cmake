@@ -15,6 +15,14 @@ set(gemmkit_flags_avx2 -mavx2 -mfma -mf16c)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # GCC's <immintrin.h> names malloc, which a freestanding <stdlib.h> lacks. Nothing calls it.
   list(APPEND gemmkit_flags_avx2 -fno-freestanding -fno-builtin)
+  if(WIN32)
+    # GCC does not align the stack for the vectors that it keeps there (its bug 54412).
+    list(APPEND gemmkit_flags_avx2 -Wa,-muse-unaligned-vector-move)
+  endif()
+else()
+  # Clang's scheduler would hoist loads into registers that the widest tiles need, and then spill.
+  # Its strength reduction would give each row a pointer of its own to advance, on the stack.
+  list(APPEND gemmkit_flags_avx2 -mllvm -enable-misched=false -mllvm -disable-lsr)
 endif()
 set(gemmkit_flags_avxvnni ${gemmkit_flags_avx2} -mavxvnni)
 set(gemmkit_flags_avx512 ${gemmkit_flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
@@ -28,7 +36,8 @@ if(NOT CMAKE_SYSTEM_NAME STREQUAL Darwin)  # There every CPU has the dot product
 endif()
 
 # The kernels are vectorised and unrolled by hand: -O3 would only double the build time.
-set(gemmkit_kernel_flags $<$<CONFIG:Release>:-O2> -fno-tree-vectorize -falign-loops=32 -Wno-psabi)
+set(gemmkit_kernel_flags $<$<CONFIG:Release>:-O2> -fno-tree-vectorize -fno-tree-slp-vectorize
+  -falign-loops=32 -Wno-psabi)
 
 # GCC clears and copies a Problem or a Plan with `rep stos` and `rep movs`, which take as long to
 # start as a 4 x 4 product takes in all.

@@ -67,7 +67,7 @@ struct TileRun {
   Index c_ahead;
 
   bool conj_a, conj_b;
-  // What the zero points of 8-bit operands add to each row and each column of the output, or null.
+  // What the zero points add to each row and each column of the output, or null.
   const int32_t *zero_point_row_sums, *zero_point_col_sums;
   Index zero_point_col_sums_from;  // The column of the first of those.
   // For quantised B: from `b` to its scales, and the steps in a group and left in the first one.
@@ -75,34 +75,35 @@ struct TileRun {
 };
 using TileKernel = void (*)(const TileRun&, const Output&);
 
-// What a kernel that reads an 8-bit B as it is stored has to do in the place of packing.
-struct StoredBytes {
-  const int32_t* zero_point_row_sums;  // As in TileRun.
-  uint32_t col_factor;                 // Of the sum of each column of B.
-  bool flips_rhs;  // Whether B has the other signedness than the instruction takes.
+// The true values of A and B are those that the instructions take, plus these shifts. So each sum
+// of products lacks rhs_shift * sum(row of A), lhs_shift * sum(column of B) and a constant.
+struct ZeroPoints {
+  uint32_t lhs_shift, rhs_shift;
+  bool flips_rhs;           // Whether B is stored with the other signedness.
+  const int32_t* row_sums;  // As in TileRun.
 };
 
 // The dot products of a few rows of A with `cols` columns of B, all contiguous along k.
 struct DotRun {
   const Byte *a, *b;
   Index a_row, b_col;
-  Index depth, cols;  // A pair of bfloat16 values counts as one element of the depth.
-  Index b_ahead;      // As in TileRun.
-  Byte* sums;         // Each row has room for `cols` rounded up to twice dot_cols.
+  Index depth, cols;
+  Index b_ahead;  // As in TileRun.
+  Byte* sums;     // Each row has room for `cols` rounded up to twice dot_cols.
   Index sums_row;
-  StoredBytes bytes{};
+  ZeroPoints zero_points{};
 };
 using DotKernel = void (*)(const DotRun&);
 inline constexpr int dot_cols = 4;
 
-// The sums over `steps` rows of B, which are contiguous, for a few rows of A.
+// The sums over `depth` rows of B, which are contiguous, for a few rows of A.
 struct StreamRun {
   const Byte *a, *b;
   Index a_row, a_step, b_step;
-  Index steps, cols;
+  Index depth, cols;
   Byte* sums;  // Aligned, with a spare row. Each row has room for `cols` and four more vectors.
   Index sums_row;
-  StoredBytes bytes;
+  ZeroPoints zero_points;
 };
 // Returns where in its first row the sums begin.
 using StreamKernel = const Byte* (*)(const StreamRun&);
@@ -132,10 +133,16 @@ struct TileSet {
   void (*expand)(const TileRun& run, Byte* panel);
 };
 
-// 8-bit operands are stored shifted to the signedness that the instructions take. These kernels
-// write `factor * sum + constant` for each row of packed A, or each column of a panel of B.
-using ZeroPointSumKernel = void (*)(const Byte* data, Index stride, Index lines, Index steps,
-                                    int32_t factor, int32_t constant, int32_t* terms);
+// Writes the term of the zero points for each row of packed A, or each column of a panel of B.
+using ZeroPointSumKernel = void (*)(const Byte* data, Index stride, Index lines, Index depth,
+                                    const ZeroPoints& zero_points, int32_t* terms);
+
+// Which unpacked B a family's dot and stream kernels can read.
+enum class RhsInPlace : uint8_t {
+  elements,      // Any that the KernelTable has a TileSet for.
+  whole_groups,  // One of the packed type, if k is a multiple of the group.
+  bytes,         // int8 or uint8, at any k. They shift B themselves, so it must not be packed.
+};
 
 struct FamilyKernels {
   DType accumulator;
@@ -152,6 +159,18 @@ struct FamilyKernels {
   TileKernel fixed[largest_fixed_size + 1][2];  // By k, then whether B is a single column.
   ZeroPointSumKernel zero_point_row_sums, zero_point_col_sums;
   Index (*peak)(Index rounds);  // Multiply-adds in registers alone; returns the operations done.
+  bool is_exact;                // Whether every order of summation gives the same bits.
+  RhsInPlace rhs_in_place;
+
+  GEMMKIT_INLINE bool takes_zero_points() const { return zero_point_row_sums; }
+
+  // The instructions take A as signed, and B as `rhs` says.
+  GEMMKIT_INLINE ZeroPoints zero_points(DType a, int32_t a_zero, DType b, int32_t b_zero) const {
+    if (!takes_zero_points()) return {};
+    const bool flips = b != rhs && b != DType::boolean;
+    const uint32_t b_flip = !flips ? 0 : b == DType::u8 ? 128u : -128u;
+    return {(a == DType::u8 ? 128u : 0u) - a_zero, b_flip - b_zero, flips, nullptr};
+  }
 
   // The unrolled kernel for k rows of A and a k x n B, or null.
   GEMMKIT_INLINE TileKernel fixed_kernel(Index k, Index n) const {

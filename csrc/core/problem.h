@@ -28,6 +28,11 @@ inline constexpr int max_stack_axes = 64;
 // A part of a square matrix. Both triangles include the diagonal.
 enum class Triangle : uint8_t { all, upper, lower };
 
+// The same elements, as a part of the matrix's transpose.
+constexpr Triangle flipped(Triangle part) {
+  return part == Triangle::all ? part : part == Triangle::upper ? Triangle::lower : Triangle::upper;
+}
+
 // A is m x k, B is k x n and C is m x n. C's type decides the accumulator (core/type_rules.h); A
 // and B are converted to it as they are read. The caller guarantees that C overlaps neither itself
 // nor an input, and that m * n times the stack's size fits an Index.

@@ -22,7 +22,8 @@ const char* obstacle(const Job& job, const Plan& plan) {
   if (job.packed_b && !has_plain_panels(*job.packed_b)) return "its weights are quantised";
   if (!is_read_as(job.a.type, accumulator) || !is_read_as(job.b.type, accumulator))
     return "an operand needs a conversion other than from half precision to float32";
-  if (plan.schedule.symmetric) return "its plan computes only one triangle";
+  if (job.computed_part(plan.schedule) != Triangle::all)
+    return "its plan computes only one triangle";
   if (plan.schedule.split_k_slots > 0) return "its plan shares the sum out among the workers";
   if (plan.arithmetic.form == Form::dot && !job.b.has_contiguous_cols())
     return "its plan takes dot products of a packed copy";

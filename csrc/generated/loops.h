@@ -139,9 +139,8 @@ class Generated {
       constexpr int tail = Cols - (Vectors - 1) * S::lanes;
       if constexpr (!is_one_chunk || (same<StoredC, T> && P.c_col == size)) {
         Byte* const c = output.to.at(place.row, place.col);
-        if (!output.finish && output.from.data) return tile.template store<true>(output, c, tail);
-        if constexpr (!is_one_chunk)
-          if (!output.finish) return tile.template store<false>(output, c, tail);
+        if (!output.finish && (!is_one_chunk || output.from.data))
+          return tile.store(output, c, tail);
       }
       tile.finish(output, place.row, place.col, Cols);
     }

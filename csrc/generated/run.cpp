@@ -6,7 +6,7 @@ namespace gemmkit {
 namespace {
 
 // Several products at once need a single chunk and no epilogue.
-void run_products(const Job& job, const Plan& plan, const Product& product, Index count,
+void run_products(const Job& job, const Plan& plan, const Subproblem& product, Index count,
                   const Region& region, Byte* scratch, CancelPoller& poller) {
   const ScratchLayout& layout = plan.scratch;
   const Index kc = plan.arithmetic.kc, row = region.rows.begin, col = region.cols.begin;
@@ -36,7 +36,7 @@ void run_generated(const Job& job, const Plan& plan, const StackAxis& at, Index 
   for (Index i = 0; i < count; i += together) {
     const StackAxis here{1, at.a + i * next.a, at.b + i * next.b, at.c + i * next.c,
                          at.residual + i * next.residual};
-    run_products(job, plan, Product(job, here), together, region, scratch, poller);
+    run_products(job, plan, Subproblem(job, here), together, region, scratch, poller);
   }
 }
 

@@ -3,7 +3,7 @@
 
 #include "core/host.h"
 #include "generated/abi.h"
-#include "route/product.h"
+#include "route/subproblem.h"
 
 namespace gemmkit {
 

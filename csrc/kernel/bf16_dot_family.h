@@ -17,10 +17,11 @@ struct Bf16DotFamily : RealFamily<Simd<Isa, float>> {
   }
 };
 
-// For the dot form, which takes each pair for one element.
+// For the dot form, in which each lane holds a pair.
 template <class Isa>
 struct Bf16Pairs : Simd<Isa, float> {
   using Vector = typename Isa::Floats;
+  static constexpr int values_per_lane = 2;
   GEMMKIT_INLINE static Vector multiply_add(Vector a, Vector b, Vector sum) {
     return Isa::dot_bfloat16(a, b, sum);
   }
@@ -34,6 +35,7 @@ constexpr FamilyKernels bf16_dot_kernels() {
   kernels.pack_lhs = pack_grouped_lhs<Isa, BFloat16, 2>;
   kernels.pack_rhs = GroupedPacker<Isa, BFloat16, 2>::pack;
   kernels.finish = finish<Simd<Isa, float>>;
+  kernels.rhs_in_place = RhsInPlace::whole_groups;
   add_dots<Bf16Pairs<Isa>, float>(kernels.tiles);
   return kernels;
 }

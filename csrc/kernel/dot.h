@@ -56,11 +56,12 @@ void multiply_dots(const DotRun& shared_run) {
     if (shared_run.cols <= dot_cols) return multiply_dots<S, Source, Rows, dot_cols>(shared_run);
   constexpr Index span = S::lanes * sizeof(Source);
   const DotRun run = shared_run;  // So that a store cannot be taken to change it.
+  const Index depth = ceil_div(run.depth, S::values_per_lane);
   const bool aligns =
-      S::Isa::rotates && run.depth >= 8 * S::lanes && (run.b_col % span == 0 || run.cols == 1);
+      S::Isa::rotates && depth >= 8 * S::lanes && (run.b_col % span == 0 || run.cols == 1);
   const int head = aligns ? -reinterpret_cast<uintptr_t>(run.b) % span / sizeof(Source) : 0;
-  const int tail = (run.depth - head) % S::lanes;
-  const Index end = run.depth - tail;
+  const int tail = (depth - head) % S::lanes;
+  const Index end = depth - tail;
   const Byte* next = run.b;
   Byte* sums = run.sums;
   for (Index left = run.cols; left > 0; left -= Cols, sums += Cols * sizeof(typename S::Scalar)) {
@@ -107,8 +108,9 @@ void multiply_dots(const DotRun& shared_run) {
 template <class S, class Source>
 void multiply_dot_pairs(const DotRun& shared_run) {
   const DotRun run = shared_run;
-  const int tail = run.depth % S::lanes;
-  const Index end = run.depth - tail;
+  const Index depth = ceil_div(run.depth, S::values_per_lane);
+  const int tail = depth % S::lanes;
+  const Index end = depth - tail;
   for (Index first = 0; first < run.cols; first += dot_cols) {
     DotTile<S, Source, 1, 1> tiles[dot_cols] = {};
     const Byte *a[dot_cols], *b[dot_cols][1];

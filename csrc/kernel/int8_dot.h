@@ -16,7 +16,7 @@ void multiply_int8_dots(const DotRun& shared_run) {
   constexpr int span = F::group * S::lanes;
   using Stored = VectorOf<uint8_t, span>;
   const DotRun run = shared_run;  // So that a store cannot be taken to change it.
-  const Stored flip = run.bytes.flips_rhs ? Stored{} + 0x80 : Stored{};
+  const Stored flip = run.zero_points.flips_rhs ? Stored{} + 0x80 : Stored{};
   const int tail = static_cast<int>(run.depth % span);
   for (Index col = 0; col < run.cols; col += dot_cols) {
     const Byte* b[dot_cols];
@@ -38,7 +38,8 @@ void multiply_int8_dots(const DotRun& shared_run) {
         const Vector rhs = F::load_rhs(reinterpret_cast<const Byte*>(&stored), 0);
         GEMMKIT_UNROLL
         for (int i = 0; i < Rows; ++i) sum[i][j] = F::multiply_add(lhs[i], rhs, sum[i][j]);
-        if (run.bytes.col_factor) rhs_sum[j] = F::multiply_add(S::splat(F::ones), rhs, rhs_sum[j]);
+        if (run.zero_points.lhs_shift)
+          rhs_sum[j] = F::multiply_add(S::splat(F::ones), rhs, rhs_sum[j]);
       }
     };
     for (Index k = 0; k < run.depth - tail; k += span) step.template operator()<false>(k);
@@ -47,12 +48,12 @@ void multiply_int8_dots(const DotRun& shared_run) {
     for (int i = 0; i < Rows; ++i) {
       GEMMKIT_UNROLL
       for (int j = 0; j < dot_cols; ++j)
-        if (run.bytes.col_factor) sum[i][j] += rhs_sum[j] * run.bytes.col_factor;
+        if (run.zero_points.lhs_shift) sum[i][j] += rhs_sum[j] * run.zero_points.lhs_shift;
       Byte* sums = run.sums + i * run.sums_row + 4 * col;
       store_lane_sums<S>(sums, sum[i]);
-      if (run.bytes.zero_point_row_sums)
+      if (run.zero_points.row_sums)
         write(sums, read<VectorOf<uint32_t, 4>>(sums) +
-                        static_cast<uint32_t>(run.bytes.zero_point_row_sums[i]));
+                        static_cast<uint32_t>(run.zero_points.row_sums[i]));
     }
   }
 }

@@ -41,8 +41,11 @@ struct Int8Family : RealFamily<Simd<Isa, uint32_t>> {
     return total;
   }
 
-  static void zero_point_row_sums(const Byte* a, Index stride, Index rows, Index steps,
-                                  int32_t factor, int32_t constant, int32_t* terms) {
+  static void zero_point_row_sums(const Byte* a, Index stride, Index rows, Index depth,
+                                  const ZeroPoints& zero_points, int32_t* terms) {
+    const uint32_t factor = zero_points.rhs_shift;
+    const uint32_t constant = zero_points.lhs_shift * factor * static_cast<uint32_t>(depth);
+    const Index steps = ceil_div(depth, group);
     const int tail = steps % S::lanes;
     const Index whole = 4 * (steps - tail);
     for (Index first = 0; first < rows; first += 4) {
@@ -61,19 +64,19 @@ struct Int8Family : RealFamily<Simd<Isa, uint32_t>> {
       Byte sums[16];
       store_lane_sums<S>(sums, sum);
       write(reinterpret_cast<Byte*>(terms + first),
-            read<VectorOf<uint32_t, 4>>(sums) * uint32_t(factor) + uint32_t(constant));
+            read<VectorOf<uint32_t, 4>>(sums) * factor + constant);
     }
   }
 
-  static void zero_point_col_sums(const Byte* b, Index stride, Index cols, Index steps,
-                                  int32_t factor, int32_t constant, int32_t* terms) {
+  static void zero_point_col_sums(const Byte* b, Index stride, Index cols, Index depth,
+                                  const ZeroPoints& zero_points, int32_t* terms) {
+    const Index steps = ceil_div(depth, group);
     for (int v = 0; v * S::lanes < cols; ++v) {
       Vector sum{};
       // Added apart from the product, whose latency would set the pace.
       for (Index k = 0; k < steps; ++k)
         sum += Isa::dot(S::splat(ones), load_rhs(b + k * stride, v), Vector{});
-      S::store(reinterpret_cast<Byte*>(terms + v * S::lanes),
-               sum * uint32_t(factor) + uint32_t(constant));
+      S::store(reinterpret_cast<Byte*>(terms + v * S::lanes), sum * zero_points.lhs_shift);
     }
   }
 };
@@ -90,6 +93,7 @@ constexpr FamilyKernels int8_kernels() {
   kernels.finish = finish<typename F::S>;
   kernels.zero_point_row_sums = F::zero_point_row_sums;
   kernels.zero_point_col_sums = F::zero_point_col_sums;
+  kernels.rhs_in_place = RhsInPlace::bytes;
   add_int8_dots<F>(kernels.tiles);
   add_int8_streams<F>(kernels.tiles);
   return kernels;

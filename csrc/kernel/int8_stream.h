@@ -18,15 +18,15 @@ class Int8Stream {
 
  public:
   GEMMKIT_INLINE explicit Int8Stream(const StreamRun& run)
-      : run_(run), flip_(run.bytes.flips_rhs ? Bytes{} + 0x80 : Bytes{}) {}
+      : run_(run), flip_(run.zero_points.flips_rhs ? Bytes{} + 0x80 : Bytes{}) {}
 
   GEMMKIT_INLINE const Byte* multiply() const {
     for (int i = 0; i <= Rows; ++i)
       for (Index col = 0; col < round_up(run_.cols, span); col += S::lanes)
         S::store(sums_at(i, col), Vector{});
     Index k = 0;
-    for (; k + 8 <= run_.steps; k += 8) add_rows<8 / group, false>(k);
-    for (; k < run_.steps; k += group) add_rows<1, true>(k);
+    for (; k + 8 <= run_.depth; k += 8) add_rows<8 / group, false>(k);
+    for (; k < run_.depth; k += group) add_rows<1, true>(k);
     for (int i = 0; i < Rows; ++i)
       for (Index col = 0; col < run_.cols; col += span) put_in_order(i, col);
     return run_.sums;
@@ -52,7 +52,7 @@ class Int8Stream {
       for (int r = 0; r < Groups * group; ++r) {
         const Byte* p = b + r * run_.b_step;
         rows[r / group][r % group] =
-            flip_ ^ (Ragged && k + r >= run_.steps ? flip_
+            flip_ ^ (Ragged && k + r >= run_.depth ? flip_
                      : count == span ? read<Bytes>(p)
                                      : Isa::template load_first<uint8_t, span>(p, count, flip_));
       }
@@ -66,7 +66,7 @@ class Int8Stream {
       }
       GEMMKIT_UNROLL
       for (int i = 0; i <= Rows; ++i) {
-        if (i == Rows && !run_.bytes.col_factor) break;
+        if (i == Rows && !run_.zero_points.lhs_shift) break;
         GEMMKIT_UNROLL
         for (int v = 0; v < vectors; ++v) {
           Vector sum = S::load(sums_at(i, col + v * S::lanes));
@@ -97,12 +97,12 @@ class Int8Stream {
 
   GEMMKIT_INLINE void put_in_order(int row, Index col) const {
     constexpr int blocks = span / 16, piece = 4 * 16 / group;
-    const uint32_t term = run_.bytes.zero_point_row_sums ? run_.bytes.zero_point_row_sums[row] : 0;
+    const uint32_t term = run_.zero_points.row_sums ? run_.zero_points.row_sums[row] : 0;
     Vector sums[vectors];
     GEMMKIT_UNROLL
     for (int v = 0; v < vectors; ++v)
       sums[v] = S::load(sums_at(row, col + v * S::lanes)) + term +
-                S::load(sums_at(Rows, col + v * S::lanes)) * run_.bytes.col_factor;
+                S::load(sums_at(Rows, col + v * S::lanes)) * run_.zero_points.lhs_shift;
     GEMMKIT_UNROLL
     for (int n = 0; n < group * blocks; ++n)
       __builtin_memcpy(sums_at(row, col) + (n % blocks * group + n / blocks) * piece,

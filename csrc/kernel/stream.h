@@ -24,13 +24,13 @@ class Stream {
         tail_(static_cast<int>((run.cols - head_) % S::lanes)) {}
 
   GEMMKIT_INLINE const Byte* multiply() const {
-    constexpr int depth = Rows * 10 + 2 <= S::Isa::registers ? 8 : 4;
+    constexpr int unroll = Rows * 10 + 2 <= S::Isa::registers ? 8 : 4;
     for (int i = 0; i < Rows; ++i)
       for (Index v = 0; v < whole_ + 2; ++v)
         S::store(run_.sums + i * run_.sums_row + v * bytes, Vector{});
     Index k = 0;
-    for (; k + depth <= run_.steps; k += depth) add_rows<depth>(k);
-    for (; k < run_.steps; ++k) add_rows<1>(k);
+    for (; k + unroll <= run_.depth; k += unroll) add_rows<unroll>(k);
+    for (; k < run_.depth; ++k) add_rows<1>(k);
     Byte* const first = run_.sums + bytes - head_ * sizeof(typename S::Scalar);
     for (int i = 0; i < Rows && head_; ++i)
       S::store(first + i * run_.sums_row, S::load(run_.sums + i * run_.sums_row), head_);

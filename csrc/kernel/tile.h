@@ -89,23 +89,21 @@ struct Tile {
     }
     // The offset counts up to zero, which leaves two instructions a step beside loads and sums.
     // Unrolling would save less than GCC then loses by moving the accumulators about.
-    Index k = -steps * a_step;
-    locate_rows(rows, a - k, a_row);
-    GEMMKIT_UNROLL
-    for (int i = 0; i < Rows; ++i) S::Isa::pin(rows[i]);
-    if (!Partial && Vectors > 1 && Rows > 2 && warm) {
-      S::Isa::pin(warm -= k);
+    const auto loop = [&]<bool Warms>() GEMMKIT_INLINE_LAMBDA {
+      Index k = -steps * a_step;
+      locate_rows(rows, a - k, a_row);
+      GEMMKIT_UNROLL
+      for (int i = 0; i < Rows; ++i) S::Isa::pin(rows[i]);
+      if constexpr (Warms) S::Isa::pin(warm -= k);
       do {
-        __builtin_prefetch(warm + k, 0, 2);
+        if constexpr (Warms) __builtin_prefetch(warm + k, 0, 2);
         step<Partial>(F{}, rows, k, b, tail);
         b += b_step;
-      } while (k += a_step);
-      return;
-    }
-    do {
-      step<Partial>(F{}, rows, k, b, tail);
-      b += b_step;
-    } while (k += a_step);
+      } while (GEMMKIT_LONG_LOOP(k += a_step));
+    };
+    if constexpr (!Partial && Vectors > 1 && Rows > 2)
+      if (warm) return loop.template operator()<true>();
+    loop.template operator()<false>();
   }
 
   template <bool Partial>
@@ -137,7 +135,7 @@ struct Tile {
         locate_rows(rows, a, a_row);
         step<Partial>(family, rows, 0, b, tail);
         a += a_step, b += b_step;
-      } while (--steps);
+      } while (GEMMKIT_LONG_LOOP(--steps));
     }
   }
 
@@ -164,14 +162,13 @@ struct Tile {
   }
 
   template <bool ReadsC>
-  GEMMKIT_INLINE void store(const Output& output, Byte* c, int tail) {
+  GEMMKIT_INLINE void scale(const Output& output, const Byte* c, int tail) {
     const Update<S, parts> update(output);
-    const Index c_row = output.to.row_stride;
     GEMMKIT_UNROLL
-    for (int i = 0; i < Rows; ++i) {
+    for (int i = 0; i < Rows; ++i, c += output.to.row_stride) {
       GEMMKIT_UNROLL
       for (int v = 0; v < Vectors; ++v) {
-        const Byte* p = c + i * c_row + v * bytes;
+        const Byte* p = c + v * bytes;
         Vector& total = sum[i][v][0];
         if constexpr (ReadsC)
           total = update(total, v < Vectors - 1 ? S::load(p) : S::load(p, tail));
@@ -179,6 +176,11 @@ struct Tile {
           total = update(total);
       }
     }
+  }
+
+  GEMMKIT_INLINE void store(const Output& output, Byte* c, int tail) {
+    const Index c_row = output.to.row_stride;
+    output.from.data ? scale<true>(output, c, tail) : scale<false>(output, c, tail);
     // After every load: one that overlaps a masked store has to wait for it.
     GEMMKIT_UNROLL
     for (int i = 0; i < Rows; ++i, c += c_row) {
@@ -202,12 +204,7 @@ struct Tile {
     if (run.suspend) return suspend(run.partial_sums + n * sizeof *this);
     const Index row = run.row + n * run.row_next, col = run.col + n * run.col_next;
     collapse(run, row, col);
-    if (output.finish)
-      finish(output, row, col, run.cols);
-    else if (output.from.data)
-      store<true>(output, c, tail);
-    else
-      store<false>(output, c, tail);
+    output.finish ? finish(output, row, col, run.cols) : store(output, c, tail);
   }
 
  private:
@@ -237,6 +234,7 @@ template <class F, int Rows, int Vectors>
 void multiply_tiles(const TileRun& run, const Output& output) {
   using T = Tile<F, Rows, Vectors>;
   const int tail = static_cast<int>(run.cols - (Vectors - 1) * T::vector_cols) * F::parts;
+  GEMMKIT_ASSERT(run.steps > 0 && tail > 0 && tail <= F::S::lanes);
   Byte* const first_c = output.to.at(run.row, run.col);
   for (Index n = 0; n < run.count; ++n) {
     const Byte *a = run.a + n * run.a_next, *b = run.b + n * run.b_next;
@@ -259,7 +257,6 @@ void multiply_tiles(const TileRun& run, const Output& output) {
 }
 
 // Products of a Size x Size A and a Size x Cols B along a stack, fully unrolled.
-// `output.finish` must be null.
 template <class F, int Size, int Cols>
 void multiply_fixed(const TileRun& shared_run, const Output& shared_output) {
   constexpr int vector_cols = F::S::lanes / F::parts, vectors = ceil_div(Cols, vector_cols);
@@ -271,6 +268,7 @@ void multiply_fixed(const TileRun& shared_run, const Output& shared_output) {
   // Copies, so that a store to C cannot be taken to change them.
   const TileRun run = shared_run;
   const Output output = shared_output;
+  GEMMKIT_ASSERT(!output.finish && run.steps == Size && run.cols == Cols);
   for (Index n = 0; n < run.count; ++n) {
     const Byte *a = run.a + n * run.a_next, *b = run.b + n * run.b_next;
     Byte* c = output.to.at(run.row, run.col) + n * run.c_next;
@@ -284,10 +282,7 @@ void multiply_fixed(const TileRun& shared_run, const Output& shared_output) {
       for (int k = 0; k < Size; ++k)
         tile.template step<tail != F::S::lanes>(F{}, lhs, k * run.a_step, b + k * run.b_step, tail);
       tile.collapse(run, i, 0);
-      if (output.from.data)
-        tile.template store<true>(output, c + i * output.to.row_stride, tail);
-      else
-        tile.template store<false>(output, c + i * output.to.row_stride, tail);
+      tile.store(output, c + i * output.to.row_stride, tail);
     }
   }
 }

@@ -50,6 +50,7 @@ constexpr FamilyKernels make_family(double cycles) {
   kernels.parts = F::parts;
   kernels.group = F::group;
   kernels.cycles = cycles;
+  kernels.is_exact = !F::S::is_float;
   kernels.tiles = make_tile_set<F>();
   return kernels;
 }

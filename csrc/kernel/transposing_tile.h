@@ -32,6 +32,7 @@ GEMMKIT_INLINE void run_transposing_tiles(const TileRun& run, const Output& outp
 
 template <class F, int Rows>
 void multiply_transposing(const TileRun& run, const Output& output) {
+  GEMMKIT_ASSERT(run.steps > 0 && run.cols > 0 && run.cols <= F::S::lanes);
   if (run.cols == F::S::lanes)
     run_transposing_tiles<F, Rows, false>(run, output);
   else

@@ -98,8 +98,7 @@ class AccessStep : public PlanStep {
     s_.pack_lhs = forced_or(in_.forced.pack_lhs, wants_lhs || !reads_lhs);
     s_.pack_rhs = forced_or(in_.forced.pack_rhs, wants_rhs || !reads_rhs);
     s_.transposes_rhs = transposes && !s_.pack_rhs;
-    if (s_.pack_rhs &&
-        (job_.packed_b ? is_byte(job_.b.type) : dots_ && kernels_.zero_point_row_sums))
+    if (s_.pack_rhs && (job_.packed_b ? is_byte(job_.b.type) : dots_ && job_.shifts_rhs_in_place()))
       return false;
     return (s_.pack_lhs || reads_lhs) && (s_.pack_rhs || reads_rhs);
   }
@@ -176,15 +175,16 @@ class AccessStep : public PlanStep {
 
   bool choose_stream() {
     const PlanOverrides& forced = in_.forced;
-    const bool is_int8 = job_.family == Family::int8;
-    const TileSet* set = is_int8 && job_.b.type != DType::boolean ? &kernels_.tiles : stored_;
+    const bool reads_bytes = job_.shifts_rhs_in_place();
+    const TileSet* set = reads_bytes && job_.b.type != DType::boolean ? &kernels_.tiles : stored_;
     const bool can =
         !dots_ && set && job_.m <= set->stream_rows && !job_.packed_b &&
         job_.b.has_contiguous_rows() && !s_.symmetric && forced_or(forced.pack_rhs, 0) == 0 &&
         forced_or(forced.tile_rows, job_.m) == job_.m && forced_or(forced.depth_step, kc_) >= kc_;
     // Bytes would have to be packed otherwise.
-    const bool wants = can && (is_int8 ? job_.k >= cpu_.byte_stream_min_k && job_.n >= cache_line
-                                       : streams_floats());
+    const bool wants =
+        can &&
+        (reads_bytes ? job_.k >= cpu_.byte_stream_min_k && job_.n >= cache_line : streams_floats());
     s_.streams_rhs = forced_or(forced.streams_rhs, wants);
     return can || !s_.streams_rhs;
   }

@@ -29,7 +29,7 @@ class BlockingStep : public PlanStep {
                     (job_.m == job_.k || job_.m > s_.tile_rows) && job_.m >= job_.k &&
                     job_.n <= s_.tile_cols && job_.k <= min(kc_, s_.depth_step) && s_.sweep_down &&
                     &job_.tiles(s_) == &kernels_.tiles && !s_.aligns_rhs &&
-                    job_.has_plain_output() && !job_.epilogue;
+                    job_.has_plain_output() && !job_.epilogue && job_.c_part == Triangle::all;
     if (s_.fixed_size) s_.nc = s_.task_cols = job_.n;
   }
 
@@ -181,7 +181,7 @@ class BlockingStep : public PlanStep {
     }
     if (job_.k <= s_.depth_step) s_.depth_step = job_.k <= kc_ ? kc_ : round_up(job_.k, kc_);
     // Integer sums can be cut anywhere, and zero points are applied once for each block.
-    if (kernels_.zero_point_row_sums) plan_.arithmetic.kc = s_.depth_step;
+    if (kernels_.takes_zero_points()) plan_.arithmetic.kc = s_.depth_step;
   }
 
   // Whatever a task keeps in scratch has to fit a cache, however large the product.

@@ -32,6 +32,7 @@ Job::Job(const Problem& problem, const Machine& machine, bool strict)
     epilogue = &own_epilogue_;
   }
   choose_family();
+  if (n == 1) c_part = Triangle::all;
   if (stack_rank > 0) fold_stack();
   make_lone_dimensions_contiguous(a, m, k);
   make_lone_dimensions_contiguous(b, k, n);
@@ -52,14 +53,14 @@ void Job::choose_family() {
     return packed->panel_width % (kernels->lanes * kernels->tiles.vectors) == 0;
   };
   const bool has_zero_points = a_zero_point != 0 || b_zero_point != 0;
-  if (!fits(packed_a) || !fits(packed_b) || (has_zero_points && family != Family::int8))
+  if (!fits(packed_a) || !fits(packed_b) || (has_zero_points && !kernels->takes_zero_points()))
     kernels = nullptr;
 }
 
 // If the products along `axis` share B and continue each other's rows, makes them more rows.
 bool Job::fold(const StackAxis& axis) {
   const Index a_next = transposed ? axis.b : axis.a, b_next = transposed ? axis.a : axis.b;
-  if (b_next != 0 || packed_a) return false;
+  if (b_next != 0 || packed_a || c_part != Triangle::all) return false;
   const auto continues = [&](const Matrix& matrix, Index next) {
     return m == 1 || follows(matrix.row_stride, m, next);
   };
@@ -107,6 +108,7 @@ void Job::fold_stack() {
 
 void Job::transpose() {
   transposed = !transposed;
+  c_part = flipped(c_part);
   swap(m, n);
   swap(a, b);
   a = a.transposed(), b = b.transposed(), c = c.transposed();
@@ -148,8 +150,9 @@ const TileSet* Job::tiles_for(const Matrix& rhs, const Packed* packed) const {
 
 bool Job::dots_read(const Matrix& rhs) const {
   if (!rhs.has_contiguous_cols()) return false;
-  if (family == Family::int8) return rhs.type != DType::boolean;
-  return family == Family::bf16_dot ? k % 2 == 0 : tiles_for(rhs, nullptr) != nullptr;
+  if (shifts_rhs_in_place()) return rhs.type != DType::boolean;
+  if (kernels->rhs_in_place == RhsInPlace::whole_groups) return (k & (kernels->group - 1)) == 0;
+  return tiles_for(rhs, nullptr) != nullptr;
 }
 
 }  // namespace gemmkit

@@ -35,6 +35,9 @@ struct Job : Problem {
   // The kernels that read `rhs` as it is stored, if its rows are contiguous.
   const TileSet* tiles_for(const Matrix& rhs, const Packed* packed) const;
 
+  // Whether the dot and stream kernels do the work of packing themselves, and so take no packed B.
+  bool shifts_rhs_in_place() const { return kernels->rhs_in_place == RhsInPlace::bytes; }
+
   // Whether the dot kernels, or else the transposing tiles, can read `rhs` as it is stored.
   bool dots_read(const Matrix& rhs) const;
   bool can_transpose(const Matrix& rhs) const {
@@ -59,11 +62,13 @@ struct Job : Problem {
            kernels->parts == 1 && !epilogue;
   }
 
-  // What 8-bit values as packed lack, zero points included.
-  uint32_t lhs_shift() const { return (a.type == DType::u8 ? 128u : 0u) - a_zero_point; }
-  uint32_t rhs_shift() const {
-    const bool is_signed = b.type == DType::i8, is_unsigned = b.type == DType::u8;
-    return (kernels->rhs == DType::u8 ? is_signed * -128u : is_unsigned * 128u) - b_zero_point;
+  // The part of C that a schedule has to compute.
+  Triangle computed_part(const Schedule& schedule) const {
+    return schedule.symmetric ? Triangle::upper : c_part;
+  }
+
+  ZeroPoints zero_points() const {
+    return kernels->zero_points(a.type, a_zero_point, b.type, b_zero_point);
   }
 
   void use(Family chosen) {

@@ -38,7 +38,7 @@ class PartitionStep : PlanStep {
     s_.task_products = job_.products;
     const double share = bytes() / s_.workers;
     s_.alternates = share > cpu_.alternate_min_l2 * l2() && share < cpu_.alternate_max_l2 * l2() &&
-                    bytes() > cycles() * double(job_.products) && !s_.symmetric;
+                    bytes() > cycles() * double(job_.products) && !is_triangular();
     if (s_.workers > 1 || s_.alternates || !is_whole ||
         cycles() * double(job_.products) > max_task_cycles)
       cut();
@@ -47,6 +47,7 @@ class PartitionStep : PlanStep {
 
  private:
   // Of the multiply-adds of one product.
+  bool is_triangular() const { return job_.computed_part(s_) != Triangle::all; }
   double cycles() const { return work_ * 2 / double(kernels_.lanes * sum_size()); }
   double bytes() const { return double(job_.products) * operand_bytes(job_); }
   Index oversample() const {
@@ -101,7 +102,7 @@ class PartitionStep : PlanStep {
       plan_.tasks = s_.col_tasks * ceil_div(s_.workers, s_.col_tasks);
     } else {
       if (job_.products < wanted && (s_.alternates || !has_stack_to_share))
-        refine_grid(s_.symmetric ? 2 * wanted : wanted);
+        refine_grid(is_triangular() ? 2 * wanted : wanted);
       while (task_cycles(s_.row_tasks, s_.col_tasks) > max_task_cycles && split_grid(2, 2, true))
         continue;
       const Index grid = s_.row_tasks * s_.col_tasks;
@@ -164,7 +165,7 @@ class PartitionStep : PlanStep {
     const double rounds = double(ceil_div(row_tasks * col_tasks * job_.products, s_.workers));
     const double mean_over_largest = double(row_tiles_) / double(round_up(row_tiles_, row_tasks)) *
                                      double(col_tiles_) / double(round_up(col_tiles_, col_tasks));
-    const double wait = s_.symmetric    ? cpu_.symmetric_last_task_wait
+    const double wait = is_triangular() ? cpu_.symmetric_last_task_wait
                         : s_.alternates ? cpu_.alternating_last_task_wait
                                         : cpu_.last_task_wait;
     return (1 + (rounds - 1) * mean_over_largest + wait) * task_cycles(row_tasks, col_tasks);

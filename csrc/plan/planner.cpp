@@ -28,9 +28,9 @@ bool takes_bf16_pairs(const Job& job, const CpuProfile& cpu, const Settings& set
          (job.a.has_contiguous_rows() && job.b.has_contiguous_cols() && job.k % 2 == 0);
 }
 
-// Sums of 8-bit products are exact, so strict mode can leave their order free.
+// Exact sums have the same bits in any order. Only the grouped families use that freedom.
 bool has_fixed_order(const Job& job, const Plan& plan) {
-  return plan.arithmetic.strict && job.family != Family::int8;
+  return plan.arithmetic.strict && !(job.kernels->is_exact && job.kernels->group > 1);
 }
 
 // Chooses the form and the orientation. Neither may depend on the number of workers.
@@ -43,7 +43,7 @@ bool choose_form(const PlanInputs& in, Plan& plan) {
   const bool has_dots =
       job.kernels->tiles.dot_rows > 0 && !has_fixed_order(job, plan) && !is_packed(job) &&
       !only_chains &&
-      (job.family != Family::int8 || job.dots_read(dot_transposed ? job.a.transposed() : job.b));
+      (!job.shifts_rhs_in_place() || job.dots_read(dot_transposed ? job.a.transposed() : job.b));
   const bool is_free =
       forced.form == PlanOverrides::unset && forced.transposed == PlanOverrides::unset;
   if (is_free && job.n > 1 && job.b.has_contiguous_rows() && job.c.has_contiguous_rows() &&
@@ -91,7 +91,7 @@ bool prefers_split_k_gemv(const PlanInputs& in, const Plan& plan) {
   const Index rows = transposed ? job.n : job.m, cols = transposed ? job.m : job.n;
   const Matrix b = transposed ? job.a.transposed() : job.b;
   if (job.k < in.cpu.split_gemv_min_k || plan.arithmetic.form != Form::chain ||
-      job.family == Family::int8 || !b.has_contiguous_rows())
+      !b.has_contiguous_rows())
     return false;
   const TileSet* set = job.tiles_for(b, nullptr);
   const Index row_bytes = cols * size_of(b.type);
@@ -166,10 +166,10 @@ bool is_own_transpose(const Job& job) {
 
 // Any route gives a symmetric result here; this is whether it pays to compute only half.
 bool halves_work(const Job& job, const CpuProfile& cpu, const Plan& plan) {
-  return is_own_transpose(job) && job.m >= cpu.symmetric_min_vectors * job.kernels->lanes &&
-         job.k >= cpu.symmetric_min_k && job.beta.is_zero() && !job.epilogue &&
-         job.has_plain_output() && job.kernels->lhs == job.kernels->accumulator &&
-         plan.arithmetic.form == Form::chain;
+  return job.c_part == Triangle::all && is_own_transpose(job) &&
+         job.m >= cpu.symmetric_min_vectors * job.kernels->lanes && job.k >= cpu.symmetric_min_k &&
+         job.beta.is_zero() && !job.epilogue && job.has_plain_output() &&
+         job.kernels->lhs == job.kernels->accumulator && plan.arithmetic.form == Form::chain;
 }
 
 // What the routes rely on, whatever was forced or tuned.

@@ -73,7 +73,7 @@ inline bool runs_direct(const Job& job, const Plan& plan) {
   const Schedule& s = plan.schedule;
   return plan.route == Route::direct && plan.arithmetic.form == Form::chain && s.sweep_down &&
          !s.pack_lhs && !s.pack_rhs && !job.packed_b && !job.epilogue &&
-         job.k <= min(plan.arithmetic.kc, s.depth_step);
+         job.c_part == Triangle::all && job.k <= min(plan.arithmetic.kc, s.depth_step);
 }
 
 // Whether a stack of inner products can run as one row of them.
@@ -84,12 +84,8 @@ inline bool runs_as_pairs(const Job& job, const Plan& plan) {
          !stages(job, plan);
 }
 
-inline bool needs_zero_point_row_sums(const Job& job) {
-  return job.kernels->zero_point_row_sums && job.rhs_shift() != 0;
-}
-inline bool needs_zero_point_col_sums(const Job& job) {
-  return job.kernels->zero_point_col_sums && job.lhs_shift() != 0;
-}
+inline bool needs_zero_point_row_sums(const Job& job) { return job.zero_points().rhs_shift != 0; }
+inline bool needs_zero_point_col_sums(const Job& job) { return job.zero_points().lhs_shift != 0; }
 
 // Of the sums of one chunk on the deep-K route.
 inline Index chunk_row_bytes(const Job& job) {

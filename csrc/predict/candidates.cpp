@@ -246,9 +246,9 @@ bool read_space(const char* text, Space& space) {
 bool same_bits(const Plan& one, const Plan& other) {
   const Arithmetic &a = one.arithmetic, &b = other.arithmetic;
   if (a.family != b.family) return false;
-  const bool is_exact =
-      a.family == Family::int8 || a.family == Family::int32 || a.family == Family::int64;
-  return is_exact ||
+  // The first backend has every family but those of a special instruction, which are not exact.
+  const FamilyKernels* kernels = backends[0].kernels->families[static_cast<int>(a.family)];
+  return (kernels && kernels->is_exact) ||
          (a.form == b.form && a.strict == b.strict && min(a.kc, one.k) == min(b.kc, other.k));
 }
 

@@ -11,7 +11,7 @@ namespace {
 
 // The planner asks of these kernels only whether they exist.
 void no_tile(const TileRun&, const Output&) { __builtin_trap(); }
-void no_terms(const Byte*, Index, Index, Index, int32_t, int32_t, int32_t*) { __builtin_trap(); }
+void no_terms(const Byte*, Index, Index, Index, const ZeroPoints&, int32_t*) { __builtin_trap(); }
 
 struct TileRules {
   int bits;
@@ -41,6 +41,7 @@ constexpr FamilyKernels family(Registers registers, DType type, double cycles, T
   kernels.parts = rules.parts;
   kernels.group = 1;
   kernels.cycles = cycles;
+  kernels.is_exact = is_integral(type);
   kernels.tiles = tiles(registers, rules);
   for (int size = 2; size <= largest_fixed; ++size)
     kernels.fixed[size][0] = kernels.fixed[size][1] = no_tile;
@@ -73,6 +74,7 @@ constexpr FamilyKernels grouped(Registers registers, DType lhs, DType rhs) {
               .has_dots = true});
   kernels.lhs = lhs, kernels.rhs = rhs;
   kernels.group = static_cast<int>(4 / size_of(lhs));
+  kernels.rhs_in_place = is_integral(rhs) ? RhsInPlace::bytes : RhsInPlace::whole_groups;
   if (is_integral(rhs)) {
     kernels.zero_point_row_sums = kernels.zero_point_col_sums = no_terms;
     kernels.tiles.dot_rows = registers.count > 16 ? 4 : 1;

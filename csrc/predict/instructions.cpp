@@ -14,9 +14,9 @@ struct Feed {
 // Of one multiply-add of the family, in those of float32.
 double fmas_per_sum(const Loops& l) {
   const Costs& c = l.costs;
-  if (l.job.family == Family::bf16_dot) return c.bf16_dot_fmas;
-  if (l.job.family == Family::int8) return l.kernels.cycles > 0.5 ? c.widening_dot_fmas : 1;
-  if (is_integral(l.kernels.accumulator)) return 2 * l.kernels.cycles * c.integer_fmas;
+  if (l.kernels.group > 1 && !l.kernels.is_exact) return c.bf16_dot_fmas;
+  if (l.kernels.group > 1) return l.kernels.cycles > 0.5 ? c.widening_dot_fmas : 1;
+  if (l.kernels.is_exact) return 2 * l.kernels.cycles * c.integer_fmas;
   return 2 * l.kernels.cycles *
          (l.job.table == l.hardware.machine.backend->kernels ? 1 : emulated_fmas);
 }
@@ -58,10 +58,10 @@ double step_cycles(const Loops& l, double rows, double vectors, bool is_partial)
   // Tiles that share a panel of B prefetch it once.
   const double prefetching = !s.rhs_lookahead ? 0 : s.sweep_down ? l.row_tasks / l.row_tiles : 1;
   loads += prefetching * max(1.0, vectors * vector_bytes / cache_line) * c.prefetch_loads;
-  const double latency = l.job.family == Family::bf16_dot     ? c.bf16_dot_latency
-                         : l.job.family == Family::int8       ? 1
-                         : is_integral(l.kernels.accumulator) ? 0.25
-                                                              : 1;
+  const bool is_grouped = l.kernels.group > 1;
+  const double latency = l.kernels.is_exact ? (is_grouped ? 1 : 0.25)
+                         : is_grouped       ? c.bf16_dot_latency
+                                            : 1;
   return bound_by_ports(l, vectors * (rows * fmas_per_sum(l) + fmas_per_rhs(l)), loads,
                         s.fixed_size ? 0 : latency) +
          prefetching * (c.prefetching_step + rows * c.prefetching_row) +
@@ -114,13 +114,13 @@ double dot_cycles(const Loops& l, const Feed& feed) {
   const double steps = parts_of(l.job.k, span), vector_bytes = double(span) * l.lhs_size;
   const bool aligns_rhs =
       l.s.pack_rhs || (l.job.b.col_stride % (span * Index(l.rhs_size)) == 0 &&
-                       l.depth >= 8 * double(span) && !l.kernels.zero_point_row_sums);
+                       l.depth >= 8 * double(span) && !l.job.shifts_rhs_in_place());
   const double lhs_load = 1 + straddling(vector_bytes) * c.straddle_loads * !l.s.pack_lhs;
   const double rhs_load = 1 +
                           straddling(double(span) * l.rhs_size) * c.straddle_loads * !aligns_rhs +
                           (l.s.rhs_lookahead ? c.prefetch_loads / l.row_tiles : 0);
   return down_the_rows(l.job.m, l.s.tile_rows, [&](double rows) {
-    const Index cols = rows == 1 && !l.kernels.zero_point_row_sums ? 2 * dot_cols : dot_cols;
+    const Index cols = rows == 1 && !l.job.shifts_rhs_in_place() ? 2 * dot_cols : dot_cols;
     const double sums = (rows + needs_zero_point_col_sums(l.job)) * double(cols);
     const double step =
         bound_by_ports(l, sums * fmas_per_sum(l) + double(cols) * fmas_per_rhs(l),

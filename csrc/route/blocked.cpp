@@ -5,14 +5,16 @@
 #include "route/packing.h"
 #include "route/routes.h"
 #include "route/sweep.h"
+#include "route/triangle.h"
 
 namespace gemmkit {
 namespace {
 
-// Rows and columns of the output count from the corner of the region.
+// Spans count from the corner of C. Rows and columns of the output, and of packed A, count from the
+// corner of the region.
 class Driver {
  public:
-  Driver(const Job& job, const Plan& plan, const Product& product, const Region& region,
+  Driver(const Job& job, const Plan& plan, const Subproblem& product, const Region& region,
          Byte* scratch, CancelPoller& poller)
       : job_(job),
         kernels_(*job.kernels),
@@ -24,6 +26,8 @@ class Driver {
         rhs_(product.b),
         depth_(product.depth),
         region_(region),
+        part_(job.computed_part(s_)),
+        zero_points_(job.zero_points()),
         scratch_(scratch),
         poller_(poller),
         output_(product.output_from(region.rows.begin, region.cols.begin, epilogue_)),
@@ -31,6 +35,10 @@ class Driver {
                                               size_of(kernels_.accumulator), kernels_.accumulator}
                                      : output_.to),
         sweep_(job, kernels_, tiles_, s_.tile_cols) {
+    GEMMKIT_ASSERT(region.rows.size() > 0 && region.rows.end <= job.m);
+    GEMMKIT_ASSERT(region.cols.size() > 0 && region.cols.end <= job.n);
+    GEMMKIT_ASSERT(!layout_.staging_row ||
+                   (region.rows.size() <= s_.mc && region.cols.size() <= s_.task_cols));
     sweep_.run.b_ahead = s_.rhs_lookahead;
     if (s_.fixed_size) sweep_.fixed = kernels_.fixed_kernel(job.k, job.n);
   }
@@ -51,7 +59,7 @@ class Driver {
       for (Span cols{region_.cols.begin, first_end}; cols.size() > 0;
            cols = {cols.end, min(cols.end + s_.nc, region_.cols.end)}) {
         if (poller_.has_stopped()) return;
-        if (rows_for(cols) <= 0) continue;
+        if (rows_for(cols).size() <= 0) continue;
         if (plan_.arithmetic.form == Form::dot) {
           multiply_dots(cols);
         } else if (s_.streams_rhs) {
@@ -87,19 +95,19 @@ class Driver {
     return head >= b.col_stride ? head / b.col_stride : s_.nc;
   }
 
-  // Of a symmetric product, only the rows that reach the diagonal within these columns.
-  Index rows_for(Span cols) const {
-    return (s_.symmetric ? min(region_.rows.end, cols.end) : region_.rows.end) - region_.rows.begin;
-  }
+  // The rows that have elements to compute within these columns.
+  Span rows_for(Span cols) const { return clip(part_, {region_.rows, cols}, s_.tile_cols).rows; }
+
+  // Where the diagonal of C meets the region's first row.
+  Index diagonal() const { return region_.rows.begin - region_.cols.begin; }
+
+  int32_t* terms_at(Index offset) const { return reinterpret_cast<int32_t*>(scratch_ + offset); }
 
   void prepare_lhs(const Byte* shared_lhs) {
     TileRun& run = sweep_.run;
-    const Index rows = rows_for(region_.cols);
     if (s_.pack_lhs) {
       Byte* own = scratch_ + layout_.lhs;
-      if (!shared_lhs)
-        pack_lhs_block(job_, lhs_, {region_.rows.begin, region_.rows.begin + rows}, block_, own,
-                       layout_.lhs_row);
+      if (!shared_lhs) pack_lhs_block(job_, lhs_, region_.rows, block_, own, layout_.lhs_row);
       a_ = shared_lhs ? shared_lhs : own;
       run.a_row = layout_.lhs_row, run.a_step = kernels_.group * size_of(kernels_.lhs);
     } else {
@@ -120,10 +128,8 @@ class Driver {
     else
       run.c_ahead = 0;
     if (!needs_zero_point_row_sums(job_)) return;
-    auto* terms = reinterpret_cast<int32_t*>(scratch_ + layout_.zero_point_row_sums);
-    const uint32_t both =
-        job_.lhs_shift() * job_.rhs_shift() * static_cast<uint32_t>(block_.size());
-    kernels_.zero_point_row_sums(a_, run.a_row, rows, steps(block_.size()), job_.rhs_shift(), both,
+    int32_t* terms = terms_at(layout_.zero_point_row_sums);
+    kernels_.zero_point_row_sums(a_, run.a_row, region_.rows.size(), block_.size(), zero_points_,
                                  terms);
     run.zero_point_row_sums = terms;
   }
@@ -133,27 +139,25 @@ class Driver {
     if (s_.pack_rhs) {
       b_ = scratch_, b_panel_ = layout_.rhs_panel;
       run.b_step = kernels_.group * s_.tile_cols * size_of(kernels_.rhs);
-
       pack_rhs_block(job_, rhs_, block_, cols, {scratch_, run.b_step, s_.tile_cols, b_panel_});
     } else if (const Packed* packed = job_.packed_b) {
       b_ = panel_of(*packed, cols.begin) + block_.begin * bytes_per_depth(*packed);
       b_panel_ = packed->panel_bytes;
       run.b_step = kernels_.group * bytes_per_depth(*packed);
-
     } else {
       b_ = rhs_.at(block_.begin, cols.begin), b_panel_ = s_.tile_cols * rhs_.col_stride;
       run.b_step = rhs_.row_stride, run.b_col = rhs_.col_stride;
     }
     if (!needs_zero_point_col_sums(job_)) return;
-    auto* terms = reinterpret_cast<int32_t*>(scratch_ + layout_.zero_point_col_sums);
+    int32_t* terms = terms_at(layout_.zero_point_col_sums);
     for (Index j = 0; j < cols.size(); j += s_.tile_cols)
       kernels_.zero_point_col_sums(b_ + j / s_.tile_cols * b_panel_, run.b_step,
-                                   min<Index>(s_.tile_cols, cols.size() - j), steps(block_.size()),
-                                   job_.lhs_shift(), 0, terms + j);
+                                   min<Index>(s_.tile_cols, cols.size() - j), block_.size(),
+                                   zero_points_, terms + j);
     run.zero_point_col_sums = terms, run.zero_point_col_sums_from = cols.begin - region_.cols.begin;
   }
 
-  // Calls body(step, output) for each chunk of the block, or for the part of one that it is.
+  // Calls body(step, depth, output) for each chunk of the block, or for the part of one that it is.
   // Each call covers `elements` of C.
   template <class Body>
   void for_each_chunk(Index elements, Body body) {
@@ -165,23 +169,42 @@ class Driver {
       sweep_.run.steps = steps(end - k);
       if (job_.packed_b && job_.packed_b->bits) locate_scales(*job_.packed_b, k, sweep_.run);
       if (is_first && is_last)
-        body(steps(k - block_.begin), output_);
+        body(steps(k - block_.begin), end - k, output_);
       else
-        body(steps(k - block_.begin), chunk_output(job_, output_, partial_, is_first, is_last));
+        body(steps(k - block_.begin), end - k,
+             chunk_output(job_, output_, partial_, is_first, is_last));
     }
   }
 
+  // Calls body(span, output) for the tiles of `along` that a strip has within `part`. If C is
+  // mirrored afterwards, the tiles on the diagonal may be stored whole.
+  template <class Body>
+  void for_each_piece(Triangle part, Span strip, Span along, Index tile, const Output& output,
+                      Body body) {
+    if (part == Triangle::all) return body(along, output);
+    const auto [crossed, inside] = split_at_diagonal(part, strip, along, tile);
+    if (s_.symmetric)
+      return body(Span{min(crossed.begin, inside.begin), max(crossed.end, inside.end)}, output);
+    if (crossed.size() > 0) body(crossed, MaskedOutput(output, job_, diagonal()));
+    if (inside.size() > 0) body(inside, output);
+  }
+
   void sweep_down(Span cols) {
-    constexpr Index max_rows = 4 * 840;  // Between two looks. Every tile's height divides it.
+    constexpr Index max_rows = 4 * 840;  // Between two polls. Every tile's height divides it.
     const TileRun& run = sweep_.run;
     const Byte* b = b_;
     for (Index col = cols.begin; col < cols.end; col += s_.tile_cols, b += b_panel_) {
-      const Index width = min<Index>(s_.tile_cols, cols.end - col);
-      for (Index row = 0; row < region_.rows.size(); row += max_rows) {
-        const Index rows = min(max_rows, region_.rows.size() - row);
-        for_each_chunk(rows * width, [&](Index step, const Output& output) {
-          sweep_.down(a_ + row * run.a_row + step * run.a_step, b + step * run.b_step, row,
-                      col - region_.cols.begin, rows, width, output);
+      const Span strip{col, min(col + s_.tile_cols, cols.end)}, rows = rows_for(strip);
+      for (Index first = rows.begin; first < rows.end; first += max_rows) {
+        const Span band{first, min(first + max_rows, rows.end)};
+        for_each_chunk(band.size() * strip.size(), [&](Index step, Index, const Output& whole) {
+          for_each_piece(flipped(part_), strip, band, s_.tile_rows, whole,
+                         [&](Span some, const Output& output) {
+                           const Index row = some.begin - region_.rows.begin;
+                           sweep_.down(a_ + row * run.a_row + step * run.a_step,
+                                       b + step * run.b_step, row, col - region_.cols.begin,
+                                       some.size(), strip.size(), output);
+                         });
         });
       }
     }
@@ -189,68 +212,71 @@ class Driver {
 
   void sweep_along(Span cols) {
     TileRun& run = sweep_.run;
-    const Index rows = rows_for(cols), c_ahead = run.c_ahead;
-    for (Index row = 0; row < rows; row += s_.tile_rows) {
-      const Index below =
-          s_.symmetric ? max<Index>(0, region_.rows.begin + row - cols.begin) / s_.tile_cols : 0;
-      const Index col = cols.begin + below * s_.tile_cols;
-      for_each_chunk(s_.tile_rows * (cols.end - col), [&](Index step, const Output& output) {
-        const Byte* a = a_ + row * run.a_row + step * run.a_step;
+    const Span rows = rows_for(cols);
+    const Index c_ahead = run.c_ahead;
+    for (Index first = rows.begin; first < rows.end; first += s_.tile_rows) {
+      const Span strip{first, min(first + s_.tile_rows, rows.end)};
+      const Index row = first - region_.rows.begin;
+      for_each_chunk(strip.size() * cols.size(), [&](Index step, Index, const Output& whole) {
         run.c_ahead = step == 0 ? c_ahead : 0;  // Later chunks find C in the cache.
-
-        sweep_.along(a, b_ + below * b_panel_ + step * run.b_step, b_panel_, row,
-                     col - region_.cols.begin, min<Index>(s_.tile_rows, rows - row), cols.end - col,
-                     output);
+        for_each_piece(
+            part_, strip, cols, s_.tile_cols, whole, [&](Span some, const Output& output) {
+              const Index panel =
+                  some.begin == cols.begin ? 0 : (some.begin - cols.begin) / s_.tile_cols;
+              sweep_.along(a_ + row * run.a_row + step * run.a_step,
+                           b_ + panel * b_panel_ + step * run.b_step, b_panel_, row,
+                           some.begin - region_.cols.begin, strip.size(), some.size(), output);
+            });
       });
     }
     run.c_ahead = c_ahead;
   }
 
-  // 8-bit kernels that read B in place take the depth in elements, and a block is one chunk.
-  Index stored_depth() const {
-    return kernels_.zero_point_row_sums ? block_.size() : sweep_.run.steps;
-  }
-
-  StoredBytes stored_bytes(Index row) const {
-    const int32_t* terms = sweep_.run.zero_point_row_sums;
-    return {terms ? terms + row : nullptr, job_.lhs_shift(), rhs_.type != kernels_.rhs};
+  ZeroPoints zero_points_from(Index row) const {
+    ZeroPoints zero_points = zero_points_;
+    if (const int32_t* terms = sweep_.run.zero_point_row_sums) zero_points.row_sums = terms + row;
+    return zero_points;
   }
 
   void multiply_streams(Span cols) {
     const TileRun& run = sweep_.run;
     const Index rows = region_.rows.size();
-    for_each_chunk(rows * cols.size(), [&](Index step, const Output& output) {
+    GEMMKIT_ASSERT(rows <= tiles_.stream_rows && rhs_.has_contiguous_rows());
+    for_each_chunk(rows * cols.size(), [&](Index step, Index depth, const Output& output) {
       const Byte* sums = tiles_.streams[rows](
           {a_ + step * run.a_step, rhs_.at(block_.begin + step, cols.begin), run.a_row, run.a_step,
-           rhs_.row_stride, stored_depth(), cols.size(), scratch_ + layout_.partial_sums,
-           layout_.stream_row, stored_bytes(0)});
-      kernels_.finish(
-          {sums, layout_.stream_row, 0, cols.begin - region_.cols.begin, rows, cols.size()},
-          output);
+           rhs_.row_stride, depth, cols.size(), scratch_ + layout_.partial_sums, layout_.stream_row,
+           zero_points_from(0)});
+      finish_part(kernels_, part_, diagonal(),
+                  {sums, layout_.stream_row, 0, cols.begin - region_.cols.begin, rows, cols.size()},
+                  output);
     });
   }
 
   void multiply_dots(Span cols) {
+    GEMMKIT_ASSERT(s_.tile_rows <= tiles_.dot_rows && block_.size() <= plan_.arithmetic.kc);
     constexpr Index sums_row = 1024;
     alignas(widest_vector) Byte sums[max_tile_rows * sums_row];
-    const Index width = sums_row / size_of(kernels_.accumulator), rows = region_.rows.size();
+    const Index width = sums_row / size_of(kernels_.accumulator), a_row = sweep_.run.a_row;
+    const Span rows = rows_for(cols);
     Matrix b = rhs_.from(block_.begin, cols.begin);
     if (s_.pack_rhs) {
       kernels_.pack_lhs(b.transposed(), cols.size(), block_.size(),
                         {scratch_, layout_.rhs_panel, block_.size(), 0});
       b.data = scratch_, b.col_stride = layout_.rhs_panel;
     }
-    const Index a_row = sweep_.run.a_row;
-    for_each_chunk(rows * cols.size(), [&](Index, const Output& output) {
-      for (Index row = 0; row < rows; row += s_.tile_rows) {
+    for_each_chunk(rows.size() * cols.size(), [&](Index, Index depth, const Output& output) {
+      for (Index first = rows.begin; first < rows.end; first += s_.tile_rows) {
+        const Index row = first - region_.rows.begin,
+                    height = min<Index>(s_.tile_rows, rows.end - first);
         for (Index j = 0; j < cols.size(); j += width) {
-          const Index height = min<Index>(s_.tile_rows, rows - row),
-                      count = min(width, cols.size() - j);
-          tiles_.dots[height]({a_ + row * a_row, b.at(0, j), a_row, b.col_stride, stored_depth(),
-                               count, row == 0 ? s_.rhs_lookahead : 0, sums, sums_row,
-                               stored_bytes(row)});
-          kernels_.finish({sums, sums_row, row, cols.begin - region_.cols.begin + j, height, count},
-                          output);
+          const Index count = min(width, cols.size() - j);
+          tiles_.dots[height]({a_ + row * a_row, b.at(0, j), a_row, b.col_stride, depth, count,
+                               first == rows.begin ? s_.rhs_lookahead : 0, sums, sums_row,
+                               zero_points_from(row)});
+          finish_part(kernels_, part_, diagonal(),
+                      {sums, sums_row, row, cols.begin - region_.cols.begin + j, height, count},
+                      output);
         }
       }
     });
@@ -265,6 +291,8 @@ class Driver {
   Matrix lhs_, rhs_;
   const Span depth_;  // Of the whole sum.
   const Region region_;
+  const Triangle part_;
+  const ZeroPoints zero_points_;
   Byte* const scratch_;
   CancelPoller& poller_;
   Epilogue epilogue_;
@@ -278,16 +306,19 @@ class Driver {
 
 }  // namespace
 
-void run_blocked(const Job& job, const Plan& plan, const Product& product, const Region& region,
+void run_blocked(const Job& job, const Plan& plan, const Subproblem& product, const Region& region,
                  Span depth, Byte* scratch, CancelPoller& poller, const Byte* shared_lhs) {
-  if (plan.schedule.symmetric && region.rows.begin >= region.cols.end) return;
-  Driver(job, plan, product, region, scratch, poller).run(depth, shared_lhs);
+  const Region needed = clip(job.computed_part(plan.schedule), region, plan.schedule.tile_cols);
+  if (needed.rows.size() <= 0) return;
+  if (shared_lhs) shared_lhs += (needed.rows.begin - region.rows.begin) * plan.scratch.lhs_row;
+  Driver(job, plan, product, needed, scratch, poller).run(depth, shared_lhs);
 }
 
 void run_blocked(const Job& job, const Plan& plan, const StackAxis& at, Index count,
                  const Region& region, Byte* scratch, CancelPoller& poller) {
-  if (plan.schedule.symmetric && region.rows.begin >= region.cols.end) return;
-  Driver driver(job, plan, Product(job, at), region, scratch, poller);
+  const Region needed = clip(job.computed_part(plan.schedule), region, plan.schedule.tile_cols);
+  if (needed.rows.size() <= 0) return;
+  Driver driver(job, plan, Subproblem(job, at), needed, scratch, poller);
   for (driver.run({0, job.k}, nullptr); --count > 0 && !poller.has_stopped();) {
     driver.advance();
     driver.run({0, job.k}, nullptr);

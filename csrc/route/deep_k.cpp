@@ -1,10 +1,11 @@
 // A small C and a deep k. Workers sum several chunks side by side, and the sums are then added
 // to C in the order of k: the very operations of one worker, so the bits are the same.
 #include "route/routes.h"
+#include "route/triangle.h"
 
 namespace gemmkit {
 
-void run_deep_k(const Job& job, const Plan& plan, const Product& product, Byte* scratch,
+void run_deep_k(const Job& job, const Plan& plan, const Subproblem& product, Byte* scratch,
                 Executor& executor) {
   const Schedule& s = plan.schedule;
   const DType type = job.kernels->accumulator;
@@ -21,7 +22,7 @@ void run_deep_k(const Job& job, const Plan& plan, const Product& product, Byte* 
     if (first > 0 && executor.wants_stop(0)) return;
     const Index count = min(s.split_k_slots, chunks - first);
     for_each_task(executor, s, count, [&](Index slot, int worker) {
-      Product chunk = product;
+      Subproblem chunk = product;
       chunk.depth = {(first + slot) * kc, min(job.k, (first + slot + 1) * kc)};
       // Starting from -0 stores each sum exactly, a -0 too.
       chunk.output = {Matrix{}, sums_of(slot), {1}, {0}, -0.0, nullptr, nullptr};
@@ -38,10 +39,9 @@ void run_deep_k(const Job& job, const Plan& plan, const Product& product, Byte* 
       for (Index slot = 0; slot < count; ++slot) {
         const Output output =
             chunk_output(job, whole, partial, first + slot == 0, first + slot == chunks - 1);
-        for (Index row = rows.begin; row < rows.end; ++row) {
-          const Index col = s.symmetric ? row : 0;
-          job.kernels->finish({sums_of(slot).at(row, col), 0, row, col, 1, job.n - col}, output);
-        }
+        finish_part(*job.kernels, job.computed_part(s), 0,
+                    {sums_of(slot).at(rows.begin, 0), row_bytes, rows.begin, 0, rows.size(), job.n},
+                    output);
       }
     });
   }

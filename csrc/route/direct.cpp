@@ -14,7 +14,7 @@ bool is_one_tile(const Job& job, const Schedule& s) {
 
 // Calling a kernel takes as long as a tiny tile's sums, so each call takes the same tile of as
 // many products as L1 holds.
-void run_tile_by_tile(const Job& job, const Schedule& s, const Product& product, StackAxis stack,
+void run_tile_by_tile(const Job& job, const Schedule& s, const Subproblem& product, StackAxis stack,
                       Sweep& sweep) {
   const TileSet& tiles = job.tiles(s);
   const Index count = stack.size,
@@ -39,7 +39,8 @@ void run_tile_by_tile(const Job& job, const Schedule& s, const Product& product,
 void run_direct(const Job& job, const Plan& plan, const StackAxis& at, Index count,
                 const Region& region) {
   const Schedule& s = plan.schedule;
-  Product product(job, at);
+  GEMMKIT_ASSERT(job.computed_part(s) == Triangle::all && !job.epilogue);
+  Subproblem product(job, at);
   Output& output = product.output;
   Sweep sweep(job, *job.kernels, job.tiles(s), s.tile_cols);
   sweep.read_in_place(job);

@@ -44,6 +44,7 @@ void pack_rhs_block(const Job& job, const Matrix& b, Span depth, Span cols, cons
     return job.kernels->pack_rhs(b.from(depth.begin, cols.begin), depth.size(), cols.size(),
                                  target);
   const Packed& packed = *job.packed_b;
+  GEMMKIT_ASSERT(cols.begin % target.width == 0 && packed.panel_width % target.width == 0);
   Panels panel = target;
   for (Index col = cols.begin; col < cols.end; col += target.width, panel.data += target.stride) {
     if (packed.bits) {

@@ -1,7 +1,7 @@
 // Brings blocks of A and B, prepacked ones too, into the form that the family's kernels read.
 #pragma once
 
-#include "route/product.h"
+#include "route/subproblem.h"
 
 namespace gemmkit {
 

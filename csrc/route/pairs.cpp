@@ -1,5 +1,4 @@
 // A stack of inner products, which one at a time would each wait for a single chain of sums.
-#include "plan/cost.h"
 #include "route/routes.h"
 
 namespace gemmkit {
@@ -8,7 +7,7 @@ void run_pairs(const Job& job, const Plan& plan, const StackAxis& at, Index coun
                CancelPoller& poller) {
   constexpr Index together = 64;
   alignas(widest_vector) Byte sums[together * sizeof(double)];
-  const Product product(job, at);
+  const Subproblem product(job, at);
   const StackAxis& next = job.inner;
   const Index kc = plan.arithmetic.kc;
   Output whole = product.output;
@@ -20,7 +19,7 @@ void run_pairs(const Job& job, const Plan& plan, const StackAxis& at, Index coun
       if (poller.stops_before(cols * depth)) return;
       job.tiles(plan.schedule)
           .dot_pairs({product.a.at(0, k) + first * next.a, product.b.at(k, 0) + first * next.b,
-                      next.a, next.b, count_of(depth, job.kernels->group), cols, 0, sums, 0});
+                      next.a, next.b, depth, cols, 0, sums, 0});
       job.kernels->finish({sums, 0, 0, first, 1, cols},
                           chunk_output(job, whole, whole.to, k == 0, k + depth == job.k));
     }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/host.h"
-#include "route/product.h"
+#include "route/subproblem.h"
 
 namespace gemmkit {
 
@@ -22,7 +22,7 @@ void run_pairs(const Job& job, const Plan& plan, const StackAxis& at, Index coun
 
 // The five loops, over `depth` of one region. `shared_lhs` is its block of A, if that is packed
 // already.
-void run_blocked(const Job& job, const Plan& plan, const Product& product, const Region& region,
+void run_blocked(const Job& job, const Plan& plan, const Subproblem& product, const Region& region,
                  Span depth, Byte* scratch, CancelPoller& poller, const Byte* shared_lhs = nullptr);
 
 // The same for `count` whole products from `at` on.
@@ -30,7 +30,7 @@ void run_blocked(const Job& job, const Plan& plan, const StackAxis& at, Index co
                  const Region& region, Byte* scratch, CancelPoller& poller);
 
 // One product whose chunks are shared out among the workers.
-void run_deep_k(const Job& job, const Plan& plan, const Product& product, Byte* scratch,
+void run_deep_k(const Job& job, const Plan& plan, const Subproblem& product, Byte* scratch,
                 Executor& executor);
 
 // Runs body(task, worker) for every task.

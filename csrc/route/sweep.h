@@ -2,7 +2,7 @@
 #pragma once
 
 #include "plan/cost.h"
-#include "route/product.h"
+#include "route/subproblem.h"
 
 namespace gemmkit {
 
@@ -85,6 +85,8 @@ class Sweep {
   void launch(const Byte* a, const Byte* b, Index row, Index col, Index rows, Index cols,
               Index count, const Output& output, TileKernel kernel = nullptr) {
     const Index vectors = count_of(cols, lanes_);
+    GEMMKIT_ASSERT(vectors > 0 && vectors <= tiles_.max_vectors);
+    GEMMKIT_ASSERT(rows > 0 && (kernel || rows <= tiles_.rows[vectors]));
     run.a = a, run.b = b, run.row = row, run.col = col, run.cols = cols, run.count = count;
     (kernel ? kernel : tiles_.tiles[vectors][rows])(run, output);
     // Every step of a chunk visits the tiles in the same order, so each finds its own sums here.

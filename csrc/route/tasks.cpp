@@ -35,7 +35,7 @@ void run_with_shared_lhs(const Job& job, const Plan& plan, Byte* scratch, Execut
   constexpr Index band = 32;
   const Schedule& s = plan.schedule;
   const Index lhs_row = plan.scratch.lhs_row, row_parts = plan.tasks / s.col_tasks;
-  const Product product(job, job.locate(0));
+  const Subproblem product(job, job.locate(0));
   for (Index block = 0; block < s.row_tasks; ++block) {
     const Span rows = part_of(job.m, s.tile_rows, s.row_tasks, block);
     const auto part = [&](Index unit, Index count, Index index) {
@@ -86,10 +86,14 @@ void mirror(const Job& job, int workers, Executor& executor) {
 
 void run_job(const Job& job, const Plan& plan, Byte* scratch, Executor& executor) {
   const Schedule& s = plan.schedule;
+  GEMMKIT_ASSERT(job.c_part == Triangle::all ||
+                 (job.m == job.n && !s.symmetric && !plan.generated));
+  GEMMKIT_ASSERT(plan.scratch_bytes() == 0 ||
+                 reinterpret_cast<uintptr_t>(scratch) % cache_line == 0);
   if (plan.route == Route::scale) return run_scale(job, CancelPoller(executor));
   if (s.split_k_slots > 0) {
     for (Index index = 0; index < job.products; ++index)
-      run_deep_k(job, plan, Product(job, job.locate(index)), scratch, executor);
+      run_deep_k(job, plan, Subproblem(job, job.locate(index)), scratch, executor);
   } else if (s.shared_lhs) {
     run_with_shared_lhs(job, plan, scratch, executor);
   } else {

@@ -9,6 +9,9 @@
 namespace gemmkit::avx2 {
 namespace {
 
+alignas(cache_line) constexpr int32_t mask_window[] = {
+    -1, -1, -1, -1, -1, -1, -1, -1, 0, 0, 0, 0, 0, 0, 0, 0, -1, -1, -1, -1, -1, -1, -1, -1};
+
 struct Isa : Portable<avx2_registers.bytes>, TiledFor<avx2_registers> {
   using Doubles = VectorOf<double, 4>;
 
@@ -32,14 +35,17 @@ struct Isa : Portable<avx2_registers.bytes>, TiledFor<avx2_registers> {
   template <class T, int Lanes>
   GEMMKIT_INLINE static VectorOf<T, Lanes> load_first(const Byte* p, int count,
                                                       VectorOf<T, Lanes> fill) {
+    // Two masks from a table, or the compiler would blend, which takes two more registers.
+    using Mask = VectorOf<int32_t, sizeof fill / 4>;
+    const Byte* window = reinterpret_cast<const Byte*>(mask_window + 8) - count * sizeof(T);
     if constexpr (sizeof fill == bytes && sizeof(T) >= 4) {
-      const auto mask = VectorOf<int32_t, 8>{0, 4, 8, 12, 16, 20, 24, 28} < count * int{sizeof(T)};
+      const Mask mask = read<Mask>(window), spare = read<Mask>(window + 32);
       const auto loaded = _mm256_maskload_ps(reinterpret_cast<const float*>(p), __m256i(mask));
-      return VectorOf<T, Lanes>(Words(loaded) | (Words(fill) & ~Words(mask)));
+      return VectorOf<T, Lanes>(Mask(loaded) | (Mask(fill) & spare));
     } else if constexpr (sizeof fill == 16 && sizeof(T) >= 4) {
-      const auto mask = VectorOf<int32_t, 4>{0, 4, 8, 12} < count * int{sizeof(T)};
+      const Mask mask = read<Mask>(window), spare = read<Mask>(window + 32);
       const auto loaded = _mm_maskload_ps(reinterpret_cast<const float*>(p), __m128i(mask));
-      return VectorOf<T, Lanes>(__m128i(loaded) | (__m128i(fill) & ~__m128i(mask)));
+      return VectorOf<T, Lanes>(Mask(loaded) | (Mask(fill) & spare));
     } else {
       return Portable::load_first<T, Lanes>(p, count, fill);
     }

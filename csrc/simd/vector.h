@@ -4,7 +4,12 @@
 #include "simd/portable.h"
 
 // Loops over a register tile must unroll fully, or the tile goes through the stack.
+#ifndef GEMMKIT_UNROLL
 #define GEMMKIT_UNROLL _Pragma("GCC unroll 32")
+#endif
+// A loop's condition, so that the compiler gives this loop the registers rather than those around
+// it.
+#define GEMMKIT_LONG_LOOP(condition) __builtin_expect_with_probability((condition) != 0, 1, 0.99)
 #define GEMMKIT_INLINE_LAMBDA __attribute__((always_inline))
 
 namespace gemmkit {
@@ -44,7 +49,7 @@ template <class IsaType, class T>
 struct Simd {
   using Isa = IsaType;
   using Scalar = T;
-  static constexpr int lanes = Isa::bytes / sizeof(T);
+  static constexpr int lanes = Isa::bytes / sizeof(T), values_per_lane = 1;
   static constexpr bool is_float = same<T, float> || same<T, double>;
   using Vector = VectorOf<T, lanes>;
   using Bits = decltype(Vector{} < Vector{});  // Signed integers as wide as T.
@@ -64,12 +69,14 @@ struct Simd {
     return from<Source>(read<VectorOf<Raw<Source>, lanes>>(p));
   }
 
-  // Touches only the first `count` values, at least one. Unless `Zero`, the other lanes get all
-  // bits set: a quiet NaN, on which arithmetic raises no flag, where infinity times zero would.
+  // Touches only the first `count` values, at least one. Unless `Zero`, the other lanes get a quiet
+  // NaN, on which arithmetic raises no flag, where infinity times zero would. These bits are one in
+  // every floating-point type. So is all ones, but GCC would compute that afresh for each load.
   template <class Source = T, bool Zero = false>
   GEMMKIT_INLINE static Vector load(const Byte* p, int count) {
+    GEMMKIT_ASSERT(count > 0 && count <= lanes);
     using Stored = VectorOf<Raw<Source>, lanes>;
-    const Stored fill = Zero ? Stored{} : Stored(~VectorOf<uint8_t, sizeof(Stored)>{});
+    const Stored fill = Zero ? Stored{} : Stored(VectorOf<uint16_t, sizeof(Stored) / 2>{} + 0x7fff);
     return from<Source>(Isa::template load_first<Raw<Source>, lanes>(p, count, fill));
   }
 
@@ -78,6 +85,7 @@ struct Simd {
   // Converts to Target and writes the first `count` values, at least one.
   template <class Target = T>
   GEMMKIT_INLINE static void store(Byte* p, Vector v, int count) {
+    GEMMKIT_ASSERT(count > 0 && count <= lanes);
     Isa::template store_first<Raw<Target>, lanes>(p, to<Target>(v), count);
   }
 

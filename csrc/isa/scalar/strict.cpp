@@ -1,4 +1,7 @@
 // The floating-point kernels again, on the emulated fused multiply-add that strict mode needs.
+// Each one is a call, around which a tile waits in memory anyway, so unrolling would gain nothing.
+#define GEMMKIT_UNROLL _Pragma("GCC unroll 1")
+
 #include "kernel/complex_family.h"
 #include "kernel/quantized_family.h"
 #include "simd/scalar.h"

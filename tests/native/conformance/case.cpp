@@ -34,8 +34,8 @@ const int type_count = sizeof all_types / sizeof *all_types;
 
 Case::Case(Types types, Shape shape, bool plain, Random& random, const Platform& platform)
     : types_(types), plain_(plain), random_(random), platform_(platform) {
-  const auto [m, n, k, symmetric] = shape;
-  problem_.m = m, problem_.n = n, problem_.k = k;
+  const auto [m, n, k, symmetric, c_part] = shape;
+  problem_.m = m, problem_.n = n, problem_.k = k, problem_.c_part = c_part;
   if (types.quantized_bits)
     packing_ = Packing::quantized;
   else if (!plain && !symmetric && can_be_packed(types.a) && can_be_packed(types.b) &&

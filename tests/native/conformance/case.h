@@ -20,6 +20,7 @@ extern const int type_count;
 struct Shape {
   Index m, n, k;
   bool symmetric = false;  // B is the transpose of A, and beta is 0.
+  Triangle c_part = Triangle::all;
 };
 
 enum class Packing { none, lhs, rhs, quantized };

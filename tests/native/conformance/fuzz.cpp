@@ -1,7 +1,7 @@
 // The structured fuzzer. A seed gives a product (see Case) and the conditions that it runs under:
 // caches, knobs, forced choices, workers and a shortage of scratch. Whatever they are, the engine
 // must give the reference's result, with the same bits on other workers, or refuse with C
-// untouched.
+// untouched. A triangle of C must have the bits that the whole product has there.
 #include "core/kernel_table.h"
 #include "engine/engine.h"
 #include "plan/cpu_profile.h"
@@ -24,7 +24,7 @@ Shape random_shape(Random& random, const Types& types) {
       return random.of_any_size(random.one_in(3) ? longest : 255);
     };
     Shape shape{side(), side(), side()};  // Braces evaluate in order.
-    auto& [m, n, k, symmetric] = shape;
+    auto& [m, n, k, symmetric, c_part] = shape;
     if (random.one_in(12)) {
       n = k = random.between(2, largest_fixed_size);
       if (random.one_in(2)) m = k;
@@ -33,7 +33,10 @@ Shape random_shape(Random& random, const Types& types) {
       n = m;
       symmetric = types.a == types.c && types.b == types.c && !is_integral(types.c) &&
                   !types.quantized_bits;
+    } else if (random.one_in(6)) {
+      n = m;
     }
+    if (m == n && random.one_in(2)) c_part = random.pick({Triangle::upper, Triangle::lower});
     const Index work = max<Index>(m, 1) * max<Index>(n, 1) * (k + 8);
     // A symmetric product takes its own path only from 64 x 64 x 64 on.
     if (work <= (symmetric ? 4 * max_work + 300'000 : max_work) &&
@@ -115,7 +118,13 @@ class Trial {
 
     settings_.threads = settings_.threads == 1 ? 3 : 1;
     forced_.workers = PlanOverrides::unset;
+    const bool widens = problem_.c_part != Triangle::all && random_.one_in(2);
+    if (widens) problem_.c_part = Triangle::all;
     if (run(region_bytes) != Status::ok) return nullptr;
+    if (widens) {
+      restore_other_triangle(one_);
+      return checksum(c) == bits ? nullptr : "has other bits than the whole product";
+    }
     return checksum(c) == bits ? nullptr : "has other bits on other workers";
   }
 
@@ -153,7 +162,7 @@ class Trial {
     static Epilogue epilogues[max_products];
     for (Index i = 0; i < one_.products(); ++i) {
       problems[i] = one_.product(i, epilogues[i]);
-      problems[i].stack_rank = 0;
+      problems[i].stack_rank = 0, problems[i].c_part = problem_.c_part;
     }
     static Plan plans[max_products];
     const Batch batch(problems, one_.products(), settings_);

@@ -14,7 +14,7 @@ constexpr DType symmetric_types[] = {f32, f64, c64, c128};
 
 constexpr int route_count = sizeof route_names / sizeof *route_names;
 constexpr int activation_count = sizeof activation_names / sizeof *activation_names;
-constexpr int random_cases_per_type = 72, max_failures_shown = 10;
+constexpr int random_cases_per_type = 72, triangles_per_type = 8, max_failures_shown = 10;
 
 Shape random_shape(Random& random) {
   // Braces evaluate in order.
@@ -85,6 +85,14 @@ class Suite {
     for (DType type : symmetric_types)
       for (int strict = 0; strict < 2; ++strict)
         check({type, type, type}, {67, 67, 65, true}, strict, true, ++seed);
+    for (int type = 0; type < type_count; ++type)
+      for (int index = 0; index < triangles_per_type; ++index) {
+        Random random(++seed);
+        Shape shape = random_shape(random);
+        shape.m = shape.n = min<Index>(max(shape.m, shape.n), 70);
+        shape.c_part = index % 4 < 2 ? Triangle::upper : Triangle::lower;
+        check(all_types[type], shape, index % 2, false, seed);
+      }
     check_coverage();
     print(backend_.name, ": ", cases_, " cases, ", failures_, " failures, strict digest ");
     for (int shift = 60; shift >= 0; shift -= 4) {
@@ -139,12 +147,15 @@ class Suite {
     status = is_forced ? execute(problem, plan, machine, scratch, executor)
                        : multiply(problem, machine, settings, scratch, executor);
     if (status != Status::ok) return "did not run";
-    return find_fault_in_c(one, strict, strict ? &digest_ : nullptr);
+    // The digest is of whole products only.
+    const bool is_digested = strict && problem.c_part == Triangle::all;
+    return find_fault_in_c(one, strict, is_digested ? &digest_ : nullptr);
   }
 
   void note_coverage(const Problem& problem, const Plan& plan, Packing packing) {
     const int route = static_cast<int>(plan.route);
     ran_route_[plan.arithmetic.strict][route] = true;
+    ran_triangle_[static_cast<int>(problem.c_part)][route] = true;
     if (plan.route == Route::scale) return;
     ran_family_[static_cast<int>(plan.arithmetic.family)] = true;
     ran_packing_[static_cast<int>(packing)] = true;
@@ -162,6 +173,8 @@ class Suite {
     };
     for (int route = 0; route < route_count; ++route)
       require(ran_route_[0][route] && ran_route_[1][route], route_names[route]);
+    for (const auto& routes : ran_triangle_)
+      for (bool ran : routes) require(ran, "each triangle on each route");
     for (int family = 0; family < family_count; ++family)
       require(ran_family_[family] || !backend_.kernels->families[family], family_names[family]);
     for (int index = 0; index < activation_count; ++index)
@@ -181,7 +194,7 @@ class Suite {
   bool ran_route_[2][route_count] = {}, ran_family_[family_count] = {};
   bool ran_activation_[activation_count] = {}, ran_packing_[packing_count] = {};
   bool ran_dot_form_ = false, ran_fixed_size_ = false, ran_symmetric_ = false;
-  bool ran_shared_lhs_ = false;
+  bool ran_shared_lhs_ = false, ran_triangle_[3][route_count] = {};
 };
 
 }  // namespace

@@ -3,25 +3,47 @@
 #include "reference.h"
 
 namespace gemmkit::conformance {
+namespace {
 
-// Puts back each element that it has checked, so that all of C's block should end as it began.
-const char* find_fault_in_c(const Case& one, bool strict, Digest* digest) {
-  const Block c = one.block(for_c);
+bool is_wanted(Triangle part, Index row, Index col) {
+  return part == Triangle::all || (part == Triangle::upper ? row <= col : row >= col);
+}
+
+// Puts back the elements of C for which visit(product, row, col, old) is true.
+void restore_if(const Case& one, auto visit) {
   for (Index position = 0; position < one.products(); ++position) {
     Epilogue epilogue;
     const Problem product = one.product(position, epilogue);
-    const Index size = size_of(product.c.type);
     for (Index i = 0; i < product.m; ++i)
       for (Index j = 0; j < product.n; ++j) {
         Byte* element = product.c.at(i, j);
-        const Byte* old = one.old_c() + (element - c.data);
-        if (!is_right(product, strict, i, j, old)) return "has a wrong element";
-        if (digest) digest->add(element, size);
-        __builtin_memcpy(element, old, size);
+        const Byte* old = one.old_c() + (element - one.block(for_c).data);
+        if (visit(product, i, j, old)) __builtin_memcpy(element, old, size_of(product.c.type));
       }
   }
+}
+
+}  // namespace
+
+// Puts back each element that it has checked, so that all of C's block should end as it began.
+const char* find_fault_in_c(const Case& one, bool strict, Digest* digest) {
+  bool all_right = true;
+  restore_if(one, [&](const Problem& product, Index i, Index j, const Byte* old) {
+    if (!is_wanted(product.c_part, i, j)) return false;
+    all_right = all_right && is_right(product, strict, i, j, old);
+    if (digest) digest->add(product.c.at(i, j), size_of(product.c.type));
+    return true;
+  });
+  if (!all_right) return "has a wrong element";
+  const Block c = one.block(for_c);
   return __builtin_memcmp(c.data, one.old_c(), c.bytes) ? "wrote outside the elements of C"
                                                         : nullptr;
+}
+
+void restore_other_triangle(const Case& one) {
+  restore_if(one, [](const Problem& product, Index i, Index j, const Byte*) {
+    return !is_wanted(product.c_part, i, j);
+  });
 }
 
 void Printer::failure(const Backend& backend, uint64_t seed, const char* fault, const Case& one,

@@ -46,6 +46,9 @@ struct Digest {
 // Null if every element is right and nothing else was written; C is then as it began.
 const char* find_fault_in_c(const Case& one, bool strict, Digest* digest = nullptr);
 
+// Undoes a whole product where the case asks for no result.
+void restore_other_triangle(const Case& one);
+
 class Printer {
  public:
   explicit Printer(const Platform& platform) : print_(platform.print) {}

@@ -1,11 +1,15 @@
 #include "engine/engine.h"
 
 #include <doctest/doctest.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <cmath>
+#include <span>
 #include <vector>
 
 #include "kernel/real_family.h"
+#include "runtime/machine.h"
 #include "simd/scalar.h"
 
 namespace gemmkit {
@@ -67,6 +71,95 @@ TEST_CASE("a family defined outside the library runs on every route of the uncha
     REQUIRE(execute(problem, plan, machine, host, host) == Status::ok);
     CHECK(plan.route == Route(route));
     CHECK(c == expected);
+  }
+}
+
+TEST_CASE("the other triangle of C may be unreadable, on every backend and route") {
+  constexpr Index n = 75, k = 300;
+  const Index page = sysconf(_SC_PAGESIZE), bytes = (2 * n + 1) * page;
+  auto* pages = static_cast<Byte*>(mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANON, -1, 0));
+  REQUIRE(pages != MAP_FAILED);
+  for (Index row = 0; row < n; ++row)
+    REQUIRE(mprotect(pages + (2 * row + 1) * page, page, PROT_READ | PROT_WRITE) == 0);
+  std::vector<float> ones(n * k, 1);
+
+  for (const Backend& backend : std::span(backends, backend_count)) {
+    if (backend.needs & ~runtime::cpu_features()) continue;
+    for (Index variant = 0; variant < 4; ++variant) {
+      for (Index route = Index(Route::scale); route <= Index(Route::blocked); ++route) {
+        CAPTURE(backend.name);
+        CAPTURE(variant);
+        CAPTURE(route);
+        // Each row has a page, and its element of the diagonal is the first or the last there.
+        const bool is_upper = variant % 2, has_sum = route != Index(Route::scale);
+        const Matrix c{pages + (is_upper ? page : 2 * page - 4), 2 * page - 4, 4, DType::f32};
+        const auto for_each_element = [&](auto visit) {
+          for (Index i = 0; i < n; ++i)
+            for (Index j = is_upper ? i : 0; j < (is_upper ? n : i + 1); ++j)
+              visit(*reinterpret_cast<float*>(c.at(i, j)));
+        };
+        for_each_element([](float& x) { x = 1; });
+        Problem problem;
+        problem.m = problem.n = n, problem.k = route == Index(Route::small_k) ? 8 : k;
+        problem.a = row_major(ones, k), problem.b = row_major(ones, n), problem.c = c;
+        problem.alpha = {has_sum ? 2.0 : 0.0}, problem.beta = {3};
+        problem.c_part = is_upper ? Triangle::upper : Triangle::lower;
+        const PlanOverrides forced{
+            .route = route, .kc = 128, .transposed = variant / 2, .workers = 3};
+        const Machine machine{&backend, {}};
+        Plan plan;
+        Host host;
+        REQUIRE(make_plan(problem, machine, {}, plan, &forced) == Status::ok);
+        REQUIRE(execute(problem, plan, machine, host, host) == Status::ok);
+        CHECK(plan.route == Route(route));
+        Index wrong = 0;
+        for_each_element(
+            [&](float x) { wrong += x != problem.alpha.real * double(problem.k) + 3; });
+        CHECK(wrong == 0);
+      }
+    }
+  }
+  munmap(pages, bytes);
+}
+
+Index multiply_adds;
+
+template <int... Rows>
+void count_in_place_of_tiles(TileSet& set, Sequence<Rows...>) {
+  for (auto& tiles : set.tiles)
+    ((tiles[Rows] =
+          [](const TileRun& run, const Output&) {
+            multiply_adds += run.count * Rows * run.cols * run.steps;
+          }),
+     ...);
+}
+
+TEST_CASE("a triangle of a large C takes about half the multiply-adds") {
+  KernelTable table = *backends[0].kernels;
+  FamilyKernels counting = *table.families[int(Family::f32)];
+  count_in_place_of_tiles(counting.tiles, UpTo<max_tile_rows + 1>{});
+  table.families[int(Family::f32)] = &counting;
+  const Backend backend{"counting", 0, &table};
+  const Machine machine{&backend, {}};
+
+  constexpr Index n = 500, k = 40;
+  std::vector<float> a(n * k), c(n * n);
+  Problem problem;
+  problem.m = problem.n = n, problem.k = k;
+  problem.a = row_major(a, k), problem.b = row_major(a, n), problem.c = row_major(c, n);
+  for (Triangle part : {Triangle::upper, Triangle::lower}) {
+    for (Index variant = 0; variant < 4; ++variant) {
+      CAPTURE(variant);
+      problem.c_part = part;
+      const PlanOverrides forced{.sweep_down = variant % 2, .workers = variant < 2 ? 1 : 5};
+      Plan plan;
+      Host host;
+      multiply_adds = 0;
+      REQUIRE(make_plan(problem, machine, {}, plan, &forced) == Status::ok);
+      REQUIRE(execute(problem, plan, machine, host, host) == Status::ok);
+      CHECK(multiply_adds >= n * (n + 1) / 2 * k);
+      CHECK(multiply_adds <= n * n * k * 53 / 100);
+    }
   }
 }
 

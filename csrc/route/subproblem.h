@@ -27,8 +27,9 @@ struct Region {
 inline Region region_of(const Job& job, const Schedule& s, Index task) {
   if (s.row_tasks * s.col_tasks == 1) return {{0, job.m}, {0, job.n}};
   const Index col = task / s.row_tasks;
+  const bool reverses = job.computed_part(s) == Triangle::upper;
   return {part_of(job.m, s.tile_rows, s.row_tasks, task % s.row_tasks),
-          part_of(job.n, s.tile_cols, s.col_tasks, s.symmetric ? s.col_tasks - 1 - col : col)};
+          part_of(job.n, s.tile_cols, s.col_tasks, reverses ? s.col_tasks - 1 - col : col)};
 }
 
 inline Matrix moved(Matrix matrix, Index bytes) {
@@ -37,8 +38,8 @@ inline Matrix moved(Matrix matrix, Index bytes) {
 }
 
 // The sum over `depth` of A times B, and where it goes.
-struct Product {
-  Product(const Job& job, const StackAxis& at)
+struct Subproblem {
+  Subproblem(const Job& job, const StackAxis& at)
       : a(moved(job.a, at.a)),
         b(moved(job.b, at.b)),
         depth{0, job.k},
