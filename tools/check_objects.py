@@ -8,14 +8,28 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 MEMORY_FUNCTIONS = {"memcpy", "memmove", "memset", "memcmp", "_GLOBAL_OFFSET_TABLE_"}
 TARGETS = ("gemmkit_engine", "gemmkit_api", "gemmkit_core", "gemmkit_runtime", "gemmkit")
 INSTRUCTION = re.compile(r"^ *([0-9a-f]+):\t([0-9a-f ]+)\t(.*)$", re.MULTILINE)
-NEON_MULTIPLY = re.compile(r"(fmla|mla|sdot|sadalp)\tv")
-NEON_SPILL = re.compile(r"(ld|st)\w+\t(q|\{v).*\[(sp|x29)")
+KERNEL = re.compile(r"multiply_(tiles|dots)<")
+# These take several instructions for a multiply-add, whose arithmetic hides the spills beside it.
+UNFUSED = re.compile(r"isa/(avx2|avx512)/(int8|integer)\.")
+
+# Each pattern has x86-64's spelling, and then AArch64's.
+BRANCH = re.compile(r"(?:j\w+ +|(?:b|b\.\w+|[ct]bn?z)\t(?:[^<]* )?)([0-9a-f]+) <")
+NO_RETURN = re.compile(r"(jmp|ret|ud2|b|br)(\s|$)")
+MULTIPLY = re.compile(r"(\{vex\} )?v(fmadd|pdp|dpbf16)|(fmla|mla|sdot|sadalp)\tv")
+# x86 can reload a mask or a scale as part of another instruction, so only stores count there.
+SPILL = re.compile(r"vmov\w+ +%[yz]mm\d+,.*\(%r[sb]p\)|(ld|st)\w+\t(q|\{v).*\[(sp|x29)")
+
+
+@dataclass
+class Block:
+    lines: list[str] = field(default_factory=list)
+    successors: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -63,31 +77,77 @@ def foreign_instructions(tools: Binutils, path: Path) -> Iterator[str]:
             return
 
 
-def inner_loops(function: str) -> Iterator[list[str]]:
-    """Yield each AArch64 loop that holds no other. It may branch forwards, around a prefetch."""
-    run: list[tuple[str, str]] = []
-    for address, _, text in INSTRUCTION.findall(function):
-        run.append((address, text))
-        if re.match(r"(?:b|bl|blr|ret)(?:\t|$)", text):
-            run = []
-        elif branch := re.match(r"(?:b\.\w+|[ct]bn?z)\t(?:[^<]* )?([0-9a-f]+) <", text):
-            addresses = [start for start, _ in run]
-            if branch[1] in addresses:
-                yield [line for _, line in run[addresses.index(branch[1]) :]]
-                run = []
+def basic_blocks(function: str) -> dict[str, Block]:
+    """Return the blocks of one function by their addresses."""
+    code = [(address, text) for address, _, text in INSTRUCTION.findall(function)]
+    targets = {branch[1] for _, text in code if (branch := BRANCH.match(text))}
+    blocks: dict[str, Block] = {}
+    block, is_open, falls_through = Block(), False, False
+    for address, text in code:
+        if address in targets or not is_open:
+            if falls_through:
+                block.successors.append(address)
+            block = blocks[address] = Block()
+        block.lines.append(text)
+        if branch := BRANCH.match(text):
+            block.successors.append(branch[1])
+        falls_through = not NO_RETURN.match(text)
+        is_open = falls_through and not branch
+    return blocks
 
 
-def neon_spills(tools: Binutils, path: Path) -> Iterator[str]:
+def reach(edges: dict[str, list[str]], start: str) -> set[str]:
+    """Return the blocks that one or more steps lead to."""
+    found: set[str] = set()
+    pending = [start]
+    while pending:
+        new = set(edges[pending.pop()]) - found
+        found |= new
+        pending += new
+    return found
+
+
+def inner_loops(edges: dict[str, list[str]]) -> Iterator[set[str]]:
+    """Yield the blocks of each loop that holds no other, however the compiler laid them out."""
+    sources: dict[str, list[str]] = {block: [] for block in edges}
+    for block, successors in edges.items():
+        for successor in successors:
+            sources[successor].append(block)
+    seen: set[str] = set()
+    for block in edges:
+        if block in seen or not (loop := reach(edges, block) & reach(sources, block)):
+            continue
+        seen |= loop
+        # Without the branches back to its entry, the cycles that remain are the loops inside it.
+        entry = next((at for at in edges if at in loop and set(sources[at]) - loop), block)
+        inside = {
+            at: [to for to in edges[at] if to in loop and to != entry] for at in edges if at in loop
+        }
+        yield from list(inner_loops(inside)) or [loop]
+
+
+def multiplying_loops(function: str) -> Iterator[list[str]]:
+    blocks = basic_blocks(function)
+    edges = {at: [to for to in block.successors if to in blocks] for at, block in blocks.items()}
+    # Padding is never run, but would look like a way into the loop that follows it.
+    first = next(iter(edges))
+    live = reach(edges, first) | {first}
+    for loop in inner_loops({at: edges[at] for at in edges if at in live}):
+        lines = [line for at, block in blocks.items() if at in loop for line in block.lines]
+        if any(map(MULTIPLY.match, lines)):
+            yield lines
+
+
+def spills(tools: Binutils, path: Path) -> Iterator[str]:
     checked = 0
     for function in tools.disassemble(path).split("\n\n"):
         name = function.partition("\n")[0]
-        if "multiply_tiles<" not in name and "multiply_dots<" not in name:
+        if not KERNEL.search(name):
             continue
-        for loop in inner_loops(function):
-            if any(map(NEON_MULTIPLY.match, loop)):
-                checked += 1
-                if any(map(NEON_SPILL.match, loop)):
-                    yield f"spills a vector in the inner loop of {name}"
+        for loop in multiplying_loops(function):
+            checked += 1
+            if any(map(SPILL.match, loop)):
+                yield f"spills a vector in an inner loop of {name}"
     if not checked:
         yield "has no inner loop that this check recognises"
 
@@ -110,8 +170,8 @@ def main(build: Path, tools: Binutils) -> int:
     faults = [f"{archive} {fault}" for fault in hosted_needs(tools, archive)]
     for path in objects:
         found = [*leaks(tools, path, isas), *foreign_instructions(tools, path)]
-        if isa_of(path) in ("neon", "neondot"):
-            found += neon_spills(tools, path)
+        if isa_of(path) not in (None, "scalar") and not UNFUSED.search(path.as_posix()):
+            found += spills(tools, path)
         faults += [f"{path} {fault}" for fault in found]
     print(*faults, f"{len(objects)} objects of {len(isas)} ISAs: {len(faults)} faults", sep="\n")
     return 1 if faults else 0
