@@ -17,6 +17,7 @@ TRUTHS = {"1": 1, "true": 1, "yes": 1, "on": 1, "0": 0, "false": 0, "no": 0, "of
 
 _WORD = re.compile(r"[^ ,]+(?:,[^ ,=]+(?![^ ,]))*")  # A comma ends it only before another pair.
 _INVISIBLE = re.compile("[\ufeff\u200b-\u200f\u202a-\u202e\u2060-\u2069\u00ad]")
+_FENCE = re.compile(r"^```\w*$", re.M)  # Around a text that was copied from Markdown.
 _ODD_SPACE = re.compile("[\u00a0\u2007\u2009\u202f]")
 
 
@@ -44,7 +45,7 @@ def read_text(path: PathLike, max_bytes: int) -> str:
         raise ValueError(
             f"{path}, line {line}: this is not text. Save it as UTF-8, a spreadsheet as CSV."
         )
-    return _ODD_SPACE.sub(" ", _INVISIBLE.sub("", text))
+    return _ODD_SPACE.sub(" ", _FENCE.sub("", _INVISIBLE.sub("", text)))
 
 
 @contextmanager

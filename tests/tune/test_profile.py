@@ -59,6 +59,7 @@ def test_version_1_is_applied_with_a_warning_about_its_cpu():
     assert (tuning.kc(), tuning.gemv_threshold()) == (320, 3)
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs a POSIX shell")
 def test_a_shell_reads_it():
     command = ["sh", "-c", '. "$0"; printenv GEMMKIT_KC', STORED]
     assert subprocess.run(command, capture_output=True, timeout=300).stdout == b"320\n"
@@ -81,6 +82,7 @@ EDITS = {
     "quoted line": lambda text: text.replace("GEMMKIT_KC=320", '"GEMMKIT_KC=320"'),
     "spaces": lambda text: text.replace("=", " =\t").replace("\n", " \n\n  "),
     "odd spaces": lambda text: text.replace(" ", "\xa0").replace("=", "\u200b="),
+    "fence": lambda text: f"```sh\n{text}```\n",
     "lower case": str.lower,
     "upper case": str.upper,
     "semicolon": lambda text: text.replace("=320", "=0320;"),

@@ -27,7 +27,6 @@ _MAX_UNKNOWN_NAMED = 30
 
 _SIGNATURE = re.compile(r"^[ \t\"]*gemmkit-(log|table)[ \t,;]+([^\s,;\"]*)", re.I | re.M)
 _JSON_START = re.compile(r"^[ \t]*(\[\s*[{\]]|\{\s*[\"}])", re.M)
-_FENCE = re.compile(r"^```\w*$", re.M)  # Around a list that was copied from Markdown.
 _SEPARATORS = (",", ";", "\t", "|", " ")
 # A line of rocBLAS's log of commands or of its profile, or of DeepBench's header.
 _CALL = re.compile(
@@ -46,7 +45,7 @@ class _Reader:
     """Each format yields a shape's names and values, with `line` at the place they came from."""
 
     def __init__(self, path: PathLike) -> None:
-        self.path, self.text = path, _FENCE.sub("", read_text(path, _MAX_BYTES))
+        self.path, self.text = path, read_text(path, _MAX_BYTES)
         self.line = 1
         self.warnings: list[str] = []
         self.unknown: dict[str, int] = {}  # Each name, with the line of its first value.
