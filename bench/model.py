@@ -24,7 +24,7 @@ LONG_CALL = 10e-3
 
 
 @dataclass(frozen=True)
-class Search:
+class TimedSearch:
     ranked: list[Candidate]
     first_times: list[float]
     winner: Candidate
@@ -32,7 +32,7 @@ class Search:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Accuracy:
     """Speeds are over that of the exhaustive search's winner, timed afresh."""
 
     default: float
@@ -52,7 +52,7 @@ def time_of(call: Call) -> float:
     return seconds if seconds > LONG_CALL else seconds_per_call(call, SPAN)
 
 
-def search(operands: Operands, top: int | None) -> Search:
+def search(operands: Operands, top: int | None) -> TimedSearch:
     """Time the candidates, then again and again the fastest third, until one is left."""
     start = time.perf_counter()
     ranked = predict(operands.shape, top=top)
@@ -65,10 +65,10 @@ def search(operands: Operands, top: int | None) -> Search:
         field = sorted(field, key=lambda i: statistics.median_low(times[i]))[
             : (len(field) + 2) // 3
         ]
-    return Search(ranked, [x[0] for x in times], ranked[field[0]], time.perf_counter() - start)
+    return TimedSearch(ranked, [x[0] for x in times], ranked[field[0]], time.perf_counter() - start)
 
 
-def judge(shape: Shape, top: int, rounds: int) -> Verdict:
+def judge(shape: Shape, top: int, rounds: int) -> Accuracy:
     operands = Operands(shape)
     seconds_per_call(operands.bind(operands.plan()), 10 * SPAN)  # Touches every page.
     short, full = search(operands, top), search(operands, None)
@@ -78,7 +78,7 @@ def judge(shape: Shape, top: int, rounds: int) -> Verdict:
     distinct = list(dict.fromkeys(plans))
     raced = race([operands.bind(plan) for plan in distinct], rounds, 2 * SPAN)
     of_first, of_top, of_best, of_default = (raced[distinct.index(plan)] for plan in plans)
-    verdict = Verdict(
+    verdict = Accuracy(
         default=paired_ratio(of_best, of_default),
         first=paired_ratio(of_best, of_first),
         top=paired_ratio(of_best, of_top),
@@ -93,7 +93,7 @@ def judge(shape: Shape, top: int, rounds: int) -> Verdict:
     return verdict
 
 
-def figures(verdicts: Sequence[Verdict]) -> str:
+def figures(verdicts: Sequence[Accuracy]) -> str:
     speeds = (geomean(getattr(x, name) for x in verdicts) for name in ("default", "first", "top"))
     spent = sum(x.top_seconds for x in verdicts) / sum(x.exhaustive_seconds for x in verdicts)
     first_error = statistics.median(x.first_error for x in verdicts)

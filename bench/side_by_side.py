@@ -33,7 +33,7 @@ Tables = tuple[None, Path, Path]
 
 
 @dataclass(frozen=True)
-class Row:
+class TableTimes:
     """The seconds of each round under each table, and whether the last one ran a kernel."""
 
     shape: Shape
@@ -83,7 +83,7 @@ def as_programs_call(operands: Operands) -> Call:
     return partial(gemmkit.matmul, operands.a, operands.b, operands.c)
 
 
-def compare(shape: Shape, tables: Tables, rounds: int) -> Row:
+def compare(shape: Shape, tables: Tables, rounds: int) -> TableTimes:
     operands = Operands(shape)
     call = as_programs_call(operands)
 
@@ -103,7 +103,7 @@ def compare(shape: Shape, tables: Tables, rounds: int) -> Row:
         raise BenchmarkError(f"The generated kernel changes the bits of {shape}.")
     has_kernel = operands.plan().generated
     timers = [partial(timer, table) for table in tables]
-    row = Row(shape, take_turns(timers, rounds), has_kernel)
+    row = TableTimes(shape, take_turns(timers, rounds), has_kernel)
     if min(row.gains) < SLOWER:
         more = take_turns(timers, 3 * rounds)
         row = dataclasses.replace(row, times=[x + y for x, y in zip(row.times, more, strict=True)])
@@ -114,12 +114,12 @@ def _ratios(gains: Sequence[float]) -> str:
     return "".join(f"{gain:9.2f}" for gain in gains)
 
 
-def print_row(row: Row) -> None:
+def print_row(row: TableTimes) -> None:
     times = "".join(f"{format_seconds(statistics.median(x)):>10}" for x in row.times)
     print(f"{times}{_ratios(row.gains)}  {'*' if row.has_kernel else ' '} {row.shape}", flush=True)
 
 
-def print_summary(results: dict[str, list[Row]]) -> None:
+def print_summary(results: dict[str, list[TableTimes]]) -> None:
     print(f"\n{'':10}{'shapes':>7}{'kernels':>8}{'off/def':>9}{'gen/off':>9}{'gen/def':>9}", end="")
     print(f"{'least':>9}{'most':>9}  (geometric means; the range is of gen/off)")
     for name, rows in results.items():
@@ -133,7 +133,7 @@ def print_summary(results: dict[str, list[Row]]) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    results: dict[str, list[Row]] = {}
+    results: dict[str, list[TableTimes]] = {}
     with tempfile.TemporaryDirectory() as scratch:
         folder = args.tables or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)

@@ -50,7 +50,7 @@ class Point:
 
 
 @dataclass
-class Curve:
+class SpeedCurve:
     title: str
     axis: str
     points: list[Point]
@@ -73,21 +73,21 @@ def _point(x: int, shape: Shape, stride: int = 0) -> Point:
     return Point(x, *(view(shape, name, _memory(shape.dtype_a, name)) for name in "abc"))
 
 
-def size_curves(limit: int) -> Iterator[Curve]:
+def size_curves(limit: int) -> Iterator[SpeedCurve]:
     for dtype, layout in (("f32", "nn"), ("f64", "nn"), ("f32", "nt")):
         sizes = range(1, min(limit, 300) + 1)
         points = [_point(x, from_short(x, x, x, dtype, layout, 1)) for x in sizes]
-        yield Curve(f"{dtype} {layout}, m = n = k", "size", points)
+        yield SpeedCurve(f"{dtype} {layout}, m = n = k", "size", points)
 
 
-def row_curves(limit: int) -> Iterator[Curve]:
+def row_curves(limit: int) -> Iterator[SpeedCurve]:
     for n, k, layout in ((3072, 768, "nn"), (768, 3072, "nt"), (256, 256, "nn")):
         rows = range(1, min(limit, 64) + 1)
         points = [_point(m, from_short(m, n, k, "f32", layout, 1)) for m in rows]
-        yield Curve(f"f32 {layout}, n = {n}, k = {k}", "m", points)
+        yield SpeedCurve(f"f32 {layout}, n = {n}, k = {k}", "m", points)
 
 
-def stride_curves(limit: int) -> Iterator[Curve]:
+def stride_curves(limit: int) -> Iterator[SpeedCurve]:
     for shape in (
         Shape(64, 64, 64),
         Shape(240, 240, 240, dtype_a="float64"),
@@ -98,7 +98,7 @@ def stride_curves(limit: int) -> Iterator[Curve]:
     ):
         # The neighbours are whole cache lines away, so that they are aligned alike.
         strides = [2**p + d for p in range(7, 14) for d in (-16, 0, 16) if 2**p - 16 >= shape.n]
-        yield Curve(label(shape), "stride", [_point(s, shape, s) for s in strides[:limit]])
+        yield SpeedCurve(label(shape), "stride", [_point(s, shape, s) for s in strides[:limit]])
 
 
 SWEEPS = {"sizes": size_curves, "rows": row_curves, "strides": stride_curves}
@@ -128,7 +128,7 @@ def suspects(
             yield i, j, due
 
 
-def confirmed_cliffs(curve: Curve, factor: float, rounds: int) -> Iterator[str]:
+def confirmed_cliffs(curve: SpeedCurve, factor: float, rounds: int) -> Iterator[str]:
     """The suspects that lose again when they take turns with the point they lost to."""
     flops = [point.flops for point in curve.points]
     for i, j, due in suspects(flops, curve.seconds["gemmkit"], curve.grows, factor):
@@ -141,7 +141,7 @@ def confirmed_cliffs(curve: Curve, factor: float, rounds: int) -> Iterator[str]:
             )
 
 
-def plot(curves: Sequence[Curve], path: Path) -> None:
+def plot(curves: Sequence[SpeedCurve], path: Path) -> None:
     from matplotlib.figure import Figure
 
     rows = -(-len(curves) // 3)

@@ -16,14 +16,14 @@ FILES = {
     **{name: f"{name}.csv" for name in ("deep", "half", "small", "stacks")},
 }
 NAMES = ("gpt2", "deep", "half")  # Those that every benchmark takes by default.
-MOST_LOGGED = 20
+MAX_LOGGED = 20
 
 
-def workload(name: str, most_logged: int = MOST_LOGGED) -> list[Shape]:
+def workload(name: str, max_logged: int = MAX_LOGGED) -> list[Shape]:
     """The shapes of a list; of a log, those that took longest. None names its threads."""
     shapes = read_shapes(FOLDER / FILES[name])
     if any(shape.seconds for shape in shapes):
-        shapes = by_importance(shapes)[:most_logged]
+        shapes = by_importance(shapes)[:max_logged]
     return list(dict.fromkeys(dataclasses.replace(shape, threads=0) for shape in shapes))
 
 
@@ -33,9 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser, names: Sequence[str] = NAMES)
     parser.add_argument(
         "--logged",
         type=positive_integer,
-        default=MOST_LOGGED,
+        default=MAX_LOGGED,
         metavar="N",
-        help=f"how many of gpt2's shapes, by their time; default: {MOST_LOGGED}",
+        help=f"how many of gpt2's shapes, by their time; default: {MAX_LOGGED}",
     )
 
 
