@@ -11,7 +11,9 @@ namespace {
 
 PyObject* overrides_variable = nullptr;  // Holds a tuple with a value for each setting.
 
-runtime::ContextId id_of(const PyThreadState* thread) { return {thread->id, thread->context_ver}; }
+runtime::ContextId id_of(const PyThreadState* thread) {
+  return {thread, thread->id, thread->context_ver};
+}
 
 // Needs the GIL. Runs no Python code.
 void copy_overrides() {
@@ -23,16 +25,22 @@ void copy_overrides() {
   Py_XDECREF(values);
 }
 
-// The runtime calls this before it reads a setting, with or without the GIL.
-void refresh_overrides(runtime::ContextId& copied) {
+[[gnu::noinline]] void refresh_with_or_without_gil(runtime::ContextId& copied) {
   if (!Py_IsInitialized()) return;  // At exit, Python frees the states of daemon threads.
   const PyThreadState* thread = PyGILState_GetThisThreadState();
-  if (!thread || id_of(thread) == copied) [[likely]]
-    return;
+  if (!thread || id_of(thread) == copied) return;
   const PyGILState_STATE state = PyGILState_Ensure();
   copy_overrides();
   copied = id_of(thread);
   PyGILState_Release(state);
+}
+
+// The runtime calls this before it reads a setting. Tiny products hold the GIL, and for them the
+// state of its holder is the quickest to find.
+void refresh_overrides(runtime::ContextId& copied) {
+  const PyThreadState* holder = _PyThreadState_UncheckedGet();
+  if (!holder || holder != copied.state || id_of(holder) != copied)
+    refresh_with_or_without_gil(copied);
 }
 
 // set_overrides(values) sets the variable, which CPython does not count as a switch.

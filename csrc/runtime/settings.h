@@ -45,6 +45,7 @@ Index exchange_override(int setting, Index value);  // Returns the old override,
 // before a setting is read. If `copied` is not the running context, it updates both that and the
 // thread's overrides.
 struct ContextId {
+  const void* state = nullptr;  // The host's record of the thread.
   uint64_t thread = 0, switches = 0;
 
   bool operator==(const ContextId&) const = default;

@@ -122,6 +122,23 @@ def test_generators_may_leave_their_blocks_in_any_order_and_context():
     assert gk.info() == before
 
 
+def test_python_exits_while_daemon_threads_multiply_inside_blocks():
+    run_script(
+        """
+        import contextvars
+        gemmkit.install()
+        stack = np.ones((300, 3, 4, 4))[:, :2]  # NumPy calls the loop 300 times without the GIL.
+        def work():
+            with gemmkit.strict():
+                while True:
+                    contextvars.copy_context().run(np.matmul, stack, stack)
+        for _ in range(3):
+            threading.Thread(target=work, daemon=True).start()
+        time.sleep(0.05)
+        """
+    )
+
+
 def test_bad_settings_change_nothing():
     before = gk.info()
     with refuses(TypeError, "There is no knob named 'gemv_treshold'. Did you mean gemv_threshold?"):
