@@ -104,7 +104,7 @@ NUMBER(three_wide_max_vectors, 11, zen3)  // The longest row that three-vector t
 NUMBER(low_complex_tiles, 4, icelake)  // The most tiles down a complex C that counts as low.
 NUMBER(wide_store_max_k, 0, off)  // Up to this k, tiles widen to store longer runs,
 NUMBER(wide_store_min_vectors, 8, zen3)
-NUMBER(stream_min_row_bytes, 512, icelake)  // Of B, for the stream kernels.
+NUMBER(stream_min_row_bytes, 512, icelake)  // Of B, for the stream kernels. (bits)
 NUMBER(stream_k_per_row, 64, icelake)
 NUMBER(straddling_stream_l3, 0.25, icelake)  // An unaligned B up to this size is streamed too,
 NUMBER(straddling_stream_min_k, 8, icelake)

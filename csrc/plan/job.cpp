@@ -143,7 +143,7 @@ const TileSet* Job::tiles_for(const Matrix& rhs, const Packed* packed) const {
   if (packed && packed->bits) return packed->bits == 8 ? table->quantized8 : table->quantized4;
   if (kernels->group > 1) return packed ? &kernels->tiles : nullptr;
   if (rhs.type == kernels->rhs) return &kernels->tiles;
-  if (family == Family::f32 && is_half(rhs.type))
+  if (kernels->rhs == DType::f32 && is_half(rhs.type))
     return rhs.type == DType::f16 ? table->f16 : table->bf16;
   return nullptr;
 }

@@ -46,8 +46,8 @@ class PartitionStep : PlanStep {
   }
 
  private:
-  // Of the multiply-adds of one product.
   bool is_triangular() const { return job_.computed_part(s_) != Triangle::all; }
+  // Of the multiply-adds of one product.
   double cycles() const { return work_ * 2 / double(kernels_.lanes * sum_size()); }
   double bytes() const { return double(job_.products) * operand_bytes(job_); }
   Index oversample() const {

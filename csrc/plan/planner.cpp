@@ -20,7 +20,8 @@ bool is_packed(const Job& job) { return job.packed_a || job.packed_b; }
 
 // The dot instruction halves the sums, but it needs B packed unless its columns are contiguous.
 bool takes_bf16_pairs(const Job& job, const CpuProfile& cpu, const Settings& settings) {
-  if (job.a.type != DType::bf16 || job.b.type != DType::bf16 || job.family != Family::f32 ||
+  if (job.a.type != DType::bf16 || job.b.type != DType::bf16 ||
+      job.kernels->accumulator != DType::f32 ||
       !job.table->families[static_cast<int>(Family::bf16_dot)] || settings.strict ||
       is_packed(job) || job.k < cpu.bf16_dot_min_k)
     return false;

@@ -29,6 +29,8 @@ void check_alike(const FamilyKernels& outline, const FamilyKernels& real) {
   CHECK(outline.parts == real.parts);
   CHECK(outline.group == real.group);
   CHECK(outline.cycles == real.cycles);
+  CHECK(outline.is_exact == real.is_exact);
+  CHECK(outline.rhs_in_place == real.rhs_in_place);
   CHECK(!outline.zero_point_row_sums == !real.zero_point_row_sums);
   CHECK(!outline.zero_point_col_sums == !real.zero_point_col_sums);
   for (int size = 0; size <= largest_fixed_size; ++size)
