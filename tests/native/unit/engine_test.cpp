@@ -75,7 +75,7 @@ TEST_CASE("a family defined outside the library runs on every route of the uncha
 }
 
 TEST_CASE("the other triangle of C may be unreadable, on every backend and route") {
-  constexpr Index n = 75, k = 300;
+  constexpr Index n = 63, k = 300;  // The gemv route takes no larger C.
   const Index page = sysconf(_SC_PAGESIZE), bytes = (2 * n + 1) * page;
   auto* pages = static_cast<Byte*>(mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANON, -1, 0));
   REQUIRE(pages != MAP_FAILED);
@@ -87,7 +87,7 @@ TEST_CASE("the other triangle of C may be unreadable, on every backend and route
     if (backend.needs & ~runtime::cpu_features()) continue;
     for (Index variant = 0; variant < 4; ++variant) {
       for (Index route = Index(Route::scale); route <= Index(Route::blocked); ++route) {
-        CAPTURE(backend.name);
+        CAPTURE(doctest::String(backend.name));
         CAPTURE(variant);
         CAPTURE(route);
         // Each row has a page, and its element of the diagonal is the first or the last there.
