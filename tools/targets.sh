@@ -12,6 +12,7 @@ use_target() {
       system=Windows cpu=AMD64 triple=x86_64-pc-windows-msvc include=include
       PATH=$(tools/install_toolchain.sh mingw)/bin:$PATH # Clang takes its headers and linker.
       use_clang_for x86_64-w64-mingw32
+      CXXFLAGS+=" -femulated-tls" # As this libstdc++ was built.
       export SETUPTOOLS_EXT_SUFFIX=.cp311-win_amd64.pyd
       options=("-DPython_LIBRARY=$target_python/libs/python311.lib")
       ;;
