@@ -8,7 +8,8 @@ pybind11_add_module(_native MODULE NO_EXTRAS ${binding_sources})
 target_link_libraries(_native PRIVATE gemmkit_runtime gemmkit_engine Python::NumPy)
 target_compile_definitions(_native PRIVATE GEMMKIT_VERSION="${PROJECT_VERSION}")
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-# Nothing in the pybind11 file is hot, and it is the slowest to compile.
-set_source_files_properties(csrc/bindings/module.cpp PROPERTIES COMPILE_OPTIONS -O1)
+# Nothing in the pybind11 files is hot, and they are the slowest to compile.
+set_source_files_properties(csrc/bindings/module.cpp csrc/bindings/predict.cpp
+  csrc/bindings/tuning.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 install(TARGETS _native LIBRARY DESTINATION gemmkit COMPONENT python)

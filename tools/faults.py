@@ -67,7 +67,7 @@ FAULTS = [
     Fault("validation", "the overlap check drops the scale", "csrc/bindings/product.cpp",
           " && is_safe(arg::scale)", ""),
     Fault("validation", "a plain matmul may overwrite B", "csrc/bindings/plain_matmul.cpp",
-          " || written.meets(read_b)", ""),
+          " && !written.meets(read_b)", ""),
     Fault("validation", "rows of C may overlap by one byte", "csrc/engine/check.cpp",
           "step < inner_span", "step + 1 < inner_span"),
     Fault("validation", "interleaved operands may overlap by one byte", "csrc/engine/check.cpp",

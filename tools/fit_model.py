@@ -23,11 +23,10 @@ import numpy as np
 
 from gemmkit import _native
 from gemmkit._arrays import Array
-from gemmkit._plan import encode_choices
+from gemmkit._plan import check_choices
 from gemmkit._tuning.operands import Operands, operand_bytes
 from gemmkit._tuning.timing import Call, seconds_per_call
 from gemmkit.shapes import Shape, find_hardware, predict, read_shapes
-from gemmkit.shapes._predict import sketch_of
 
 COSTS = Path(__file__).parent.parent / "csrc/predict/costs.h"
 COST = re.compile(r"(?<=double )(\w+) = ([0-9.e+-]+);")
@@ -142,13 +141,13 @@ class Timings:
 
     shape: Shape
     hardware: dict[str, Any]
-    choices: list[dict[str, int]]
+    choices: list[dict[str, str | int]]
     plans: list[dict[str, Any]]
     measured: Array
 
     def outcomes(self, costs: Array) -> list[Any]:
-        sketch = sketch_of(self.shape, self.hardware["cores"])
-        return _native.estimate_sketch(sketch, self.hardware, self.choices, costs.tobytes())
+        described = (self.shape.record(), self.hardware, self.hardware["cores"])
+        return [_native.estimate_plan(*described, x, costs.tobytes()) for x in self.choices]
 
     def estimated(self, costs: Array) -> Array:
         """One row for each Plan, and one column for each row of `costs`."""
@@ -163,7 +162,7 @@ def timings_of(record: dict[str, Any]) -> Timings:
     for given, plan, times in record["rows"]:
         whole = {name: plan.get(name, 0) for name in _native.FORCED_FIELDS}
         tries = [given, *({x: y for x, y in whole.items() if x not in free} for free in DERIVED)]
-        trial = Timings(shape, hardware, [*map(encode_choices, tries)], [], np.empty(0))
+        trial = Timings(shape, hardware, [*map(check_choices, tries)], [], np.empty(0))
         for forced, now in zip(trial.choices, trial.outcomes(np.empty(0)), strict=True):
             if now and all(plan.get(name, 0) == value for name, value in now[0].items()):
                 choices.append(forced)

@@ -1,23 +1,11 @@
-// The storage and the fast path behind gemmkit.Plan.
-#include "bindings/plan_dicts.h"
-#include "bindings/run.h"
-#include "generated/loader.h"
+#include "bindings/kept_plan.h"
 
 #include <new>
 
+#include "bindings/run.h"
+
 namespace gemmkit::bindings {
 namespace {
-
-struct KeptPlan {
-  PyObject ob_base;
-  vectorcallfunc vectorcall;
-  PyObject* options;  // A dict that nobody else has. It keeps `defaults` alive.
-  Rules rules;
-  Arguments defaults;
-  int threads;
-  Plan plan;
-  ProblemKey key;
-};
 
 KeptPlan& kept(PyObject* self) { return *reinterpret_cast<KeptPlan*>(self); }
 
@@ -55,11 +43,14 @@ PyObject* run_validated(PyObject* self, PyObject* const* args, Py_ssize_t positi
   return attempt(kept(self), Trust::validated, arg::all, args, positional, keywords);
 }
 
-Outcome make(KeptPlan& self, PyObject* a, PyObject* b, PyObject* c) {
+Outcome make(KeptPlan& self, PyObject* const* operands) {
   runtime::CallOptions options;
+  if (!self.defaults.read(self.options) || !read_call_options(self.defaults, options))
+    return Outcome::declined;
+  Arguments arguments = self.defaults;
   Product product;
-  if (!self.defaults.read(self.options) || !read_call_options(self.defaults, options) ||
-      !read_validated(self.rules, self.defaults, a, b, c, product))
+  if (!arguments.read(operands, 3, nullptr, arg::operands) ||
+      !read_product(self.rules, arguments, Trust::validated, product))
     return Outcome::declined;
   new (&self.key) ProblemKey(product.problem);
   options.workspace = nullptr;  // Another call may be using it.
@@ -72,8 +63,9 @@ Outcome make(KeptPlan& self, PyObject* a, PyObject* b, PyObject* c) {
 // there is no kernel for the types.
 PyObject* create(PyTypeObject* type, PyObject* args, PyObject*) {
   unsigned char rules;
-  PyObject *a, *b, *c, *options;
-  if (!PyArg_ParseTuple(args, "bOOOO!:Plan", &rules, &a, &b, &c, &PyDict_Type, &options))
+  PyObject *operands[3], *options;
+  if (!PyArg_ParseTuple(args, "bOOOO!:Plan", &rules, operands, operands + 1, operands + 2,
+                        &PyDict_Type, &options))
     return nullptr;
   // Before Python 3.12 a subclass does not inherit this flag.
   if (PY_VERSION_HEX < 0x030c0000 && type->tp_call == PyVectorcall_Call)
@@ -86,7 +78,7 @@ PyObject* create(PyTypeObject* type, PyObject* args, PyObject*) {
   self.vectorcall = call;
   self.rules = static_cast<Rules>(rules);
   self.options = PyDict_Copy(options);
-  return result_of(self.options ? make(self, a, b, c) : Outcome::failed, object);
+  return result_of(self.options ? make(self, operands) : Outcome::failed, object);
 }
 
 void destroy(PyObject* self) {
@@ -94,36 +86,11 @@ void destroy(PyObject* self) {
   free_instance(self);
 }
 
-PyObject* as_dict(PyObject* self, PyObject*) { return dict_of(kept(self).plan); }
-
-// A dict of the Signature's fields, or a string that says why no kernel can be generated.
-PyObject* signature(PyObject* self, PyObject*) {
-  Signature signature;
-  const char* reason =
-      signature_of(kept(self).key.problem(), runtime::machine(), kept(self).plan, signature);
-  return reason ? PyUnicode_FromString(reason) : dict_of(signature);
-}
-
-// _adopt_kernel(library, name) returns whether that kernel fits the Plan.
-PyObject* adopt_kernel(PyObject* self, PyObject* args) {
-  const char *path, *name;
-  if (!PyArg_ParseTuple(args, "ys", &path, &name)) return nullptr;
-  std::string error;
-  const GeneratedKernel* kernel = runtime::find_generated(path, name, error);
-  if (!kernel) return PyErr_Format(PyExc_ValueError, "Cannot use %s: %s.", path, error.c_str());
-  return PyBool_FromLong(
-      adopt_generated(kept(self).key.problem(), runtime::machine(), *kernel, kept(self).plan));
-}
-
 }  // namespace
 
 bool add_kept_plan(PyObject* module) {
   static PyMethodDef methods[] = {
-      {"as_dict", as_dict, METH_NOARGS, "as_dict($self, /)\n--\n\nReturn every field by name."},
-      {"_signature", signature, METH_NOARGS, nullptr},
-      {"_adopt_kernel", adopt_kernel, METH_VARARGS, nullptr},
-      {"_run", as_method(run_validated), METH_FASTCALL | METH_KEYWORDS, nullptr},
-      {}};
+      {"_run", as_method(run_validated), METH_FASTCALL | METH_KEYWORDS, nullptr}, {}};
   static PyMemberDef members[] = {
       {"__vectorcalloffset__", T_PYSSIZET, offsetof(KeptPlan, vectorcall), READONLY, nullptr}, {}};
   PyType_Slot slots[] = {{Py_tp_new, as_slot(create)},
@@ -132,8 +99,9 @@ bool add_kept_plan(PyObject* module) {
                          {Py_tp_methods, methods},
                          {Py_tp_members, members},
                          {}};
-  return add_type(module, "gemmkit._native.KeptPlan", sizeof(KeptPlan),
-                  Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL, slots);
+  kept_plan_type = add_type(module, "gemmkit._native.KeptPlan", sizeof(KeptPlan),
+                            Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL, slots);
+  return kept_plan_type;
 }
 
 }  // namespace gemmkit::bindings

@@ -1,16 +1,12 @@
-// gemmkit._native. What is not hot and never releases the GIL is bound here, with pybind11.
+// gemmkit._native. What is not hot is bound with pybind11: here, in predict.cpp and in tuning.cpp.
 #define GEMMKIT_DEFINE_NUMPY_API
-#include "bindings/python.h"
-
-#include <pybind11/pybind11.h>
+#include "bindings/dicts.h"
 
 #include "bindings/array.h"
 #include "bindings/run.h"
 #include "bindings/signals.h"
 #include "engine/prepack.h"
 #include "plan/cpu_profile.h"
-
-namespace py = pybind11;
 
 namespace gemmkit::bindings {
 namespace {
@@ -85,6 +81,12 @@ py::dict describe_machine() {
                                arg("l3") = machine.caches.l3));
 }
 
+void raise_value_error(std::exception_ptr exception) try {
+  if (exception) std::rethrow_exception(exception);
+} catch (const std::invalid_argument& error) {
+  py::set_error(PyExc_ValueError, text_of(error.what()));
+}
+
 py::object buffer_bounds(py::handle object) {
   PyArrayObject* array = as_plain_array(object.ptr());
   Extent buffer;
@@ -104,7 +106,7 @@ bool is_in_bounds(py::handle object) {
 // By this symbol threadpoolctl tells the extension from others of the same file name.
 extern "C" PYBIND11_EXPORT void gemmkit_python_extension() {}
 
-PYBIND11_MODULE(_native, module, py::mod_gil_not_used()) {
+PYBIND11_MODULE(_native, module, pybind11::mod_gil_not_used()) {
   using namespace gemmkit;
   using namespace gemmkit::bindings;
   if (PyArray_ImportNumPyAPI() < 0 || PyUFunc_ImportUFuncAPI() < 0) throw py::error_already_set();
@@ -113,10 +115,12 @@ PYBIND11_MODULE(_native, module, py::mod_gil_not_used()) {
   py::object memmap = py::module_::import("numpy").attr("memmap");
   memmap_type = reinterpret_cast<PyTypeObject*>(memmap.release().ptr());
 
-  for (auto add :
-       {add_arguments, add_batched, add_context, add_dlpack, add_entries, add_hardware,
-        add_kept_plan, add_packed, add_predict, add_tuning, add_ufunc_loops, add_workspace})
+  for (auto add : {add_arguments, add_batched, add_context, add_dlpack, add_entries, add_kept_plan,
+                   add_packed, add_ufunc_loops, add_workspace})
     if (!add(module.ptr())) throw py::error_already_set();
+  py::register_local_exception_translator(raise_value_error);
+  add_predict(module);
+  add_tuning(module);
   add_tables(module);
   add_settings(module);
   module.def("describe_machine", describe_machine);
@@ -124,6 +128,7 @@ PYBIND11_MODULE(_native, module, py::mod_gil_not_used()) {
   module.def("is_in_bounds", is_in_bounds);
   module.def("set_main_thread", set_main_thread);
   module.def("allocation_count", runtime::allocation_count);
+  module.def("usable_cpus", runtime::usable_cpus);
   module.def("blas_threads", runtime::blas_threads);
   module.def("pool_thread_count", runtime::pool_thread_count);
 }

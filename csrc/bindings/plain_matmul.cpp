@@ -9,6 +9,20 @@ PyArrayObject* as_matrix(PyObject* object) {
   return PyArray_CheckExact(object) && PyArray_NDIM(array) == 2 ? array : nullptr;
 }
 
+// Such an array stays in its buffer, and shares it with no other of its kind.
+bool owns_whole_buffer(PyArrayObject* array) {
+  return PyArray_CHKFLAGS(array, NPY_ARRAY_OWNDATA) && PyArray_ISONESEGMENT(array);
+}
+
+// `c` may be null.
+bool is_memory_safe(PyArrayObject* a, PyArrayObject* b, PyArrayObject* c) {
+  if (c && (c == a || c == b || !PyArray_ISONESEGMENT(c) || !is_plainly_writable(c))) return false;
+  if (owns_whole_buffer(a) && owns_whole_buffer(b) && (!c || owns_whole_buffer(c))) return true;
+  Extent read_a, read_b, written;
+  return stays_in_buffer(a, read_a) && stays_in_buffer(b, read_b) &&
+         (!c || (stays_in_buffer(c, written) && !written.meets(read_a) && !written.meets(read_b)));
+}
+
 GEMMKIT_INLINE Matrix matrix_of(PyArrayObject* array, DType type) {
   return with_plain_strides({static_cast<Byte*>(PyArray_DATA(array)), PyArray_STRIDE(array, 0),
                              PyArray_STRIDE(array, 1), type},
@@ -20,11 +34,7 @@ GEMMKIT_INLINE Matrix matrix_of(PyArrayObject* array, DType type) {
 [[gnu::flatten]] PyObject* run_plain_matmul(PyObject* first, PyObject* second, PyObject* out) {
   constexpr Index max_side = 1 << 16;  // No count of bytes or multiplications can then overflow.
   PyArrayObject *a = as_matrix(first), *b = as_matrix(second), *c = out ? as_matrix(out) : nullptr;
-  Extent read_a, read_b, written;
-  if (!a || !b || !stays_in_buffer(a, read_a) || !stays_in_buffer(b, read_b)) return declined();
-  if (out && (!c || !PyArray_ISONESEGMENT(c) || !is_plainly_writable(c) ||
-              !stays_in_buffer(c, written) || written.meets(read_a) || written.meets(read_b)))
-    return declined();
+  if (!a || !b || (out && !c) || !is_memory_safe(a, b, c)) return declined();
 
   PyArray_Descr* descr = PyArray_DESCR(a);
   const npy_intp m = PyArray_DIM(a, 0), k = PyArray_DIM(a, 1), n = PyArray_DIM(b, 1);
@@ -41,12 +51,10 @@ GEMMKIT_INLINE Matrix matrix_of(PyArrayObject* array, DType type) {
     if (!out) return nullptr;
   }
 
-  const Problem problem{.m = m,
-                        .n = n,
-                        .k = k,
-                        .a = matrix_of(a, type),
-                        .b = matrix_of(b, type),
-                        .c = matrix_of(reinterpret_cast<PyArrayObject*>(out), type)};
+  Problem problem;  // Designated initialisers would clear it first.
+  problem.m = m, problem.n = n, problem.k = k;
+  problem.a = matrix_of(a, type), problem.b = matrix_of(b, type);
+  problem.c = matrix_of(reinterpret_cast<PyArrayObject*>(out), type);
   const auto multiply = [&](runtime::Call& call) { return call.multiply(problem); };
   return result_of(run({}, Rules::matmul, multiply), out);
 }

@@ -1,177 +1,158 @@
-// The time model, for gemmkit.shapes.
-#include "bindings/plan_dicts.h"
-#include "bindings/run.h"
-#include "bindings/sketch.h"
-#include "predict/estimate.h"
+// The time model, for gemmkit.shapes. A shape is its record in a log, and hardware is a dict.
+#include "bindings/dicts.h"
+
+#include <cstring>
+#include <vector>
+
+#include "plan/cpu_profile.h"
 #include "predict/geometry.h"
 #include "predict/rank.h"
 #include "predict/servers.h"
 #include "runtime/calibration.h"
-
-#include <cstring>
-#include <iterator>
-#include <memory>
-#include <new>
+#include "runtime/machine.h"
+#include "runtime/settings.h"
+#include "tuning/shape.h"
 
 namespace gemmkit::bindings {
 namespace {
 
-const predict::Hardware& this_machine() {
-  PyThreadState* state = PyEval_SaveThread();
-  const predict::Hardware& hardware = runtime::calibrated_hardware();
-  PyEval_RestoreThread(state);
+using predict::Hardware;
+
+// Not gil_scoped_release, whose destructor would end the process in a daemon thread at exit.
+template <class Work>
+auto without_gil(Work work) {
+  PyThreadState* thread = PyEval_SaveThread();
+  const auto result = work();
+  PyEval_RestoreThread(thread);
+  return result;
+}
+
+Hardware hardware_of(const py::dict& fields) {
+  const auto whole = [&](const char* name) { return fields[name].cast<Index>(); };
+  const int cores = fields["cores"].cast<int>();
+  const Caches caches{whole("l1d_bytes"), whole("l2_bytes"), whole("l3_bytes"), cores};
+  Hardware hardware{.machine = predict::described_machine(
+                        fields["isa"].cast<std::string>().c_str(), caches,
+                        fields["has_near_l3"].cast<bool>(), &runtime::machine()),
+                    .cores = cores,
+                    .cores_per_l3 = fields["cores_per_l3"].cast<int>()};
+  for (const predict::HardwareRate& rate : predict::hardware_rates)
+    hardware.*rate.value = fields[rate.name].cast<double>();
+  if (!is_plausible(hardware)) throw py::value_error("The hardware is not valid.");
   return hardware;
 }
 
-// `item(i)` gives a new reference, or null with an exception set.
-template <class Item>
-PyObject* list_of(Index count, Item item) {
-  PyObject* list = PyList_New(count);
-  for (Index i = 0; list && i < count; ++i) {
-    if (PyObject* made = item(i))
-      PyList_SET_ITEM(list, i, made);
-    else
-      Py_CLEAR(list);
-  }
-  return list;
+py::dict fields_of(const Hardware& hardware) {
+  const Machine& machine = hardware.machine;
+  py::dict fields;
+  fields["isa"] = machine.backend->name;
+  fields["cores"] = hardware.cores;
+  fields["cores_per_l3"] = hardware.cores_per_l3;
+  fields["l1d_bytes"] = machine.caches.l1d;
+  fields["l2_bytes"] = machine.caches.l2;
+  fields["l3_bytes"] = machine.caches.l3;
+  fields["has_near_l3"] = has_near_l3(*machine.profile);
+  for (const predict::HardwareRate& rate : predict::hardware_rates)
+    fields[rate.name] = hardware.*rate.value;
+  return fields;
 }
 
-// Takes the reference of `pairs`.
-PyObject* dict_of_pairs(PyObject* pairs) {
-  PyObject* dict = pairs ? PyDict_New() : nullptr;
-  if (dict && PyDict_MergeFromSeq2(dict, pairs, 1) != 0) Py_CLEAR(dict);
-  Py_XDECREF(pairs);
-  return dict;
-}
-
-// `search` is (top, fixed, routes, same_bits_as). It gives NotImplemented if there is no kernel
-// for the types.
-PyObject* ranking(const Problem& problem, const predict::Hardware& hardware,
-                  const Settings& settings, PyObject* search) {
-  Py_ssize_t top;
-  PyObject *fixed, *same_bits_as;
-  predict::Space space;
-  PlanOverrides reference;
-  if (!PyArg_ParseTuple(search, "nO!IO", &top, &PyDict_Type, &fixed, &space.routes,
-                        &same_bits_as) ||
-      !read_forced(fixed, space.fixed))
-    return nullptr;
-  if (PyDict_Check(same_bits_as)) {
-    if (!read_forced(same_bits_as, reference)) return nullptr;
-    space.same_bits_as = &reference;
+// A shape on some hardware, with this many threads unless it names its own.
+struct Scenario {
+  Scenario(const std::string& record, const py::dict& fields, int threads)
+      : shape(tuning::read_shape(record)),
+        hardware(hardware_of(fields)),
+        key(tuning::key_of(shape, hardware.machine)) {
+    settings.threads = clamp<int>(shape.threads ? shape.threads : threads, 1, max_threads);
+    settings.strict = shape[tuning::Trait::strict];
   }
+
+  const tuning::Shape shape;
+  const Hardware hardware;
+  const ProblemKey key;
+  Settings settings = runtime::current_settings();
+};
+
+// (choices, plan, seconds, same bits as the default) of the fastest candidates.
+py::list rank_plans(const std::string& record, const py::dict& hardware, int threads, Index top,
+                    const py::dict& fixed, uint32_t routes, const py::object& same_bits_as) {
+  const Scenario on(record, hardware, threads);
+  const PlanOverrides reference = overrides_of(same_bits_as.is_none() ? py::dict() : same_bits_as);
+  const predict::Space space{overrides_of(fixed), routes,
+                             same_bits_as.is_none() ? nullptr : &reference};
+  Job job(on.key.problem(), on.hardware.machine, on.settings.strict);
   Plan usual;
-  if (make_plan(problem, hardware.machine, settings, usual) != Status::ok) return declined();
+  if (!job.kernels || !plan_job(job, on.hardware.machine, on.settings, {}, usual))
+    throw py::value_error("There is no kernel for " + record + ".");
 
-  const Index capacity = clamp<Index>(top, 0, predict::max_candidates);
-  const std::unique_ptr<predict::Candidate[]> best(new (std::nothrow) predict::Candidate[capacity]);
-  if (!best) return PyErr_NoMemory();
-  const Index count = predict::rank(problem, hardware, settings, space, best.get(), capacity);
-  return list_of(count, [&](Index i) {
-    return Py_BuildValue("NNdN", dict_of(best[i].forced), dict_of(best[i].plan), best[i].seconds,
-                         PyBool_FromLong(predict::same_bits(best[i].plan, usual)));
-  });
+  std::vector<predict::Candidate> best(clamp<Index>(top, 0, predict::max_candidates));
+  best.resize(predict::rank(on.key.problem(), on.hardware, on.settings, space, best.data(),
+                            std::ssize(best)));
+  py::list ranked;
+  for (const auto& [forced, plan, seconds] : best)
+    ranked.append(
+        py::make_tuple(dict_of(forced), dict_of(plan), seconds, predict::same_bits(plan, usual)));
+  return ranked;
 }
 
-// rank_plans(rules, a, b, c, options, search), for validated arguments.
-PyObject* rank_plans(PyObject*, PyObject* args) {
-  unsigned char rules;
-  PyObject *a, *b, *c, *given, *search;
-  if (!PyArg_ParseTuple(args, "bOOOO!O!", &rules, &a, &b, &c, &PyDict_Type, &given, &PyTuple_Type,
-                        &search))
-    return nullptr;
-  const predict::Hardware& hardware = this_machine();
-
-  Arguments arguments;
-  runtime::CallOptions options;
-  Product product;
-  if (!arguments.read(given) || !read_call_options(arguments, options) ||
-      !read_validated(static_cast<Rules>(rules), arguments, a, b, c, product))
-    return declined();
-  return ranking(product.problem, hardware, runtime::Call(options).settings(), search);
+// For fitting the model: None, or the Plan with these choices and its time, as the bytes of a
+// double, under each of the predict::Costs that `all_costs` holds.
+py::object estimate_plan(const std::string& record, const py::dict& hardware, int threads,
+                         const py::dict& choices, std::string_view all_costs) {
+  const Scenario on(record, hardware, threads);
+  if (all_costs.size() % sizeof(predict::Costs))
+    throw py::value_error("These are not the costs of this build.");
+  Job job(on.key.problem(), on.hardware.machine, on.settings.strict);
+  Plan plan;
+  if (!job.kernels || !plan_job(job, on.hardware.machine, on.settings, overrides_of(choices), plan))
+    return py::none();
+  std::string times;
+  for (predict::Costs costs; !all_costs.empty(); all_costs.remove_prefix(sizeof costs)) {
+    std::memcpy(&costs, all_costs.data(), sizeof costs);
+    const double seconds = predict::estimate_seconds(job, plan, on.hardware, costs);
+    times.append(reinterpret_cast<const char*>(&seconds), sizeof seconds);
+  }
+  return py::make_tuple(dict_of(plan), py::bytes(times));
 }
 
-// rank_sketch(product, hardware, search)
-PyObject* rank_sketch(PyObject*, PyObject* args) {
-  PyObject *product, *hardware, *search;
-  Sketch sketch;
-  if (!PyArg_ParseTuple(args, "O!O!O!", &PyTuple_Type, &product, &PyDict_Type, &hardware,
-                        &PyTuple_Type, &search) ||
-      !sketch.read(product, hardware))
-    return nullptr;
-  return ranking(sketch.problem, sketch.hardware, sketch.settings, search);
-}
-
-// estimate_sketch(product, hardware, list of choices, costs), for fitting the model. `costs` holds
-// any number of predict::Costs. Each of the choices gives None, or its Plan and a double for each.
-PyObject* estimate_sketch(PyObject*, PyObject* args) {
-  PyObject *product, *hardware, *choices;
-  const char* all_costs;
-  Py_ssize_t bytes;
-  Sketch sketch;
-  if (!PyArg_ParseTuple(args, "O!O!O!y#", &PyTuple_Type, &product, &PyDict_Type, &hardware,
-                        &PyList_Type, &choices, &all_costs, &bytes) ||
-      !sketch.read(product, hardware))
-    return nullptr;
-  if (bytes % sizeof(predict::Costs))
-    return PyErr_Format(PyExc_ValueError, "These are not the costs of this build.");
-  const Index count = bytes / sizeof(predict::Costs);
-  const Machine& machine = sketch.hardware.machine;
-  return list_of(PyList_GET_SIZE(choices), [&](Index index) -> PyObject* {
-    PlanOverrides forced;
-    if (!read_forced(PyList_GET_ITEM(choices, index), forced)) return nullptr;
-    gemmkit::Job job(sketch.problem, machine, sketch.settings.strict);
-    Plan plan;
-    if (!job.kernels || !plan_job(job, machine, sketch.settings, forced, plan))
-      return Py_NewRef(Py_None);
-    PyObject* times = PyBytes_FromStringAndSize(nullptr, count * sizeof(double));
-    for (Index i = 0; times && i < count; ++i) {
-      predict::Costs costs;
-      std::memcpy(&costs, all_costs + i * sizeof costs, sizeof costs);
-      const double seconds = predict::estimate_seconds(job, plan, sketch.hardware, costs);
-      std::memcpy(PyBytes_AS_STRING(times) + i * sizeof seconds, &seconds, sizeof seconds);
-    }
-    return Py_BuildValue("NN", dict_of(plan), times);
-  });
-}
-
-PyObject* calibrated_hardware(PyObject*, PyObject*) { return dict_of(this_machine()); }
-
-PyObject* servers(PyObject*, PyObject*) {
-  return dict_of_pairs(list_of(predict::server_count, [](Index i) {
-    const predict::Server& server = predict::servers[i];
-    return Py_BuildValue("sN", server.name, dict_of(hardware_of(server)));
-  }));
+py::dict servers() {
+  py::dict named;
+  for (const predict::Server& server : std::span(predict::servers, predict::server_count))
+    named[server.name] = fields_of(predict::hardware_of(server));
+  return named;
 }
 
 // What a description of hardware may say: the ISAs, with repeats, and the range of each number.
-PyObject* hardware_limits(PyObject*, PyObject*) {
+py::dict hardware_limits() {
   using namespace predict;
-  PyObject* isas = list_of(backend_count + outline_count, [](Index i) {
-    return PyUnicode_FromString(
-        (i < backend_count ? backends[i] : outlines[i - backend_count]).name);
-  });
-  PyObject* rates = dict_of_pairs(list_of(std::size(hardware_rates), [](Index i) {
-    const HardwareRate& rate = hardware_rates[i];
-    return Py_BuildValue("s(dd)", rate.name, rate.lowest, rate.highest);
-  }));
-  return Py_BuildValue("{sNsNs(ii)s(LL)}", "isas", isas, "rates", rates, "cores", 1, max_cores,
-                       "bytes", static_cast<long long>(smallest_cache),
-                       static_cast<long long>(largest_cache));
+  py::list isas;
+  for (const Backend& backend : std::span(backends, backend_count)) isas.append(backend.name);
+  for (const Backend& backend : std::span(outlines, outline_count)) isas.append(backend.name);
+  py::dict rates;
+  for (const HardwareRate& rate : hardware_rates)
+    rates[rate.name] = py::make_tuple(rate.lowest, rate.highest);
+  return py::dict(py::arg("isas") = isas, py::arg("rates") = rates,
+                  py::arg("cores") = py::make_tuple(1, max_cores),
+                  py::arg("bytes") = py::make_tuple(smallest_cache, largest_cache));
+}
+
+// Runs the peak loop in float64 or float32, and returns the flops done.
+Index fma_peak(bool is_wide, int rounds) {
+  const int family = static_cast<int>(is_wide ? Family::f64 : Family::f32);
+  const FamilyKernels& kernels = *runtime::machine().backend->kernels->families[family];
+  return without_gil([&] { return kernels.peak(rounds); });
 }
 
 }  // namespace
 
-bool add_predict(PyObject* module) {
-  static PyMethodDef functions[] = {
-      {"rank_plans", rank_plans, METH_VARARGS, nullptr},
-      {"rank_sketch", rank_sketch, METH_VARARGS, nullptr},
-      {"estimate_sketch", estimate_sketch, METH_VARARGS, nullptr},
-      {"calibrated_hardware", calibrated_hardware, METH_NOARGS, nullptr},
-      {"servers", servers, METH_NOARGS, nullptr},
-      {"hardware_limits", hardware_limits, METH_NOARGS, nullptr},
-      {}};
-  return PyModule_AddFunctions(module, functions) == 0;
+void add_predict(py::module_& module) {
+  module.def("rank_plans", rank_plans);
+  module.def("estimate_plan", estimate_plan);
+  module.def("calibrated_hardware",
+             [] { return fields_of(without_gil(runtime::calibrated_hardware)); });
+  module.def("servers", servers);
+  module.def("hardware_limits", hardware_limits);
+  module.def("fma_peak", fma_peak);
 }
 
 }  // namespace gemmkit::bindings

@@ -34,14 +34,6 @@ struct Product {
 // Without a `c`, the Problem describes a C-ordered one, but for its address.
 bool read_product(Rules rules, const Arguments& arguments, Trust trust, Product& product);
 
-inline bool read_validated(Rules rules, Arguments options, PyObject* a, PyObject* b, PyObject* c,
-                           Product& product) {
-  options.put(arg::a, a);
-  options.put(arg::b, b);
-  options.put(arg::c, c);
-  return read_product(rules, options, Trust::validated, product);
-}
-
 // A new reference to `c`, allocated if it was not given; or null, with an exception.
 PyObject* provide_result(const Arguments& arguments, Product& product);
 

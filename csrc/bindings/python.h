@@ -19,17 +19,14 @@
 
 namespace gemmkit::bindings {
 
-// Each returns false with an exception set.
+// The hot entries, which use the C API alone. Each returns false with an exception set.
 bool add_arguments(PyObject* module);
 bool add_batched(PyObject* module);
 bool add_context(PyObject* module);
 bool add_dlpack(PyObject* module);
 bool add_entries(PyObject* module);
-bool add_hardware(PyObject* module);
 bool add_kept_plan(PyObject* module);
 bool add_packed(PyObject* module);
-bool add_predict(PyObject* module);
-bool add_tuning(PyObject* module);
 bool add_ufunc_loops(PyObject* module);
 bool add_workspace(PyObject* module);
 

@@ -1,8 +1,10 @@
-// What gemmkit.shapes needs of csrc/tuning. Paths are bytes.
-#include "bindings/plan_dicts.h"
+// What gemmkit.shapes needs of csrc/tuning and csrc/generated. Paths are bytes.
+#include "bindings/dicts.h"
 
 #include <stdexcept>
 
+#include "bindings/kept_plan.h"
+#include "generated/loader.h"
 #include "runtime/machine.h"
 #include "tuning/log.h"
 #include "tuning/online.h"
@@ -12,114 +14,94 @@
 namespace gemmkit::bindings {
 namespace {
 
-// A message may quote a path, which need not be UTF-8.
-PyObject* text_of(const std::string& message) { return PyUnicode_DecodeFSDefault(message.c_str()); }
-
 // Keeps changes of the tuning state apart where no GIL does. Unlike a mutex, a critical section is
 // never held across a fork.
+struct TuningLock {
 #ifdef Py_GIL_DISABLED
-struct ModuleLock {
-  explicit ModuleLock(PyObject* module) { PyCriticalSection_Begin(&section, module); }
-  ~ModuleLock() { PyCriticalSection_End(&section); }
+  TuningLock() { PyCriticalSection_Begin(&section, reinterpret_cast<PyObject*>(kept_plan_type)); }
+  ~TuningLock() { PyCriticalSection_End(&section); }
   PyCriticalSection section;
-};
-#else
-struct ModuleLock {
-  explicit ModuleLock(PyObject*) {}
-};
 #endif
-
-template <PyObject* (*use)(const std::string&)>
-PyObject* with_path(PyObject* module, PyObject* args) try {
-  const ModuleLock lock(module);
-  const char* path;
-  return PyArg_ParseTuple(args, "y", &path) ? use(path) : nullptr;
-} catch (const std::bad_alloc&) {
-  return PyErr_NoMemory();
-} catch (const std::exception& error) {
-  if (PyObject* message = text_of(error.what())) {
-    PyErr_SetObject(PyExc_ValueError, message);
-    Py_DECREF(message);
-  }
-  return nullptr;
-}
+};
 
 // A tuple for each entry, whose last item is why the entry is refused here, or empty.
-PyObject* read_table(const std::string& path) {
+py::list read_table(const std::string& path) {
   const std::vector<tuning::Entry> entries = tuning::read_table_file(path);
   const tuning::Table table(path, entries, false);
   auto refusal = table.refusals().begin();
-  PyObject* list = PyList_New(0);
-  for (size_t i = 0; list && i < entries.size(); ++i) {
-    const tuning::Entry& e = entries[i];
+  py::list rows;
+  for (const tuning::Entry& e : entries) {
     const bool is_refused = refusal != table.refusals().end() && refusal->line == e.line;
-    using Long = long long;
-    PyObject* item = Py_BuildValue(
-        "LsssNysLLLN", Long{e.line}, e.cpu.c_str(), e.isa.c_str(), tuning::spell(e.shape).c_str(),
-        dict_of(e.choices), e.library.c_str(), e.kernel.c_str(), Long{e.before_ns},
-        Long{e.after_ns}, Long{e.top}, text_of(is_refused ? refusal++->message : ""));
-    if (!item || PyList_Append(list, item) != 0) Py_CLEAR(list);
-    Py_XDECREF(item);
+    rows.append(py::make_tuple(e.line, e.cpu, e.isa, tuning::spell(e.shape), dict_of(e.choices),
+                               py::bytes(e.library), e.kernel, e.before_ns, e.after_ns, e.top,
+                               text_of(is_refused ? refusal++->message : "")));
   }
-  return list;
+  return rows;
 }
 
-PyObject* use_table(const std::string& path) { return text_of(tuning::use_table(path)); }
-
-PyObject* use_log(const std::string& path) {
-  return PyBytes_FromString(tuning::use_log(path).c_str());
-}
-
-PyObject* use_online_tuning(PyObject* module, PyObject* flag) {
-  const ModuleLock lock(module);
-  tuning::use_online_tuning(flag == Py_True);
-  Py_RETURN_NONE;
-}
-
-PyObject* exchange_unaided(PyObject*, PyObject* flag) {
-  return PyBool_FromLong(tuning::exchange_bypass(flag == Py_True));
-}
-
-// exchange_forced(choices) takes a dict, and returns the one that it replaces.
-PyObject* exchange_forced(PyObject*, PyObject* choices) {
-  PlanOverrides wanted;
-  return read_forced(choices, wanted) ? dict_of(tuning::exchange_plan_overrides(wanted)) : nullptr;
-}
-
-PyObject* describe_aids(PyObject*, PyObject*) {
-  const tuning::TuningState& state = tuning::current_state();
+py::dict describe_tuning() {
   const auto path_of = [](const auto* file) {
-    return file ? text_of(file->path()) : Py_NewRef(Py_None);
+    return file ? py::object(text_of(file->path())) : py::none();
   };
-  return Py_BuildValue("{sNsNsN}", "log_shapes", path_of(state.log), "tuning_table",
-                       path_of(state.table), "online_tuning", PyBool_FromLong(!!state.online));
+  const tuning::TuningState& state = tuning::current_state();
+  return py::dict(py::arg("log_shapes") = path_of(state.log),
+                  py::arg("tuning_table") = path_of(state.table),
+                  py::arg("online_tuning") = state.online != nullptr);
 }
 
 // The shapes tried, those with a new winner, and the seconds spent; zeros while it is off.
-PyObject* online_totals(PyObject*, PyObject*) {
+py::tuple online_totals() {
   const tuning::Online* online = tuning::current_state().online;
   const auto totals = online ? online->totals() : tuning::Online::Totals{};
-  return Py_BuildValue("nnd", Py_ssize_t(totals.trials), Py_ssize_t(totals.wins),
-                       double(totals.time) * 1e-9);
+  return py::make_tuple(totals.trials, totals.wins, double(totals.time) * 1e-9);
 }
 
-PyObject* cpu_name(PyObject*, PyObject*) { return text_of(runtime::cpu_name()); }
+KeptPlan& kept_plan_of(py::handle plan) {
+  if (!PyObject_TypeCheck(plan.ptr(), kept_plan_type)) throw py::type_error("Expected a Plan.");
+  return *reinterpret_cast<KeptPlan*>(plan.ptr());
+}
+
+// A dict of the Signature's fields, or a string that says why no kernel can be generated.
+py::object kernel_signature(py::handle plan) {
+  const KeptPlan& kept = kept_plan_of(plan);
+  Signature signature;
+  if (const char* reason =
+          signature_of(kept.key.problem(), runtime::machine(), kept.plan, signature))
+    return py::str(reason);
+  py::dict fields;
+  for (const SignatureField& field : signature_fields) fields[field.name] = signature.*field.value;
+  return fields;
+}
+
+// Returns whether that kernel fits the Plan.
+bool adopt_kernel(py::handle plan, const std::string& library, const std::string& name) {
+  KeptPlan& kept = kept_plan_of(plan);
+  std::string error;
+  const GeneratedKernel* kernel = runtime::find_generated(library, name, error);
+  if (!kernel) throw std::invalid_argument("Cannot use " + library + ": " + error + ".");
+  return adopt_generated(kept.key.problem(), runtime::machine(), *kernel, kept.plan);
+}
 
 }  // namespace
 
-bool add_tuning(PyObject* module) {
+void add_tuning(py::module_& module) {
+  using Path = const std::string&;
+  const py::call_guard<TuningLock> locked;
   tuning::current_state();  // A bad variable is reported at the import.
-  static PyMethodDef functions[] = {{"read_table", with_path<read_table>, METH_VARARGS, nullptr},
-                                    {"use_table", with_path<use_table>, METH_VARARGS, nullptr},
-                                    {"use_log", with_path<use_log>, METH_VARARGS, nullptr},
-                                    {"use_online_tuning", use_online_tuning, METH_O, nullptr},
-                                    {"exchange_unaided", exchange_unaided, METH_O, nullptr},
-                                    {"exchange_forced", exchange_forced, METH_O, nullptr},
-                                    {"describe_aids", describe_aids, METH_NOARGS, nullptr},
-                                    {"online_totals", online_totals, METH_NOARGS, nullptr},
-                                    {"cpu_name", cpu_name, METH_NOARGS, nullptr},
-                                    {}};
-  return PyModule_AddFunctions(module, functions) == 0;
+  module.def("read_table", read_table);
+  module.def("use_table", [](Path path) { return text_of(tuning::use_table(path)); }, locked);
+  module.def("use_log", [](Path path) { return py::bytes(tuning::use_log(path)); }, locked);
+  module.def("use_online_tuning", tuning::use_online_tuning, locked);
+  module.def("exchange_bypass", tuning::exchange_bypass);
+  module.def("exchange_forced", [](const py::dict& choices) {
+    return dict_of(tuning::exchange_plan_overrides(overrides_of(choices)));
+  });
+  module.def("describe_tuning", describe_tuning);
+  module.def("online_totals", online_totals);
+  module.def("cpu_name", runtime::cpu_name);
+  module.def("describe_plan", [](py::handle plan) { return dict_of(kept_plan_of(plan).plan); });
+  module.def("kernel_signature", kernel_signature);
+  module.def("adopt_kernel", adopt_kernel);
 }
 
 }  // namespace gemmkit::bindings

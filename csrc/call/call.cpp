@@ -1,31 +1,11 @@
 #include "call/call.h"
 
-#include <utility>
 #include <vector>
 
 #include "tuning/log.h"
 
 namespace gemmkit::runtime {
 namespace {
-
-// Without a destructor, so that reading it needs no guard.
-constinit thread_local ThreadResources* thread_resources = nullptr;
-// A product may still be called after this thread's destructors have run: from a later one, or
-// from an atexit handler.
-constinit thread_local bool thread_is_ending = false;
-
-struct ResourceOwner {
-  ResourceOwner() { thread_resources = new (std::nothrow) ThreadResources; }
-  ~ResourceOwner() {
-    thread_is_ending = true;
-    delete std::exchange(thread_resources, nullptr);
-  }
-};
-
-[[gnu::noinline]] ThreadResources* make_thread_resources() {
-  if (!thread_is_ending) thread_local ResourceOwner owner;
-  return thread_resources;
-}
 
 void note(tuning::Log& log, const Problem& problem, int threads, bool strict, Nanoseconds time) {
   if (const auto shape = tuning::shape_of(problem, machine(), threads, strict))
@@ -34,10 +14,19 @@ void note(tuning::Log& log, const Problem& problem, int threads, bool strict, Na
 
 }  // namespace
 
-ThreadResources* ThreadResources::borrow() {
-  ThreadResources* mine = thread_resources;
-  if (!mine && !(mine = make_thread_resources())) return nullptr;
-  return std::exchange(mine->is_lent, true) ? nullptr : mine;
+ThreadResources* ThreadResources::make() {
+  // A product may still be called after this thread's destructors have run: from a later one, or
+  // from an atexit handler.
+  static constinit thread_local bool is_ending = false;
+  struct Owner {
+    ~Owner() {
+      is_ending = true;
+      delete std::exchange(mine_, nullptr);
+    }
+  };
+  if (is_ending) return nullptr;
+  thread_local Owner owner;
+  return mine_ = new (std::nothrow) ThreadResources;
 }
 
 Settings Call::settings() const {

@@ -1,6 +1,8 @@
 // The one way into the engine for Python, NumPy's loops and the C library.
 #pragma once
 
+#include <utility>
+
 #include "call/plan_cache.h"
 #include "engine/engine.h"
 #include "runtime/float_env.h"
@@ -33,13 +35,24 @@ struct CallOptions {
 };
 
 // What a thread keeps from one Call to the next.
-struct ThreadResources {
+class ThreadResources {
+ public:
+  // Null for a Call inside another, during the thread's exit, or short of memory.
+  static ThreadResources* borrow() {
+    ThreadResources* mine = mine_ ? mine_ : make();
+    return mine && !std::exchange(mine->is_lent_, true) ? mine : nullptr;
+  }
+  void give_back() { is_lent_ = false; }
+
   PlanCache plans;
   Buffer scratch;
-  bool is_lent = false;
 
-  // Null for a Call inside another, during the thread's exit, or short of memory.
-  static ThreadResources* borrow();
+ private:
+  static ThreadResources* make();
+
+  // A plain pointer, so that reading it needs no guard.
+  static inline constinit thread_local ThreadResources* mine_ = nullptr;
+  bool is_lent_ = false;
 };
 
 // The settings, memory and workers of one call. It lives on the stack of one thread, throws
@@ -50,7 +63,7 @@ class Call final : Scratch, Executor {
   explicit Call(const CallOptions& options = {}) : options_(options) {}
   Call(const Call&) = delete;
   ~Call() {
-    if (resources_) resources_->is_lent = false;
+    if (resources_) resources_->give_back();
   }
 
   Settings settings() const;

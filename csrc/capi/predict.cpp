@@ -63,29 +63,14 @@ gemmkit_status check_sizes(const Arguments& arguments, Index batch_count) {
   return work == largest_index ? GEMMKIT_TOO_LARGE : GEMMKIT_OK;
 }
 
-// Planning tells by addresses what an epilogue has, and whether B is A's own transpose.
-class Placed {
- public:
-  explicit Placed(const Arguments& given)
-      : options_(*given.options),
-        arguments_{place(0, given.a), place(1, given.b), place(2, given.c), &options_} {
-    options_.bias = place(3, options_.bias), options_.residual = place(4, options_.residual);
-  }
-
-  const Arguments& arguments() const { return arguments_; }
-
- private:
-  const gemmkit_matrix* place(int slot, const gemmkit_matrix* given) {
-    if (!given || given->data) return given;
-    copies_[slot] = *given;
-    copies_[slot].data = &copies_[slot];
-    return &copies_[slot];
-  }
-
-  gemmkit_matrix copies_[5];
-  gemmkit_options options_;
-  const Arguments arguments_;
-};
+// Planning tells by addresses what an epilogue has, and whether B is A's own transpose. So a matrix
+// without one gets that of its copy.
+const gemmkit_matrix* with_address(const gemmkit_matrix* given, gemmkit_matrix& copy) {
+  if (!given || given->data) return given;
+  copy = *given;
+  copy.data = &copy;
+  return &copy;
+}
 
 }  // namespace
 }  // namespace gemmkit::capi
@@ -109,10 +94,14 @@ gemmkit_status gemmkit_predict(const gemmkit_matrix* a, const gemmkit_matrix* b,
   if (const gemmkit_status status = check_sizes({a, b, c, options}, search->batch_count))
     return status;
 
-  const Placed placed({a, b, c, options});
+  gemmkit_matrix copies[4];
+  gemmkit_options placed = *options;
+  placed.bias = with_address(options->bias, copies[2]);
+  placed.residual = with_address(options->residual, copies[3]);
+  const Arguments arguments{with_address(a, copies[0]), with_address(b, copies[1]), c, &placed};
   Problem problem;
   Epilogue epilogue;
-  if (const gemmkit_status status = translate(placed.arguments(), problem, epilogue)) return status;
+  if (const gemmkit_status status = translate(arguments, problem, epilogue)) return status;
   const StackAxis stack{search->batch_count, reach_of(*a) * size_of(problem.a.type),
                         reach_of(*b) * size_of(problem.b.type),
                         reach_of(*c) * size_of(problem.c.type)};

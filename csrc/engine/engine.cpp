@@ -34,6 +34,8 @@ void execute_without_driver(const Problem& p, const Plan& plan, const Machine& m
               plan.schedule.tile_cols);
   sweep.read_in_place(p);
   if (plan.schedule.fixed_size) sweep.fixed = kernels.fixed_kernel(p.k, p.n);
+  if (sweep.fixed && p.m == p.k)
+    return sweep.through_stack(sweep.fixed, p.a.data, p.b.data, 0, 0, p.n, {}, output);
   sweep.all(p.a.data, p.b, {{0, p.m}, {0, p.n}}, output);
 }
 

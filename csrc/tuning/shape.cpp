@@ -110,7 +110,8 @@ Matrix operand_of(const Shape& shape, int which, Index rows, Index cols, Index& 
   if (saturating_product(saturating_product(rows, leading), shape.batch_count) > max_elements)
     throw std::invalid_argument(std::string(1, "ABC"[which]) + " is too large");
 
-  const bool is_shared = order == prepacked || (which < 2 && shape[Trait::broadcast] == which + 1);
+  if (order == prepacked) return {placeholders + which, 0, 0, type};
+  const bool is_shared = which < 2 && shape[Trait::broadcast] == which + 1;
   const Index step = order == scattered ? -2 * size : size;
   // Without a gap, a stack that shares an operand would be folded into one product.
   const Index gap = shape[Trait::broadcast] || shape[Trait::layout_a] == prepacked ||
@@ -207,6 +208,17 @@ bool read_field(Shape& shape, std::string_view name, std::string_view value) {
     if (name == field.name)
       return shape.*field.value = read_number(name, value, field.lowest, field.highest), true;
   return false;
+}
+
+Shape read_shape(std::string_view record) {
+  Shape shape;
+  for (Token rest = token_of(record); !rest.is_empty();) {
+    Token value = rest.take(' ');
+    const std::string_view name = view_of(value.take('='));
+    if (!read_field(shape, name, view_of(value)))
+      throw std::invalid_argument(in_quotes(name) + " is no field of a shape");
+  }
+  return shape;
 }
 
 ProblemKey key_of(const Shape& shape, const Machine& machine) {

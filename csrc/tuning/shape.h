@@ -75,6 +75,9 @@ ProblemKey key_of(const Shape& shape, const Machine& machine);
 // As `name=value` words, without those that have their default.
 std::string spell(const Shape& shape);
 
+// The reverse of `spell`. Throws std::invalid_argument for what it would not write.
+Shape read_shape(std::string_view record);
+
 // False if a shape has no such field. Throws std::invalid_argument for a value that it cannot have.
 bool read_field(Shape& shape, std::string_view name, std::string_view value);
 

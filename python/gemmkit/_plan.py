@@ -39,6 +39,10 @@ class Plan(_native.KeptPlan):
     _options: dict[str, Any]
     _request_type: Any
 
+    def as_dict(self) -> dict[str, Any]:
+        """Return every field by name."""
+        return _native.describe_plan(self)
+
     def __getattr__(self, name: str) -> Any:
         try:
             return self.as_dict()[name]
@@ -147,21 +151,15 @@ def plan(a: Any, b: Any, c: Any = None, **options: Any) -> Plan:
     return made
 
 
-def encode_choices(choices: Mapping[str, str | int]) -> dict[str, int]:
-    """Check forced choices, and give them as the native code takes them."""
-    forced = {}
-    for field, value in choices.items():
-        check_choice("A forced field", field, _native.FORCED_FIELDS)
-        if field in _NAMED_VALUES:
-            value = _NAMED_VALUES[field].index(check_choice(field, value, _NAMED_VALUES[field]))
-        forced[field] = check_integer(field, int(value), 0)
-    return forced
-
-
-def decode_choices(forced: Mapping[str, int]) -> dict[str, str | int]:
+def check_choices(choices: Mapping[str, str | int]) -> dict[str, str | int]:
+    """Check the fields and the values that are to override the planner's."""
     return {
-        field: _NAMED_VALUES[field][value] if field in _NAMED_VALUES else value
-        for field, value in forced.items()
+        check_choice("A forced field", field, _native.FORCED_FIELDS): (
+            check_choice(field, value, _NAMED_VALUES[field])
+            if field in _NAMED_VALUES
+            else check_integer(field, int(value), 0)
+        )
+        for field, value in choices.items()
     }
 
 
@@ -172,7 +170,7 @@ def forcing(**choices: str | int) -> Iterator[None]:
     The keywords are `_native.FORCED_FIELDS`. They bind `plan` and every product, which then raise
     ValueError if no plan has those choices.
     """
-    before = _native.exchange_forced(encode_choices(choices))
+    before = _native.exchange_forced(check_choices(choices))
     try:
         yield
     finally:

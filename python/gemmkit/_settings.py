@@ -54,11 +54,11 @@ def overridden(values: dict[int, int]) -> Iterator[None]:
 @contextmanager
 def untuned() -> Iterator[None]:
     """Within the block, this thread's products take the default plans and are not logged."""
-    before = _native.exchange_unaided(True)
+    before = _native.exchange_bypass(True)
     try:
         yield
     finally:
-        _native.exchange_unaided(before)
+        _native.exchange_bypass(before)
 
 
 def set_num_threads(n: int | None) -> None:
@@ -99,6 +99,6 @@ def info() -> dict[str, Any]:
         **_native.describe_machine(),
         "threads": get_num_threads(),
         "strict": get_strict(),
-        **_native.describe_aids(),
+        **_native.describe_tuning(),
         "knobs": {name: _native.get_setting(knob.setting) for name, knob in KNOBS.items()},
     }

@@ -21,7 +21,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 
 @pytest.fixture(params=["plain", "logged_and_tuned"])
-def aids(request, tmp_path):
+def tuning_variables(request, tmp_path):
     """Variables for a script. The log and online tuning bring locks and state of their own."""
     variables = {"GEMMKIT_LOG_SHAPES": str(tmp_path / "log"), "GEMMKIT_ONLINE_TUNING": "1"}
     return {} if request.param == "plain" else variables
@@ -57,7 +57,7 @@ def test_a_forked_child_gets_the_same_bits_on_threads_of_its_own():
 
 
 @needs_fork
-def test_fork_while_other_threads_are_inside_calls(aids):
+def test_fork_while_other_threads_are_inside_calls(tuning_variables):
     printed = run_script(
         """
         import signal, warnings
@@ -85,7 +85,7 @@ def test_fork_while_other_threads_are_inside_calls(aids):
         print(statuses)
         """,
         GEMMKIT_PAR_MNK_PER_WORKER="1",  # More workers than CPUs need much work.
-        **aids,
+        **tuning_variables,
     )
     assert printed == "{0}"
 
@@ -162,7 +162,7 @@ def test_concurrent_callers_get_their_own_results():
         assert all(executor.map(multiply, range(1, 9)))
 
 
-def test_exit_is_clean_while_daemon_threads_are_inside_calls(aids):
+def test_exit_is_clean_while_daemon_threads_are_inside_calls(tuning_variables):
     prelude = """
         a = np.ones((96, 96), "f")
         kept, workspace = gemmkit.plan(a, a), gemmkit.Workspace()
@@ -193,10 +193,10 @@ def test_exit_is_clean_while_daemon_threads_are_inside_calls(aids):
             print(statuses)
         """
     if hasattr(os, "fork"):
-        assert run_script(prelude + in_children, **aids) == "{0}"
+        assert run_script(prelude + in_children, **tuning_variables) == "{0}"
     else:
         for run in range(0, 100, 20):
-            assert run_script(f"{prelude}start_daemons({run})", **aids) == ""
+            assert run_script(f"{prelude}start_daemons({run})", **tuning_variables) == ""
 
 
 @linux_only
@@ -219,7 +219,7 @@ def test_a_product_finishes_when_no_worker_can_start():
     assert printed == "0 300.0 300.0"
 
 
-def test_every_route_runs_on_a_64_kib_stack(aids):
+def test_every_route_runs_on_a_64_kib_stack(tuning_variables):
     printed = run_script(
         """
         shapes = [(8, 8, 0), (8, 8, 8), (900, 900, 4), (16, 900, 900), (1, 900, 900)]
@@ -244,7 +244,7 @@ def test_every_route_runs_on_a_64_kib_stack(aids):
         print(set(gemmkit._native.ROUTES) - routes)
         """,
         STACK_SIZE=str(SMALL_STACK),
-        **aids,
+        **tuning_variables,
     )
     assert printed == "set()"
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import gemmkit
+from gemmkit import _native
 from gemmkit._plan import forced_plan
 from gemmkit.shapes._compiler import Compiler, CompilerError, find_compiler
 from gemmkit.shapes._variant import Template, Tile, Variant, signature_of, vocabulary
@@ -126,7 +127,7 @@ def check_random_kernels(folder, seed, count):
         expected = case.result(case.plan(threads=1))
         for workers in (1, 2, 5):
             plan = case.plan(threads=workers, workers=workers)
-            if plan._adopt_kernel(library, kernel.name):
+            if _native.adopt_kernel(plan, library, kernel.name):
                 assert plan.generated
                 assert case.result(plan) == expected, (template.signature, variant, workers)
                 traits["several tasks"] += plan.tasks > 1

@@ -9,6 +9,7 @@ import pytest
 from generate_helpers import check_random_kernels, needs_compiler
 
 import gemmkit
+from gemmkit import _native
 from gemmkit._plan import forced_plan
 from gemmkit.shapes import Shape
 from gemmkit.shapes._compiler import Compiler
@@ -48,7 +49,7 @@ def test_random_kernels_on_a_lesser_isa(isa, tmp_path):
 def test_strict_mode_gets_no_kernel_where_fma_is_emulated():
     code = (
         "import gemmkit, numpy; a = numpy.ones((9, 9));"
-        "print(gemmkit.plan(a, a, strict=True)._signature())"
+        "print(gemmkit._native.kernel_signature(gemmkit.plan(a, a, strict=True)))"
     )
     assert "emulates" in run_on("scalar", code)
 
@@ -63,7 +64,7 @@ def test_a_kernel_fits_only_its_own_product_whatever_flags_cxx_has(tmp_path, mon
     compiler, variant = Compiler(tmp_path), Variant(Tile(2, 16), 0, 0, 1, 1, 0, 0, 0)
     [kernel] = compiler.compile([(Template(signature_of(plan), vocabulary()), variant)])
     names = os.fsencode(compiler.link([kernel])), kernel.name
-    assert plan._adopt_kernel(*names)
+    assert _native.adopt_kernel(plan, *names)
     # Loading a library that was linked for fast math would flush these to zero from now on.
     assert expected.view(np.int32).all() and plan(a, b).tobytes() == expected.tobytes()
     for other in (
@@ -74,7 +75,7 @@ def test_a_kernel_fits_only_its_own_product_whatever_flags_cxx_has(tmp_path, mon
         forced_plan(a, b, activation="relu", **pins),
         forced_plan(a, b, kc=4, **pins),
     ):
-        assert not other._adopt_kernel(*names) and not other.generated
+        assert not _native.adopt_kernel(other, *names) and not other.generated
 
 
 @pytest.mark.parametrize("layout", ["ttt", "tnt", "ntt", "nnn", "tpt", "sst"])

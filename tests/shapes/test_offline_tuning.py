@@ -47,7 +47,7 @@ def pretend(monkeypatch):
 
 def ranked(shape=SHAPE):
     operands = Operands(shape)
-    return rank(operands)
+    return rank(operands.shape)
 
 
 def favouring(candidate, gain=2):

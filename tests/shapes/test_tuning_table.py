@@ -102,7 +102,7 @@ def test_no_table_makes_the_bits_depend_on_the_threads(tmp_path, knobs):
     changed = 0
     for shape in random_shapes(120, seed=2, sizes=(1, 7, 40, 300)):
         operands = Operands(shape)
-        candidates = rank(operands)
+        candidates = rank(operands.shape)
         choices = pick([x for x in candidates if not x.same_bits] or candidates).choices
         planned = operands.plan(**choices)
         usual = operands.result_of(operands.call()).tobytes()

@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gemmkit import _native
 from gemmkit._files import check_writable, write_atomically
 from gemmkit._plan import Plan
 from gemmkit._settings import untuned
@@ -52,7 +53,11 @@ def _plan_with_kernel(operands: Operands, entry: TableEntry) -> Plan | None:
     plan = operands.plan(**entry.choices)
     with suppress(ValueError):
         if entry.library and entry.library.is_file():
-            return plan if plan._adopt_kernel(os.fsencode(entry.library), entry.kernel) else None
+            return (
+                plan
+                if _native.adopt_kernel(plan, os.fsencode(entry.library), entry.kernel)
+                else None
+            )
     return None
 
 

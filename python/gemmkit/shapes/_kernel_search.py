@@ -9,6 +9,7 @@ from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
+from gemmkit import _native
 from gemmkit._plan import Plan
 from gemmkit._tuning.judge import GAIN_TO_DROP_WORKERS, relative_times
 from gemmkit._tuning.operands import Operands
@@ -93,7 +94,7 @@ class Target:
 
     @cached_property
     def _ranked(self) -> list[Candidate]:
-        return rank(self.operands, bits=self.tuned)
+        return rank(self.operands.shape, bits=self.tuned)
 
     @cached_property
     def _expected(self) -> bytes:
@@ -182,7 +183,7 @@ class KernelSearch:
 
     def _enter(self, kernel: Kernel, choices: Choices) -> Contender | None:
         plan = self._target.operands.plan(**choices)
-        fits = plan._adopt_kernel(os.fsencode(self._libraries[kernel]), kernel.name)
+        fits = _native.adopt_kernel(plan, os.fsencode(self._libraries[kernel]), kernel.name)
         return Contender(kernel, choices, plan) if fits else None
 
     def _is_right(self, contender: Contender) -> bool:

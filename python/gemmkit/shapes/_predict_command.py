@@ -12,7 +12,7 @@ from typing import Any
 
 from gemmkit import _native
 from gemmkit._files import check_writable, write_atomically
-from gemmkit._plan import encode_choices
+from gemmkit._plan import check_choices
 from gemmkit._text import read_pairs, spell
 from gemmkit._tuning.shape import Shape
 from gemmkit._values import check_choice
@@ -85,7 +85,7 @@ def _restriction(words: Sequence[str]) -> dict[str, Any]:
         texts[name] = text
     routes = texts.pop("route").split(",") if "route" in texts else None
     fixed = {name: text if name == "form" else int(text) for name, text in texts.items()}
-    encode_choices(fixed)
+    check_choices(fixed)
     return {"routes": routes, "fixed": fixed}
 
 

@@ -57,7 +57,7 @@ class _PlanSearch:
     def candidates(self, top: int | None, same_bits_as: Choices | None) -> Sequence[Choices]:
         threads = self.operands.shape.threads
         max_workers = self.default.workers if self.before < _MIN_TIME_TO_SHARE else threads
-        ranked = rank(self.operands, top if max_workers >= threads else None, same_bits_as)
+        ranked = rank(self.operands.shape, top if max_workers >= threads else None, same_bits_as)
         return [one.choices for one in ranked if one.plan["workers"] <= max_workers][:top]
 
     def screen(self, candidates: Sequence[Choices]) -> list[float]:

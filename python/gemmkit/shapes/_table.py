@@ -11,7 +11,6 @@ from urllib.parse import quote
 from gemmkit import _native
 from gemmkit._dtypes import INTEGERS
 from gemmkit._files import check_writable, write_atomically
-from gemmkit._plan import decode_choices
 from gemmkit._text import PathLike, read_pairs, spell
 from gemmkit._tuning.shape import Shape
 from gemmkit._values import LARGEST_INDEX
@@ -100,10 +99,10 @@ def read_table(path: PathLike) -> list[TableEntry]:
     """
     entries = []
     for row in _native.read_table(native_path(path, "rb")):
-        line, cpu, isa, record, forced, library, kernel, before, after, top, refusal = row
+        line, cpu, isa, record, choices, library, kernel, before, after, top, refusal = row
         try:
             if not refusal:
-                shape, choices = make_shape(dict(read_pairs(record))), decode_choices(forced)
+                shape = make_shape(dict(read_pairs(record)))
                 file = Path(os.fsdecode(library)) if library else None
                 search = before / 1e9, after / 1e9, None if top == LARGEST_INDEX else top
                 entries.append(TableEntry(shape, choices, file, kernel, *search, cpu, isa))

@@ -79,7 +79,7 @@ Axes = Mapping[str, tuple[Value, ...]]
 
 def signature_of(plan: Plan) -> SimpleNamespace:
     """The fields of its kernel's native `Signature`. Raise ValueError if it can have no kernel."""
-    fields = plan._signature()
+    fields = _native.kernel_signature(plan)
     if isinstance(fields, str):
         raise ValueError(fields)
     return SimpleNamespace(**fields)

@@ -1,0 +1,45 @@
+// Plans and overrides as Python dicts, for the files that pybind11 binds.
+#pragma once
+
+#include "bindings/python.h"
+
+#include <pybind11/pybind11.h>
+
+#include "core/plan.h"
+#include "core/words.h"
+
+namespace gemmkit::bindings {
+
+namespace py = pybind11;
+
+void add_predict(py::module_& module);
+void add_tuning(py::module_& module);
+
+// Of a Plan or of PlanOverrides.
+template <class Described>
+py::dict dict_of(const Described& described) {
+  py::dict dict;
+  describe(described, [&](const char* name, auto value) { dict[name] = value; });
+  return dict;
+}
+
+// Python has checked the names and the values.
+inline PlanOverrides overrides_of(const py::dict& choices) {
+  PlanOverrides overrides;
+  for (const OverrideField& field : override_fields) {
+    if (!choices.contains(field.name)) continue;
+    const py::object value = choices[field.name];
+    overrides.*field.value =
+        field.words
+            ? Token(value.cast<std::string>().c_str()).position_in(field.words, field.word_count)
+            : value.cast<Index>();
+  }
+  return overrides;
+}
+
+// A message may quote a path, which need not be UTF-8.
+inline py::str text_of(const std::string& message) {
+  return py::reinterpret_steal<py::str>(PyUnicode_DecodeFSDefault(message.c_str()));
+}
+
+}  // namespace gemmkit::bindings
