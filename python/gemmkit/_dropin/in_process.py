@@ -45,13 +45,15 @@ def run(command: list[str]) -> None:
     run_as_main = runpy._run_module_as_main  # type: ignore[attr-defined]  # What Python calls.
     program = command[0]
     sys.argv = [program, *command[2:]] if program in ("-c", "-m") else command
+    # Python makes a script's path absolute, but normalises it only on Windows.
+    path = os.path.abspath(program) if os.name == "nt" else os.path.join(os.getcwd(), program)
     if program == "-m":
         _set_first_path(os.getcwd())
         run_as_main(command[1])
     elif program in ("-c", "-"):
         _set_first_path("")
         exec(command[1] if program == "-c" else sys.stdin.read(), vars(main))
-    elif pkgutil.get_importer(path := os.path.join(os.getcwd(), program)):  # A folder or a zip.
+    elif pkgutil.get_importer(path):  # A folder or a zip.
         _set_first_path(path, always=True)
         run_as_main("__main__", alter_argv=False)
     else:
