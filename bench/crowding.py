@@ -16,7 +16,7 @@ from gemmkit._arrays import Array
 from gemmkit._tuning.notation import label
 from gemmkit._tuning.operands import Operands
 from gemmkit._tuning.shape import Shape
-from gemmkit._tuning.timing import Call, format_seconds, take_turns
+from gemmkit._tuning.timing import Thunk, format_seconds, take_turns
 
 SPAN = 0.4
 WORKERS_PER_CORE = 32
@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """It has none of its own."""
 
 
-def perceptron() -> Call:
+def perceptron() -> Thunk:
     """The gradients of a small network: short products, with NumPy's work between them."""
     random = partial(np.random.default_rng(0).standard_normal, dtype=np.float32)
     batch: Array = np.asarray(random((200, 64)))
@@ -54,7 +54,7 @@ def perceptron() -> Call:
     return step
 
 
-def mean_seconds(call: Call, threads: int) -> float:
+def mean_seconds(call: Thunk, threads: int) -> float:
     """The mean, since a median would hide the rare long stalls that crowding causes."""
     gemmkit.set_num_threads(threads)
     call()
@@ -77,7 +77,7 @@ def busy_processes(count: int) -> Iterator[None]:
         yield
 
 
-def compare(title: str, calls: dict[str, Call], few: int, many: int, rounds: int) -> float:
+def compare(title: str, calls: dict[str, Thunk], few: int, many: int, rounds: int) -> float:
     print(f"\n{title:32}{f'{few} thread(s)':>14}{f'{many} thread(s)':>14}{'ratio':>7}")
     ratios = []
     for name, call in calls.items():
@@ -91,11 +91,11 @@ def compare(title: str, calls: dict[str, Call], few: int, many: int, rounds: int
 
 def run(args: argparse.Namespace) -> None:
     cores = gemmkit.get_num_threads()
-    calls: dict[str, Call] = {
+    calls: dict[str, Thunk] = {
         label(x.shape): partial(gemmkit.matmul, x.a, x.b, x.c) for x in map(Operands, SHAPES)
     }
     calls["perceptron"] = perceptron()
-    crowd = min(WORKERS_PER_CORE * cores, gemmkit._native.MOST_THREADS)
+    crowd = min(WORKERS_PER_CORE * cores, gemmkit._native.MAX_THREADS)
     try:
         worst = compare("On an idle machine", calls, cores, crowd, args.rounds)
         print(f"The worst ratio is {worst:.2f}; the target is 1.5.")

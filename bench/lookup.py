@@ -15,7 +15,7 @@ import numpy as np
 
 import gemmkit
 from gemmkit._tuning.operands import Operands
-from gemmkit._tuning.timing import Call, race, seconds_per_call, take_turns
+from gemmkit._tuning.timing import Thunk, race, seconds_per_call, take_turns
 from gemmkit.shapes import Shape, TableEntry, capture, load_table
 from gemmkit.shapes._table import update_table
 
@@ -45,11 +45,11 @@ def write_tables(folder: Path) -> dict[str, Path]:
     return {name: folder / name for name in tables}
 
 
-def c_caller(copy: Path, variables: dict[str, Path]) -> Callable[[Operands], Call]:
+def c_caller(copy: Path, variables: dict[str, Path]) -> Callable[[Operands], Thunk]:
     """Calls into a copy of the library, which reads its own variables on its first call."""
     library = ctypes.PyDLL(shutil.copy(gemmkit.get_library(), str(copy)))
 
-    def bind(x: Operands) -> Call:
+    def bind(x: Operands) -> Thunk:
         matrices = (
             Matrix(m.ctypes.data, FLOAT32, *m.shape, *(step // m.itemsize for step in m.strides))
             for m in (x.a, x.b, x.c)

@@ -10,7 +10,7 @@ from bench import workloads
 from gemmkit._tuning.command import positive_integer
 from gemmkit._tuning.operands import Operands
 from gemmkit._tuning.timing import (
-    Call,
+    Thunk,
     format_seconds,
     geomean,
     paired_ratio,
@@ -44,7 +44,7 @@ class Accuracy:
     errors: list[float]
 
 
-def time_of(call: Call) -> float:
+def time_of(call: Thunk) -> float:
     """A long call is not worth warming up for."""
     start = time.perf_counter()
     call()

@@ -16,7 +16,7 @@ from bench import workloads
 from bench.cases import BenchmarkError
 from gemmkit._tuning.operands import Operands
 from gemmkit._tuning.timing import (
-    Call,
+    Thunk,
     format_seconds,
     geomean,
     paired_ratio,
@@ -72,7 +72,7 @@ def make_tables(name: str, shapes: Sequence[Shape], folder: Path) -> Tables:
     return None, offline, generated
 
 
-def as_programs_call(operands: Operands) -> Call:
+def as_programs_call(operands: Operands) -> Thunk:
     """By `matmul` where that will do, since its call is the cheapest."""
     shape = operands.shape
     has_options = any(

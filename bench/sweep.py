@@ -18,7 +18,7 @@ from gemmkit._tuning.notation import from_short, label
 from gemmkit._tuning.operands import view
 from gemmkit._tuning.shape import Shape
 from gemmkit._tuning.timing import (
-    Call,
+    Thunk,
     paired_ratio,
     race,
     seconds_per_call,
@@ -45,7 +45,7 @@ class Point:
     def route(self) -> str:
         return str(gemmkit.plan(self.a, self.b, self.c).route)
 
-    def call(self, matmul: Callable[..., object] = gemmkit.matmul) -> Call:
+    def call(self, matmul: Callable[..., object] = gemmkit.matmul) -> Thunk:
         return partial(matmul, self.a, self.b, self.c)
 
 

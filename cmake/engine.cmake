@@ -1,16 +1,9 @@
-# The engine: everything that needs no operating system. Only the files under isa/<name>/ get
-# instruction-set flags; the rest runs on any CPU of the architecture.
+# The engine: everything that needs no operating system. Only the kernels get instruction-set flags;
+# the rest runs on any CPU of the architecture.
 
 set(gemmkit_root ${CMAKE_CURRENT_LIST_DIR}/..)
-set(gemmkit_isas scalar)
-if(gemmkit_architecture STREQUAL x86_64)
-  list(APPEND gemmkit_isas avx2 avxvnni avx512 avx512vnni avx512bf16)
-elseif(gemmkit_architecture STREQUAL aarch64)
-  list(APPEND gemmkit_isas neon neondot)
-elseif(gemmkit_architecture STREQUAL wasm_simd128)
-  list(APPEND gemmkit_isas simd128)
-endif()
 
+set(gemmkit_flags_strict -DGEMMKIT_EMULATES_FMA)
 set(gemmkit_flags_avx2 -mavx2 -mfma -mf16c)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # GCC's <immintrin.h> names malloc, which a freestanding <stdlib.h> lacks. Nothing calls it.
@@ -41,7 +34,7 @@ set(gemmkit_kernel_flags $<$<CONFIG:Release>:-O2> -fno-tree-vectorize -fno-tree-
 
 # GCC clears and copies a Problem or a Plan with `rep stos` and `rep movs`, which take as long to
 # start as a 4 x 4 product takes in all.
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND avx2 IN_LIST gemmkit_isas)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND gemmkit_architecture STREQUAL x86_64)
   set(gemmkit_call_flags -mstringop-strategy=libcall)
 endif()
 
@@ -52,12 +45,41 @@ file(GLOB gemmkit_engine_sources CONFIGURE_DEPENDS
 list(FILTER gemmkit_engine_sources EXCLUDE REGEX "/generated/loader\\.cpp$")
 set_source_files_properties(${gemmkit_engine_sources} PROPERTIES
   COMPILE_OPTIONS "${gemmkit_call_flags}")
-foreach(isa IN LISTS gemmkit_isas)
-  file(GLOB sources CONFIGURE_DEPENDS ${gemmkit_root}/csrc/isa/${isa}/*.cpp)
-  set_source_files_properties(${sources} PROPERTIES
-    COMPILE_OPTIONS "${gemmkit_kernel_flags};${gemmkit_flags_${isa}}")
-  list(APPEND gemmkit_engine_sources ${sources})
-endforeach()
+
+# add_backend(NAME VOCABULARY FAMILY...) compiles each csrc/isa/FAMILY.h for a vocabulary of
+# csrc/simd, with gemmkit_flags_NAME. csrc/isa/backends.cpp gathers the results.
+function(add_backend name vocabulary)
+  string(REGEX REPLACE "::.*" "" header ${vocabulary})
+  foreach(family IN LISTS ARGN)
+    set(source ${PROJECT_BINARY_DIR}/isa/${name}/${family}.cpp)
+    file(CONFIGURE OUTPUT ${source} CONTENT [[
+#include "simd/@header@.h"
+#define GEMMKIT_BACKEND @name@
+using Vocabulary = gemmkit::@vocabulary@;
+#include "isa/@family@.h"
+]] @ONLY)
+    set_source_files_properties(${source} PROPERTIES
+      COMPILE_OPTIONS "${gemmkit_kernel_flags};${gemmkit_flags_${name}}")
+    list(PREPEND gemmkit_engine_sources ${source})  # The slowest to compile start first.
+  endforeach()
+  set(gemmkit_engine_sources ${gemmkit_engine_sources} PARENT_SCOPE)
+endfunction()
+
+set(every_family quantized int8 complex float64 float32 integer half)
+add_backend(strict scalar::StrictIsa quantized complex float64 float32)
+add_backend(scalar scalar::Isa ${every_family})
+if(gemmkit_architecture STREQUAL x86_64)
+  add_backend(avxvnni avx2::VnniIsa int8)
+  add_backend(avx2 avx2::Isa ${every_family})
+  add_backend(avx512vnni avx512::VnniIsa int8)
+  add_backend(avx512bf16 avx512::Bf16Isa bf16_dot)
+  add_backend(avx512 avx512::Isa ${every_family})
+elseif(gemmkit_architecture STREQUAL aarch64)
+  add_backend(neondot neon::DotIsa int8)
+  add_backend(neon neon::Isa ${every_family})
+elseif(gemmkit_architecture STREQUAL wasm_simd128)
+  add_backend(simd128 simd128::Isa int8)
+endif()
 
 # One compilation serves the extension, the shared library and the freestanding one.
 set(gemmkit_freestanding_options -ffreestanding -fno-exceptions -fno-rtti -fno-stack-protector)

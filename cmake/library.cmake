@@ -20,7 +20,8 @@ install(TARGETS gemmkit_core EXPORT gemmkit)
 
 if(GEMMKIT_HOSTED)
   # It has no SOVERSION: the interface only ever grows, and a wheel can hold no symbolic link.
-  add_library(gemmkit SHARED csrc/capi/blas.cpp csrc/capi/hosted.cpp ${gemmkit_objects})
+  add_library(gemmkit SHARED csrc/capi/blas.cpp csrc/capi/hosted.cpp csrc/capi/xerbla.cpp
+    ${gemmkit_objects})
   add_library(gemmkit::gemmkit ALIAS gemmkit)
   target_include_directories(gemmkit PUBLIC ${gemmkit_include})
   target_link_libraries(gemmkit PRIVATE gemmkit_runtime)

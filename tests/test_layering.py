@@ -49,6 +49,9 @@ PYTHON_LAYERS = {
     "gemmkit.shapes": ["gemmkit._tuning"],
 }
 
+NATIVE_TYPE = r"^ *(?:struct|class|enum class|enum) ([A-Z]\w*)(?: final)? [:{]"
+PYTHON_TYPE = r"^(?:class _?|(?=\w+(?:: TypeAlias)? = ))([A-Z][a-z]\w*)"
+
 
 def within_reach(layers, name):
     return {name}.union(*(within_reach(layers, below) for below in layers[name]))
@@ -138,6 +141,30 @@ def test_python_modules_import_only_what_lies_below_them():
     assert {"gemmkit._native", "gemmkit._profile"} <= graph["gemmkit.tuning"]
     assert upward_edges(graph, PYTHON_LAYERS, python_layer_of) == []
     TopologicalSorter(graph).prepare()  # Raises if modules import each other.
+
+
+# Each of these is one idea, with a type on either side of the binding.
+MIRRORED = {"Candidate", "Hardware", "Knob", "Knobs", "Packed", "Plan", "Rules", "Shape"}
+MIRRORED |= {"TypeRule", "Variant"}
+
+
+def test_no_two_types_share_a_name():
+    native = [
+        name
+        for path in CSRC.rglob("*")
+        if path.suffix in (".h", ".cpp")
+        for name in re.findall(NATIVE_TYPE, path.read_text("utf-8"), re.M)
+        if not name.endswith("Isa")  # Every vocabulary has that name in its own namespace.
+    ]
+    python = [
+        name
+        for path in PYTHON.rglob("*.py")
+        for name in re.findall(PYTHON_TYPE, path.read_text("utf-8"), re.M)
+    ]
+    assert {"Problem", "Route", "Job"} <= set(native) and {"Plan", "Array"} <= set(python)
+    for names in (native, python):
+        assert {name for name in names if names.count(name) > 1} == set()
+    assert set(native) & set(python) == MIRRORED
 
 
 def test_the_architecture_page_names_every_layer():

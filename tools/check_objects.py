@@ -13,6 +13,7 @@ from pathlib import Path
 
 MEMORY_FUNCTIONS = {"memcpy", "memmove", "memset", "memcmp", "_GLOBAL_OFFSET_TABLE_"}
 TARGETS = ("gemmkit_engine", "gemmkit_api", "gemmkit_core", "gemmkit_runtime", "gemmkit")
+BASELINE = ("scalar", "strict")
 INSTRUCTION = re.compile(r"^ *([0-9a-f]+):\t([0-9a-f ]+)\t(.*)$", re.MULTILINE)
 KERNEL = re.compile(r"multiply_(tiles|dots)<")
 # These take several instructions for a multiply-add, whose arithmetic hides the spills beside it.
@@ -72,7 +73,7 @@ def foreign_instructions(tools: Binutils, path: Path) -> Iterator[str]:
         return
     for _, code, text in INSTRUCTION.findall(tools.disassemble(path)):
         is_avx, is_avx512 = code.startswith(("c4 ", "c5 ")), code.startswith("62 ")
-        if is_avx512 or (is_avx and isa == "scalar") or text.startswith(("sdot", "udot")):
+        if is_avx512 or (is_avx and isa in BASELINE) or text.startswith(("sdot", "udot")):
             yield f"has an instruction of another ISA: {text}"
             return
 
@@ -170,7 +171,7 @@ def main(build: Path, tools: Binutils) -> int:
     faults = [f"{archive} {fault}" for fault in hosted_needs(tools, archive)]
     for path in objects:
         found = [*leaks(tools, path, isas), *foreign_instructions(tools, path)]
-        if isa_of(path) not in (None, "scalar") and not UNFUSED.search(path.as_posix()):
+        if isa_of(path) not in (None, *BASELINE) and not UNFUSED.search(path.as_posix()):
             found += spills(tools, path)
         faults += [f"{path} {fault}" for fault in found]
     print(*faults, f"{len(objects)} objects of {len(isas)} ISAs: {len(faults)} faults", sep="\n")

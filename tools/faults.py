@@ -13,7 +13,7 @@ class Fault(NamedTuple):
 
 
 FLOAT64, COMPLEX, INT8, QUANTIZED = (
-    f"csrc/isa/avx2/{family}.cpp" for family in ("float64", "complex", "int8", "quantized")
+    f"isa/avx2/{family}.cpp" for family in ("float64", "complex", "int8", "quantized")
 )
 
 # fmt: off

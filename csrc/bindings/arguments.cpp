@@ -1,11 +1,8 @@
 #include "bindings/arguments.h"
 
 namespace gemmkit::bindings {
-namespace {
 
-PyObject* interned_names[arg::count];
-
-}  // namespace
+static PyObject* interned_names[arg::count];
 
 bool add_arguments(PyObject*) {
   for (int name = 0; name < arg::count; ++name)
@@ -23,8 +20,8 @@ arg::Name arg::find(PyObject* keyword) {
   return count;
 }
 
-bool Arguments::read_keywords(PyObject* const* args, Py_ssize_t positional, PyObject* keywords,
-                              arg::Set allowed) {
+bool Arguments::read_keywords(Vectorcall given, arg::Set allowed) {
+  const auto [args, positional, keywords] = given;
   if (positional > 0) allowed &= ~arg::set(arg::a);
   if (positional > 1) allowed &= ~arg::set(arg::b);
   if (positional > 2) allowed &= ~arg::set(arg::c, arg::out);

@@ -35,24 +35,23 @@ inline constexpr Set call_options = set(threads, strict, workspace);
 
 // The options that mean something under these rules.
 constexpr Set options_of(Rules rules) {
-  switch (rules) {
-    case Rules::matmul:
-      return call_options;
-    case Rules::floating:
-      return call_options | set(alpha, beta, conj_a, conj_b, bias, bias_axis, activation, slope,
-                                low, high, residual);
-    case Rules::int8:
-      return call_options | set(alpha, beta);
-    case Rules::requant:
-      return call_options |
-             set(scale, scale_axis, zero_point, a_zero_point, b_zero_point, bias, bias_axis, dtype);
-  }
-  return 0;
+  if (rules == Rules::matmul) return call_options;
+  if (rules == Rules::int8) return call_options | set(alpha, beta);
+  const Set fused = call_options | set(bias, bias_axis);
+  if (rules == Rules::requant)
+    return fused | set(scale, scale_axis, zero_point, a_zero_point, b_zero_point, dtype);
+  return fused | set(alpha, beta, conj_a, conj_b, activation, slope, low, high, residual);
 }
 
 // The Name that a string spells, or `count`.
 Name find(PyObject* keyword);
 }  // namespace arg
+
+struct Vectorcall {
+  PyObject* const* args;
+  Py_ssize_t positional;
+  PyObject* keywords;
+};
 
 // Borrowed references.
 class Arguments {
@@ -71,12 +70,12 @@ class Arguments {
 
   // Takes a vectorcall's (a, b, c) and keywords. False, with no exception, for a keyword outside
   // `allowed` or arguments that do not bind.
-  bool read(PyObject* const* args, Py_ssize_t positional, PyObject* keywords, arg::Set allowed) {
-    if (positional > 3) return false;
-    if (positional > 0) put(arg::a, args[0]);
-    if (positional > 1) put(arg::b, args[1]);
-    if (positional > 2) put(arg::c, args[2]);
-    if (keywords && !read_keywords(args, positional, keywords, allowed)) return false;
+  bool read(Vectorcall given, arg::Set allowed) {
+    if (given.positional > 3) return false;
+    if (given.positional > 0) put(arg::a, given.args[0]);
+    if (given.positional > 1) put(arg::b, given.args[1]);
+    if (given.positional > 2) put(arg::c, given.args[2]);
+    if (given.keywords && !read_keywords(given, allowed)) return false;
     return has_any(arg::set(arg::a)) && has_any(arg::set(arg::b));
   }
 
@@ -84,8 +83,7 @@ class Arguments {
   bool read(PyObject* options);
 
  private:
-  bool read_keywords(PyObject* const* args, Py_ssize_t positional, PyObject* keywords,
-                     arg::Set allowed);
+  bool read_keywords(Vectorcall given, arg::Set allowed);
 
   arg::Set given_ = 0;
   PyObject* values_[arg::count];

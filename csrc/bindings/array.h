@@ -3,7 +3,7 @@
 
 #include "bindings/python.h"
 
-#include "core/types.h"
+#include "core/problem.h"
 #include "engine/check.h"
 
 namespace gemmkit::bindings {
@@ -39,6 +39,12 @@ inline bool read_type(const PyArray_Descr* descr, DType& type) {
   return PyArray_ISNBO(descr->byteorder);
 }
 
+inline PyArray_Descr* builtin_type(int number) {
+  PyArray_Descr* descr = PyArray_DescrFromType(number);
+  Py_DECREF(descr);  // NumPy keeps it.
+  return descr;
+}
+
 inline PyTypeObject* memmap_type = nullptr;
 
 // Null for anything but an ndarray or a memmap: other subclasses may change what a product means.
@@ -55,13 +61,6 @@ inline bool is_plainly_writable(PyArrayObject* array) {
 
 // False unless it is a 2-D array of one of the engine's types.
 bool read_matrix(PyObject* object, Matrix& matrix, Index& rows, Index& cols);
-
-// NumPy leaves the stride of a lone row or column arbitrary, and it must not sway the plan.
-inline Matrix with_plain_strides(Matrix matrix, Index rows, Index cols) {
-  if (rows == 1) matrix.row_stride = 0;
-  if (cols == 1) matrix.col_stride = size_of(matrix.type);
-  return matrix;
-}
 
 inline Layout layout_of(PyArrayObject* array) {
   return {static_cast<const Byte*>(PyArray_DATA(array)), PyArray_NDIM(array), PyArray_DIMS(array),

@@ -6,12 +6,12 @@
 #include <pybind11/pybind11.h>
 
 #include "core/plan.h"
-#include "core/words.h"
 
 namespace gemmkit::bindings {
 
 namespace py = pybind11;
 
+void add_dlpack(py::module_& module);
 void add_predict(py::module_& module);
 void add_tuning(py::module_& module);
 
@@ -30,9 +30,7 @@ inline PlanOverrides overrides_of(const py::dict& choices) {
     if (!choices.contains(field.name)) continue;
     const py::object value = choices[field.name];
     overrides.*field.value =
-        field.words
-            ? Token(value.cast<std::string>().c_str()).position_in(field.words, field.word_count)
-            : value.cast<Index>();
+        field.words ? field.read(Token(value.cast<std::string>().c_str())) : value.cast<Index>();
   }
   return overrides;
 }

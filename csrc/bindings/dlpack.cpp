@@ -1,7 +1,5 @@
 // Arrays over DLPack capsules. np.from_dlpack lacks bfloat16, and before NumPy 2.2 cannot write.
-#include "bindings/python.h"
-
-#include <cstdint>
+#include "bindings/dicts.h"
 
 namespace gemmkit::bindings {
 namespace {
@@ -28,66 +26,52 @@ struct VersionedTensor {
 
 constexpr uint64_t read_only_flag = 1, is_copied_flag = 2;
 
-// Null, with an exception, if it is not a capsule that we can read.
-const Tensor* open_capsule(PyObject* capsule, bool& is_writable) {
+const Tensor& open_capsule(const py::capsule& capsule, bool& is_writable) {
   is_writable = true;
-  if (!PyCapsule_IsValid(capsule, "dltensor_versioned"))
-    return static_cast<const Tensor*>(PyCapsule_GetPointer(capsule, "dltensor"));
-  auto* managed =
-      static_cast<VersionedTensor*>(PyCapsule_GetPointer(capsule, "dltensor_versioned"));
-  if (managed->major != 1) {
-    PyErr_Format(PyExc_BufferError, "DLPack version %u is not supported", managed->major);
-    return nullptr;
-  }
-  is_writable = !(managed->flags & (read_only_flag | is_copied_flag));
-  return &managed->tensor;
+  if (PyCapsule_IsValid(capsule.ptr(), "dltensor")) return *capsule.get_pointer<Tensor>();
+  if (!PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned"))
+    throw py::buffer_error("its capsule holds no tensor");
+  const VersionedTensor& managed = *capsule.get_pointer<VersionedTensor>();
+  if (managed.major != 1)
+    throw py::buffer_error("DLPack version " + std::to_string(managed.major) + " is not supported");
+  is_writable = !(managed.flags & (read_only_flag | is_copied_flag));
+  return managed.tensor;
 }
 
-// array_over_capsule(capsule, find_dtype), where find_dtype(code, bits, lanes) returns a dtype.
-// The capsule becomes the array's base and is left unconsumed, so that it frees the tensor itself.
-PyObject* array_over_capsule(PyObject*, PyObject* args) {
-  PyObject *capsule, *find_dtype;
-  if (!PyArg_ParseTuple(args, "OO", &capsule, &find_dtype)) return nullptr;
+// find_dtype(code, bits, lanes) returns a dtype. The capsule becomes the array's base and is left
+// unconsumed, so that it frees the tensor itself.
+py::object array_over_capsule(py::capsule capsule, const py::function& find_dtype) {
   bool is_writable;
-  const Tensor* tensor = open_capsule(capsule, is_writable);
-  if (!tensor) return nullptr;
-  if (tensor->rank < 0 || tensor->rank > NPY_MAXDIMS)
-    return PyErr_Format(PyExc_BufferError, "it has %d dimensions", tensor->rank);
+  const Tensor& tensor = open_capsule(capsule, is_writable);
+  if (tensor.rank < 0 || tensor.rank > NPY_MAXDIMS)
+    throw py::buffer_error("it has " + std::to_string(tensor.rank) + " dimensions");
 
   npy_intp shape[NPY_MAXDIMS], strides[NPY_MAXDIMS];
   bool is_empty = false;
-  for (int axis = 0; axis < tensor->rank; ++axis) {
-    shape[axis] = tensor->shape[axis];
-    is_empty |= shape[axis] == 0;
-    if (tensor->strides &&
-        __builtin_mul_overflow(tensor->strides[axis], tensor->bits / 8, &strides[axis]))
-      return PyErr_Format(PyExc_BufferError, "its strides overflow");
+  for (int axis = 0; axis < tensor.rank; ++axis) {
+    is_empty |= (shape[axis] = tensor.shape[axis]) == 0;
+    if (tensor.strides &&
+        __builtin_mul_overflow(tensor.strides[axis], tensor.bits / 8, &strides[axis]))
+      throw py::buffer_error("its strides overflow");
   }
-  if (!tensor->data && !is_empty) return PyErr_Format(PyExc_BufferError, "it has no data");
+  if (!tensor.data && !is_empty) throw py::buffer_error("it has no data");
 
-  PyObject* dtype =
-      PyObject_CallFunction(find_dtype, "iii", tensor->type_code, tensor->bits, tensor->lanes);
-  PyArray_Descr* descr = nullptr;
-  const bool has_descr = dtype && PyArray_DescrConverter(dtype, &descr);
-  Py_XDECREF(dtype);
-  if (!has_descr) return nullptr;
-  if (is_empty) return PyArray_Empty(tensor->rank, shape, descr, 0);
-
-  PyObject* array = PyArray_NewFromDescr(&PyArray_Type, descr, tensor->rank, shape,
-                                         tensor->strides ? strides : nullptr,
-                                         static_cast<char*>(tensor->data) + tensor->byte_offset,
-                                         is_writable ? NPY_ARRAY_WRITEABLE : 0, nullptr);
-  if (array && PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array), Py_NewRef(capsule)))
-    Py_CLEAR(array);
+  py::object dtype = find_dtype(tensor.type_code, tensor.bits, tensor.lanes);
+  auto* descr = reinterpret_cast<PyArray_Descr*>(dtype.release().ptr());
+  const auto array = py::reinterpret_steal<py::object>(
+      is_empty ? PyArray_Empty(tensor.rank, shape, descr, 0)
+               : PyArray_NewFromDescr(&PyArray_Type, descr, tensor.rank, shape,
+                                      tensor.strides ? strides : nullptr,
+                                      static_cast<char*>(tensor.data) + tensor.byte_offset,
+                                      is_writable ? NPY_ARRAY_WRITEABLE : 0, nullptr));
+  if (!array || (!is_empty && PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()),
+                                                    capsule.release().ptr())))
+    throw py::error_already_set();
   return array;
 }
 
 }  // namespace
 
-bool add_dlpack(PyObject* module) {
-  static PyMethodDef functions[] = {
-      {"array_over_capsule", array_over_capsule, METH_VARARGS, nullptr}, {}};
-  return PyModule_AddFunctions(module, functions) == 0;
-}
+void add_dlpack(py::module_& module) { module.def("array_over_capsule", array_over_capsule); }
 
 }  // namespace gemmkit::bindings

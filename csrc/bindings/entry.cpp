@@ -1,6 +1,5 @@
 // The callables through which products enter.
 #include "bindings/array.h"
-#include "bindings/options.h"
 #include "bindings/run.h"
 
 namespace gemmkit::bindings {
@@ -19,20 +18,10 @@ struct FastFunction {
 
 FastFunction& fast_function(PyObject* self) { return *reinterpret_cast<FastFunction*>(self); }
 
-PyObject* attempt(Rules rules, Trust trust, arg::Set allowed, PyObject* const* args,
-                  Py_ssize_t positional, PyObject* keywords) {
-  Arguments arguments;
-  Product product;
-  if (!arguments.read(args, positional, keywords, allowed) ||
-      !read_product(rules, arguments, trust, product))
-    return declined();
-  return run_product(rules, arguments, product);
-}
-
 PyObject* try_fast_path(PyObject* self, PyObject* const* args, Py_ssize_t positional,
                         PyObject* keywords) {
   const FastFunction& entry = fast_function(self);
-  return attempt(entry.rules, Trust::none, entry.keywords, args, positional, keywords);
+  return attempt(entry.rules, nullptr, Trust::none, entry.keywords, {args, positional, keywords});
 }
 
 PyObject* call(PyObject* self, PyObject* const* args, size_t count, PyObject* keywords) {
@@ -89,7 +78,7 @@ PyObject* run_validated(PyObject*, PyObject* const* args, Py_ssize_t positional,
                         PyObject* keywords) {
   if (positional != 4 || !PyLong_Check(args[0])) return declined();
   const auto rules = static_cast<Rules>(PyLong_AsLong(args[0]));
-  return attempt(rules, Trust::validated, arg::all, args + 1, 3, keywords);
+  return attempt(rules, nullptr, Trust::validated, arg::all, {args + 1, 3, keywords});
 }
 
 // run_unchecked(m, n, k, alpha, a, rsa, csa, b, rsb, csb, beta, c, rsc, csc, dtype, options)

@@ -1,5 +1,3 @@
-#include "bindings/kept_plan.h"
-
 #include <new>
 
 #include "bindings/run.h"
@@ -9,26 +7,12 @@ namespace {
 
 KeptPlan& kept(PyObject* self) { return *reinterpret_cast<KeptPlan*>(self); }
 
-bool suits(const KeptPlan& self, const Problem& problem) {
-  return self.key.matches(problem) &&
-         (!self.plan.schedule.symmetric || problem.a.data == problem.b.data);
-}
-
-PyObject* attempt(const KeptPlan& self, Trust trust, arg::Set allowed, PyObject* const* args,
-                  Py_ssize_t positional, PyObject* keywords) {
-  Arguments arguments = self.defaults;
-  Product product;
-  if (!arguments.read(args, positional, keywords, allowed) ||
-      !read_product(self.rules, arguments, trust, product) || !suits(self, product.problem))
-    return declined();
-  return run_product(self.rules, arguments, product, &self.plan, self.threads);
-}
-
 PyObject* call(PyObject* self, PyObject* const* args, size_t count, PyObject* keywords) {
   constexpr arg::Set replaceable =
       arg::set(arg::c, arg::alpha, arg::beta, arg::bias, arg::residual, arg::scale, arg::workspace);
   const Py_ssize_t positional = PyVectorcall_NARGS(count);
-  PyObject* result = attempt(kept(self), Trust::none, replaceable, args, positional, keywords);
+  PyObject* result = attempt(kept(self).rules, &kept(self), Trust::none, replaceable,
+                             {args, positional, keywords});
   if (result != Py_NotImplemented) return result;
   Py_DECREF(result);
   PyObject* method = PyObject_GetAttrString(self, "_validate_and_run");
@@ -40,7 +24,8 @@ PyObject* call(PyObject* self, PyObject* const* args, size_t count, PyObject* ke
 
 PyObject* run_validated(PyObject* self, PyObject* const* args, Py_ssize_t positional,
                         PyObject* keywords) {
-  return attempt(kept(self), Trust::validated, arg::all, args, positional, keywords);
+  return attempt(kept(self).rules, &kept(self), Trust::validated, arg::all,
+                 {args, positional, keywords});
 }
 
 Outcome make(KeptPlan& self, PyObject* const* operands) {
@@ -49,7 +34,7 @@ Outcome make(KeptPlan& self, PyObject* const* operands) {
     return Outcome::declined;
   Arguments arguments = self.defaults;
   Product product;
-  if (!arguments.read(operands, 3, nullptr, arg::operands) ||
+  if (!arguments.read({operands, 3, nullptr}, arg::operands) ||
       !read_product(self.rules, arguments, Trust::validated, product))
     return Outcome::declined;
   new (&self.key) ProblemKey(product.problem);

@@ -1,10 +1,10 @@
-// gemmkit._native. What is not hot is bound with pybind11: here, in predict.cpp and in tuning.cpp.
+// gemmkit._native. What is not hot is bound with pybind11: here, and in the files
+// that include dicts.h.
 #define GEMMKIT_DEFINE_NUMPY_API
 #include "bindings/dicts.h"
 
 #include "bindings/array.h"
 #include "bindings/run.h"
-#include "bindings/signals.h"
 #include "engine/prepack.h"
 #include "plan/cpu_profile.h"
 
@@ -18,10 +18,11 @@ py::tuple tuple_of(const Items& items, Convert convert) {
   return py::tuple(list);
 }
 
-py::tuple names_of(TypeSet types) {
+// Those whose bits are set.
+py::tuple names_of(std::span<const char* const> all, uint32_t set) {
   py::list names;
-  for (int type = 0; type < dtype_count; ++type)
-    if (is_in(DType(type), types)) names.append(dtype_names[type]);
+  for (size_t place = 0; place < all.size(); ++place)
+    if (set >> place & 1) names.append(all[place]);
   return py::tuple(names);
 }
 
@@ -33,14 +34,18 @@ void add_tables(py::module_& module) {
   module.attr("FORMS") = tuple_of(form_names, name);
   module.attr("FORCED_FIELDS") = tuple_of(override_fields, [](auto& field) { return field.name; });
   module.attr("TYPE_RULES") = tuple_of(type_set::rules, [](const TypeRule& rule) {
-    return py::make_tuple(static_cast<int>(rule.rules), names_of(rule.results),
-                          names_of(rule.factors), names_of(rule.addends));
+    return py::make_tuple(static_cast<int>(rule.rules), names_of(dtype_names, rule.results),
+                          names_of(dtype_names, rule.factors), names_of(dtype_names, rule.addends));
+  });
+  using enum Rules;
+  module.attr("OPTIONS") = tuple_of(std::array{matmul, floating, int8, requant}, [](Rules rules) {
+    return names_of(arg::names, arg::options_of(rules));
   });
   module.attr("KNOBS") = tuple_of(knob_table, [](const Knob& knob) {
     return py::make_tuple(knob.name, knob.initial, knob.lowest, knob.highest, knob.changes_bits,
                           knob.meaning);
   });
-  module.attr("MOST_THREADS") = max_threads;
+  module.attr("MAX_THREADS") = max_threads;
   module.attr("GROUP_STEP") = quantization_group_step;
 }
 
@@ -115,10 +120,11 @@ PYBIND11_MODULE(_native, module, pybind11::mod_gil_not_used()) {
   py::object memmap = py::module_::import("numpy").attr("memmap");
   memmap_type = reinterpret_cast<PyTypeObject*>(memmap.release().ptr());
 
-  for (auto add : {add_arguments, add_batched, add_context, add_dlpack, add_entries, add_kept_plan,
-                   add_packed, add_ufunc_loops, add_workspace})
+  for (auto add : {add_arguments, add_batched, add_context, add_entries, add_kept_plan, add_packed,
+                   add_workspace})
     if (!add(module.ptr())) throw py::error_already_set();
   py::register_local_exception_translator(raise_value_error);
+  add_dlpack(module);
   add_predict(module);
   add_tuning(module);
   add_tables(module);
@@ -126,7 +132,11 @@ PYBIND11_MODULE(_native, module, pybind11::mod_gil_not_used()) {
   module.def("describe_machine", describe_machine);
   module.def("buffer_bounds", buffer_bounds);
   module.def("is_in_bounds", is_in_bounds);
-  module.def("set_main_thread", set_main_thread);
+  module.def("set_main_thread", [](unsigned long identifier) { main_thread = identifier; });
+  module.def("replace_loops", [](py::handle ufunc) { return replace_loops(ufunc.ptr()); });
+  module.def("restore_loops", restore_loops);
+  module.def("loop_totals", loop_totals);
+  module.def("time_loops", time_loops);
   module.def("allocation_count", runtime::allocation_count);
   module.def("usable_cpus", runtime::usable_cpus);
   module.def("blas_threads", runtime::blas_threads);

@@ -1,4 +1,4 @@
-#include "bindings/options.h"
+#include "bindings/product.h"
 
 #include <cmath>
 #include <cstring>
@@ -25,6 +25,25 @@ bool read_real(PyObject* value, double& target) {
   } else {
     return false;
   }
+  return true;
+}
+
+bool read_flag(PyObject* value, bool& target) {
+  if (value) target = value == Py_True;
+  return !value || PyBool_Check(value);
+}
+
+bool read_scalar(PyObject* value, DType c, Scalar& target) {
+  if (!value) return true;
+  if (is_integral(c)) {
+    int32_t number = 0;
+    if (!read_integer(value, INT32_MIN, INT32_MAX, number)) return false;
+    target.real = number;
+    return true;
+  }
+  if (read_real(value, target.real)) return true;
+  if (!is_complex(c) || !PyComplex_Check(value)) return false;
+  target = {PyComplex_RealAsDouble(value), PyComplex_ImagAsDouble(value)};
   return true;
 }
 
@@ -131,25 +150,6 @@ bool read_integer(PyObject* value, long lowest, long highest, int32_t& target) {
   const long number = PyLong_AsLongAndOverflow(value, &overflow);
   target = static_cast<int32_t>(number);
   return !overflow && lowest <= number && number <= highest;
-}
-
-bool read_flag(PyObject* value, bool& target) {
-  if (value) target = value == Py_True;
-  return !value || PyBool_Check(value);
-}
-
-bool read_scalar(PyObject* value, DType c, Scalar& target) {
-  if (!value) return true;
-  if (is_integral(c)) {
-    int32_t number = 0;
-    if (!read_integer(value, INT32_MIN, INT32_MAX, number)) return false;
-    target.real = number;
-    return true;
-  }
-  if (read_real(value, target.real)) return true;
-  if (!is_complex(c) || !PyComplex_Check(value)) return false;
-  target = {PyComplex_RealAsDouble(value), PyComplex_ImagAsDouble(value)};
-  return true;
 }
 
 bool read_options(Rules rules, const Arguments& arguments, Product& product) {

@@ -1,16 +1,11 @@
-#include "bindings/packed.h"
-
 #include <new>
 
 #include "bindings/array.h"
-#include "bindings/signals.h"
+#include "bindings/run.h"
 #include "engine/prepack.h"
 #include "runtime/machine.h"
 
 namespace gemmkit::bindings {
-
-PyTypeObject* packed_type = nullptr;
-
 namespace {
 
 PackedObject& storage(PyObject* self) { return *reinterpret_cast<PackedObject*>(self); }

@@ -5,10 +5,7 @@
 #include <vector>
 
 #include "plan/cpu_profile.h"
-#include "predict/geometry.h"
 #include "predict/rank.h"
-#include "predict/servers.h"
-#include "runtime/calibration.h"
 #include "runtime/machine.h"
 #include "runtime/settings.h"
 #include "tuning/shape.h"
@@ -64,7 +61,7 @@ struct Scenario {
         hardware(hardware_of(fields)),
         key(tuning::key_of(shape, hardware.machine)) {
     settings.threads = clamp<int>(shape.threads ? shape.threads : threads, 1, max_threads);
-    settings.strict = shape[tuning::Trait::strict];
+    settings.strict = shape.strict;
   }
 
   const tuning::Shape shape;
@@ -86,8 +83,8 @@ py::list rank_plans(const std::string& record, const py::dict& hardware, int thr
     throw py::value_error("There is no kernel for " + record + ".");
 
   std::vector<predict::Candidate> best(clamp<Index>(top, 0, predict::max_candidates));
-  best.resize(predict::rank(on.key.problem(), on.hardware, on.settings, space, best.data(),
-                            std::ssize(best)));
+  best.resize(predict::rank(on.key.problem(), on.hardware, on.settings, space, std::ssize(best),
+                            [&](Index place, const auto& found) { best[place] = found; }));
   py::list ranked;
   for (const auto& [forced, plan, seconds] : best)
     ranked.append(

@@ -3,8 +3,7 @@
 #include <initializer_list>
 
 #include "bindings/array.h"
-#include "bindings/options.h"
-#include "bindings/packed.h"
+#include "bindings/objects.h"
 
 namespace gemmkit::bindings {
 namespace {
@@ -57,12 +56,6 @@ struct ResultAxes {
   ResultAxes(const Operand& a, const Operand& b)
       : rows(a.rank == 1 ? 0 : 1 + (b.rank > 1)), cols(b.rank > 1), count(max(rows, cols)) {}
 };
-
-PyArray_Descr* builtin_type(int number) {
-  PyArray_Descr* descr = PyArray_DescrFromType(number);
-  Py_DECREF(descr);  // NumPy keeps it.
-  return descr;
-}
 
 // NumPy has no bfloat16 loop, and treats it as float32.
 PyArray_Descr* promoted_type(const Operand& a, const Operand& b) {

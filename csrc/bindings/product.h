@@ -37,4 +37,12 @@ bool read_product(Rules rules, const Arguments& arguments, Trust trust, Product&
 // A new reference to `c`, allocated if it was not given; or null, with an exception.
 PyObject* provide_result(const Arguments& arguments, Product& product);
 
+// The options of a product: options.cpp.
+
+// It leaves the target alone if the value is null.
+bool read_integer(PyObject* value, long lowest, long highest, int32_t& target);
+
+// The scalars and the epilogue, but for the residual, once the sizes and types are known.
+bool read_options(Rules rules, const Arguments& arguments, Product& product);
+
 }  // namespace gemmkit::bindings

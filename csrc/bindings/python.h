@@ -23,11 +23,9 @@ namespace gemmkit::bindings {
 bool add_arguments(PyObject* module);
 bool add_batched(PyObject* module);
 bool add_context(PyObject* module);
-bool add_dlpack(PyObject* module);
 bool add_entries(PyObject* module);
 bool add_kept_plan(PyObject* module);
 bool add_packed(PyObject* module);
-bool add_ufunc_loops(PyObject* module);
 bool add_workspace(PyObject* module);
 
 // For the tables of the C API, which erase a function's type.

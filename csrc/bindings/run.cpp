@@ -2,10 +2,23 @@
 
 #include <numpy/npy_math.h>
 
-#include "bindings/options.h"
-#include "bindings/workspace.h"
-
 namespace gemmkit::bindings {
+
+// A handler must neither add to the product's floating-point flags nor clear them.
+bool run_signal_handlers(void* thread) {
+  const runtime::FloatFlags flags = runtime::take_float_flags();
+  PyEval_RestoreThread(static_cast<PyThreadState*>(thread));
+  const bool raised = PyErr_CheckSignals() != 0;
+  PyEval_SaveThread();
+  runtime::take_float_flags();
+  runtime::raise_float_flags(flags);
+  return raised;
+}
+
+void PythonCaller::begin_long_work(runtime::Interrupt& interrupt) {
+  thread_ = PyEval_SaveThread();
+  if (is_main_thread()) interrupt.poll_with(run_signal_handlers, thread_);
+}
 
 bool read_call_options(const Arguments& arguments, runtime::CallOptions& options) {
   if (!arguments.has_any(arg::call_options)) return true;
@@ -44,15 +57,20 @@ Outcome refuse_busy_workspace() {
   return Outcome::failed;
 }
 
-PyObject* run_product(Rules rules, const Arguments& arguments, Product& product, const Plan* plan,
-                      int threads) {
+PyObject* attempt(Rules rules, const KeptPlan* kept, Trust trust, arg::Set allowed,
+                  Vectorcall given) {
+  Arguments arguments;
+  if (kept) arguments = kept->defaults;
+  Product product;
   runtime::CallOptions options;
-  if (!read_call_options(arguments, options)) return declined();
-  if (plan) options.threads = threads;
+  if (!arguments.read(given, allowed) || !read_product(rules, arguments, trust, product) ||
+      (kept && !kept->suits(product.problem)) || !read_call_options(arguments, options))
+    return declined();
+  if (kept) options.threads = kept->threads;  // A log of shapes records them.
   PyObject* c = provide_result(arguments, product);
   if (!c) return nullptr;
   const Outcome outcome = run(options, rules, [&](runtime::Call& call) {
-    return plan ? call.execute(product.problem, *plan) : call.multiply(product.problem);
+    return kept ? call.execute(product.problem, kept->plan) : call.multiply(product.problem);
   });
   if (outcome == Outcome::done && product.result_rank == 0 && !arguments[arg::c])
     return PyArray_Return(reinterpret_cast<PyArrayObject*>(c));

@@ -5,10 +5,45 @@
 // with a destructor while it takes the GIL.
 #pragma once
 
+#include "bindings/objects.h"
 #include "bindings/product.h"
-#include "bindings/signals.h"
+#include "call/call.h"
 
 namespace gemmkit::bindings {
+
+// Only the main thread handles signals, so only its work can be stopped by Ctrl-C.
+inline constinit std::atomic<unsigned long> main_thread{0};
+inline bool is_main_thread() { return PyThread_get_thread_ident() == main_thread; }
+
+// Runs Python's signal handlers for the main thread while it works without the GIL, and says
+// whether one raised. The argument is its PyThreadState.
+bool run_signal_handlers(void* thread);
+
+// A thread that holds the GIL, and gives it up for long work.
+class PythonCaller final : public runtime::Caller {
+ public:
+  void begin_long_work(runtime::Interrupt& interrupt) override;
+  void end_long_work() {
+    if (thread_) PyEval_RestoreThread(thread_);
+  }
+
+ private:
+  PyThreadState* thread_ = nullptr;
+};
+
+// Runs work(poller) without the GIL. False, with an exception set, if a signal stopped it.
+template <class Work>
+bool run_interruptibly(Work work) {
+  struct Signals final : CancelSource {
+    bool wants_stop(int) override { return interrupt.check(); }
+    runtime::Interrupt interrupt;
+  } signals;
+  PythonCaller caller;
+  caller.begin_long_work(signals.interrupt);
+  work(CancelPoller(signals));
+  caller.end_long_work();
+  return !signals.interrupt.raised();
+}
 
 // `declined` leaves C untouched and sets no exception; `failed` sets one.
 enum class Outcome { done, declined, failed };
@@ -47,13 +82,18 @@ inline PyObject* result_of(Outcome outcome, PyObject* result) {
   return outcome == Outcome::declined ? declined() : nullptr;
 }
 
-// Runs a Product that has been read, and returns C, NotImplemented or null. A kept Plan comes with
-// the threads that it was made for, which a log of shapes records.
-PyObject* run_product(Rules rules, const Arguments& arguments, Product& product,
-                      const Plan* plan = nullptr, int threads = 0);
+// Reads and runs a product, on a kept Plan if there is one. Returns C, NotImplemented or null.
+PyObject* attempt(Rules rules, const KeptPlan* kept, Trust trust, arg::Set allowed,
+                  Vectorcall given);
 
 // The same for matmul(a, b, out) on matrices of one type, where `out` may be null. A loop over
 // small ones would otherwise spend more on reading its arguments than on arithmetic.
 PyObject* run_plain_matmul(PyObject* a, PyObject* b, PyObject* out);
+
+// install()'s loops for np.matmul: ufunc_loops.cpp.
+int replace_loops(PyObject* ufunc);  // Returns for how many types gemmkit's is now in place.
+void restore_loops();
+std::pair<long long, double> loop_totals();  // The products so far, and their seconds while timed.
+void time_loops();
 
 }  // namespace gemmkit::bindings

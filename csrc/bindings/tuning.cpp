@@ -3,13 +3,14 @@
 
 #include <stdexcept>
 
-#include "bindings/kept_plan.h"
+#include "bindings/objects.h"
 #include "generated/loader.h"
 #include "runtime/machine.h"
 #include "tuning/log.h"
 #include "tuning/online.h"
 #include "tuning/state.h"
 #include "tuning/table.h"
+#include "tuning/words.h"
 
 namespace gemmkit::bindings {
 namespace {
@@ -26,11 +27,11 @@ struct TuningLock {
 
 // A tuple for each entry, whose last item is why the entry is refused here, or empty.
 py::list read_table(const std::string& path) {
-  const std::vector<tuning::Entry> entries = tuning::read_table_file(path);
+  const std::vector<tuning::TableLine> entries = tuning::read_table_file(path);
   const tuning::Table table(path, entries, false);
   auto refusal = table.refusals().begin();
   py::list rows;
-  for (const tuning::Entry& e : entries) {
+  for (const tuning::TableLine& e : entries) {
     const bool is_refused = refusal != table.refusals().end() && refusal->line == e.line;
     rows.append(py::make_tuple(e.line, e.cpu, e.isa, tuning::spell(e.shape), dict_of(e.choices),
                                py::bytes(e.library), e.kernel, e.before_ns, e.after_ns, e.top,
@@ -69,7 +70,10 @@ py::object kernel_signature(py::handle plan) {
           signature_of(kept.key.problem(), runtime::machine(), kept.plan, signature))
     return py::str(reason);
   py::dict fields;
-  for (const SignatureField& field : signature_fields) fields[field.name] = signature.*field.value;
+  Token names(signature_fields);
+  for (const Index value :
+       std::bit_cast<std::array<Index, sizeof signature / sizeof(Index)>>(signature))
+    fields[py::str(tuning::view_of(names.take(' ')))] = value;
   return fields;
 }
 

@@ -184,53 +184,32 @@ bool set_loop(int number, PyUFuncGenericFunction function) {
   return PyUFunc_ReplaceLoopBySignature(matmul, function, signature, nullptr) == 0;
 }
 
-// replace_loops(np.matmul) returns for how many types gemmkit's loop is now in place.
-PyObject* replace_loops(PyObject*, PyObject* args) {
-  if (!PyArg_ParseTuple(args, "O!", &PyUFunc_Type, &matmul)) return nullptr;
-  long replaced = 0;
+}  // namespace
+
+int replace_loops(PyObject* ufunc) {
+  matmul = reinterpret_cast<PyUFuncObject*>(ufunc);
+  is_in_main_interpreter = PyInterpreterState_Get() == PyInterpreterState_Main();
+  int replaced = 0;
   for (size_t i = 0; i < loop_count; ++i) {
     Loop& loop = loops[i];
     if (!loop.is_replaced) {
+      read_type(builtin_type(type_numbers[i]), loop.type);
       loop.numpys = find_loop(type_numbers[i]);  // First: another thread may call ours at once.
       loop.is_replaced =
           set_loop(type_numbers[i], our_loop(i, std::make_index_sequence<loop_count>()));
     }
     replaced += loop.is_replaced;
   }
-  return PyLong_FromLong(replaced);
+  return replaced;
 }
 
-PyObject* restore_loops(PyObject*, PyObject*) {
+void restore_loops() {
   for (size_t i = 0; i < loop_count; ++i)
     if (std::exchange(loops[i].is_replaced, false)) set_loop(type_numbers[i], loops[i].numpys);
-  Py_RETURN_NONE;
 }
 
-// loop_totals() returns the products that the loops have computed, and their seconds while timed.
-PyObject* loop_totals(PyObject*, PyObject*) {
-  return Py_BuildValue("Ld", product_count.load(), nanoseconds.load() * 1e-9);
-}
+std::pair<long long, double> loop_totals() { return {product_count, nanoseconds * 1e-9}; }
 
-PyObject* time_loops(PyObject*, PyObject*) {
-  is_timing = true;
-  Py_RETURN_NONE;
-}
-
-}  // namespace
-
-bool add_ufunc_loops(PyObject* module) {
-  is_in_main_interpreter = PyInterpreterState_Get() == PyInterpreterState_Main();
-  for (size_t i = 0; i < loop_count; ++i) {
-    PyArray_Descr* descr = PyArray_DescrFromType(type_numbers[i]);
-    read_type(descr, loops[i].type);
-    Py_DECREF(descr);
-  }
-  static PyMethodDef functions[] = {{"replace_loops", replace_loops, METH_VARARGS, nullptr},
-                                    {"restore_loops", restore_loops, METH_NOARGS, nullptr},
-                                    {"loop_totals", loop_totals, METH_NOARGS, nullptr},
-                                    {"time_loops", time_loops, METH_NOARGS, nullptr},
-                                    {}};
-  return PyModule_AddFunctions(module, functions) == 0;
-}
+void time_loops() { is_timing = true; }
 
 }  // namespace gemmkit::bindings

@@ -1,4 +1,4 @@
-#include "bindings/workspace.h"
+#include "bindings/objects.h"
 
 #include <new>
 

@@ -122,7 +122,7 @@ class Call final : Scratch, Executor {
   CallOptions options_;
   ThreadResources* const resources_ = ThreadResources::borrow();
   Buffer own_scratch_;  // For want of the thread's.
-  Interrupt interrupt_{nullptr, nullptr};
+  Interrupt interrupt_;
 };
 
 }  // namespace gemmkit::runtime

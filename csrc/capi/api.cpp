@@ -1,10 +1,9 @@
 // The functions of gemmkit.h that the shared and the freestanding library have in common.
-#include "capi/request.h"
+#include "capi/host.h"
 
 namespace gemmkit::capi {
 namespace {
 
-constexpr gemmkit_options default_options = GEMMKIT_OPTIONS_INIT;
 constexpr size_t alignment_slack = cache_line - 1;
 
 class CallersMemory final : public Scratch {
@@ -29,7 +28,7 @@ gemmkit_status public_status(Status status) {
 enum class Checks { all, options_and_types };
 
 template <class Use>
-gemmkit_status with_problem(Arguments arguments, Checks checks, Use use) {
+gemmkit_status with_problem(GemmArguments arguments, Checks checks, Use use) {
   if (!backend()) return GEMMKIT_UNSUPPORTED_ISA;
   if (!arguments.options) arguments.options = &default_options;
   if (const gemmkit_status status = check_options(*arguments.options)) return status;
@@ -77,32 +76,22 @@ gemmkit_status gemmkit_workspace_bytes(const gemmkit_matrix* a, const gemmkit_ma
 }
 
 const char* gemmkit_status_message(gemmkit_status status) {
-  switch (status) {
-    case GEMMKIT_OK:
-      return "Success.";
-    case GEMMKIT_NULL_POINTER:
-      return "An argument, or the data of a matrix that is not empty, is a null pointer.";
-    case GEMMKIT_BAD_OPTION:
-      return "An option is out of range or does not suit the types, or the options did not start "
-             "from this version's GEMMKIT_OPTIONS_INIT.";
-    case GEMMKIT_BAD_SHAPE:
-      return "A size is negative, or the shapes of the matrices disagree.";
-    case GEMMKIT_UNSUPPORTED_TYPES:
-      return "There is no kernel for these types: floating-point inputs must widen to C's "
-             "accumulator, and 8-bit inputs need an int32 C.";
-    case GEMMKIT_TOO_LARGE:
-      return "A matrix reaches outside the address space, or m * n * k overflows.";
-    case GEMMKIT_C_ALIASES_ITSELF:
-      return "The rows or columns of C run into each other.";
-    case GEMMKIT_OVERLAP:
-      return "C or the workspace shares memory with another matrix.";
-    case GEMMKIT_OUT_OF_MEMORY:
-      return "The workspace is too small, or scratch memory cannot be allocated.";
-    case GEMMKIT_UNSUPPORTED_ISA:
-      return isa_error() ? isa_error() : "GEMMKIT_REQUIRE_ISA cannot be met.";
-    default:
-      return "Unknown status.";
-  }
+  static constexpr const char* by_status[] = {
+      "Success.",
+      "An argument, or the data of a matrix that is not empty, is a null pointer.",
+      "An option is out of range or does not suit the types, or the options did not start from "
+      "this version's GEMMKIT_OPTIONS_INIT.",
+      "A size is negative, or the shapes of the matrices disagree.",
+      "There is no kernel for these types: floating-point inputs must widen to C's accumulator, "
+      "and 8-bit inputs need an int32 C.",
+      "A matrix reaches outside the address space, or m * n * k overflows.",
+      "The rows or columns of C run into each other.",
+      "C or the workspace shares memory with another matrix.",
+      "The workspace is too small, or scratch memory cannot be allocated.",
+      "GEMMKIT_REQUIRE_ISA cannot be met."};
+  static_assert(sizeof by_status / sizeof *by_status == GEMMKIT_UNSUPPORTED_ISA + 1);
+  if (status == GEMMKIT_UNSUPPORTED_ISA && isa_error()) return isa_error();
+  return 0 <= status && status <= GEMMKIT_UNSUPPORTED_ISA ? by_status[status] : "Unknown status.";
 }
 
 const char* gemmkit_version() { return GEMMKIT_VERSION; }

@@ -3,14 +3,14 @@
 #include <cstdlib>
 
 #include "capi/host.h"
+#include "capi/xerbla.h"
 #include "runtime/settings.h"
-#include "runtime/xerbla.h"
 
 namespace gemmkit::capi {
 namespace {
 
 // The values of CBLAS. The last is an extension that OpenBLAS's header has.
-enum Order { row_major = 101, col_major = 102 };
+enum CblasOrder { row_major = 101, col_major = 102 };
 enum Transpose { invalid, plain = 111, transpose, conjugate_transpose, conjugate };
 
 Transpose from_letter(char letter) {
@@ -88,7 +88,7 @@ struct Gemm {
 void fortran_gemm(const char* routine, const Gemm& gemm) {
   const int position = gemm.bad_argument();
   if (!position) return gemm.run(routine);
-  runtime::report_to_xerbla({routine, position});
+  report_to_xerbla({routine, position});
 }
 
 void cblas_gemm(const char* routine, const char* fortran_routine, int order, const Gemm& gemm) {
@@ -106,8 +106,8 @@ void cblas_gemm(const char* routine, const char* fortran_routine, int order, con
   int position = swapped;
   if (order == row_major && (swapped == 4 || swapped == 5)) position = 4 + 5 - swapped;
   if (order == row_major && (swapped == 9 || swapped == 11)) position = 9 + 11 - swapped;
-  runtime::report_to_cblas_xerbla({routine, position}, swapped, {fortran_routine, fortran},
-                                  order == row_major);
+  report_to_cblas_xerbla({routine, position}, swapped, {fortran_routine, fortran},
+                         order == row_major);
 }
 
 const void* address_of(const float& value) { return &value; }
@@ -121,30 +121,16 @@ const void* address_of(const void* pointer) { return pointer; }
   extern "C" GEMMKIT_API void cblas_##letter##gemm(                                               \
       int order, int trans_a, int trans_b, int m, int n, int k, CblasScalar alpha, const void* a, \
       int lda, const void* b, int ldb, CblasScalar beta, void* c, int ldc) {                      \
-    cblas_gemm(__func__, padded_name, order,                                                      \
-               {type,                                                                             \
-                m,                                                                                \
-                n,                                                                                \
-                k,                                                                                \
-                {a, lda, trans_a},                                                                \
-                {b, ldb, trans_b},                                                                \
-                {c, ldc},                                                                         \
-                address_of(alpha),                                                                \
-                address_of(beta)});                                                               \
+    const BlasOperand lhs{a, lda, trans_a}, rhs{b, ldb, trans_b};                                 \
+    const Gemm gemm{type, m, n, k, lhs, rhs, {c, ldc}, address_of(alpha), address_of(beta)};      \
+    cblas_gemm(__func__, padded_name, order, gemm);                                               \
   }                                                                                               \
   extern "C" GEMMKIT_API void letter##gemm_(                                                      \
       const char* trans_a, const char* trans_b, const int* m, const int* n, const int* k,         \
       const void* alpha, const void* a, const int* lda, const void* b, const int* ldb,            \
       const void* beta, void* c, const int* ldc) {                                                \
-    fortran_gemm(padded_name, {type,                                                              \
-                               *m,                                                                \
-                               *n,                                                                \
-                               *k,                                                                \
-                               {a, *lda, from_letter(*trans_a)},                                  \
-                               {b, *ldb, from_letter(*trans_b)},                                  \
-                               {c, *ldc},                                                         \
-                               alpha,                                                             \
-                               beta});                                                            \
+    const BlasOperand lhs{a, *lda, from_letter(*trans_a)}, rhs{b, *ldb, from_letter(*trans_b)};   \
+    fortran_gemm(padded_name, {type, *m, *n, *k, lhs, rhs, {c, *ldc}, alpha, beta});              \
   }
 
 GEMMKIT_DEFINE_GEMM(s, "SGEMM ", DType::f32, float)

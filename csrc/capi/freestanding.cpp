@@ -7,13 +7,6 @@
 namespace gemmkit::capi {
 namespace {
 
-class BareHost final : public Executor, public Scratch {
-  void run(int, Index tasks, Task task, const void* context) override {
-    for (Index index = 0; index < tasks; ++index) task(context, index, 0);
-  }
-  Byte* reserve(Index) override { return nullptr; }
-};
-
 Machine examine_machine() {
   Machine machine{.backend = backends, .caches = runtime::detect_caches()};
   const CpuFeatures features = runtime::detect_features();
@@ -52,7 +45,7 @@ Status make_plan(const Problem& problem, int, int strict, Plan& plan) {
 
 Status multiply(const Problem& problem, int, int strict, Scratch* scratch) {
   const runtime::StrictRounding rounding(strict == 1);
-  BareHost host;
+  LoneWorker host;
   return gemmkit::multiply(problem, machine(), {.strict = strict == 1}, scratch ? *scratch : host,
                            host);
 }

@@ -1,7 +1,7 @@
 // The C API on the hosted runtime: environment, thread pool and memory.
 #include "call/call.h"
 #include "capi/host.h"
-#include "runtime/calibration.h"
+#include "runtime/machine.h"
 
 namespace gemmkit::capi {
 namespace {

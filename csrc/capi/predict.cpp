@@ -1,21 +1,18 @@
 // gemmkit_predict: the time model's ranking, as text.
-#include "capi/request.h"
-#include "core/words.h"
-#include "predict/geometry.h"
+#include "capi/host.h"
 #include "predict/rank.h"
-#include "predict/servers.h"
 
 namespace gemmkit::capi {
 namespace {
 
-constexpr gemmkit_options default_options = GEMMKIT_OPTIONS_INIT;
 constexpr gemmkit_search default_search = GEMMKIT_SEARCH_INIT;
 constexpr Index max_elements = Index{1} << 56;  // Their bytes fit an Index, several times over.
 
 bool find_hardware(const gemmkit_search& search, predict::Hardware& found) {
   if (search.size != sizeof search || (search.server && search.hardware)) return false;
   if (search.server) {
-    const predict::Server* server = predict::find_server(search.server);
+    const predict::Server* server =
+        find_named(predict::servers, predict::server_count, Token(search.server));
     if (server) found = hardware_of(*server);
     return server;
   }
@@ -48,7 +45,7 @@ Index reach_of(const gemmkit_matrix& x) {
 }
 
 // What check_memory finds without looking at an address.
-gemmkit_status check_sizes(const Arguments& arguments, Index batch_count) {
+gemmkit_status check_sizes(const GemmArguments& arguments, Index batch_count) {
   if (const gemmkit_status status = check_shapes(arguments)) return status;
   const auto& [a, b, c, options] = arguments;
   if (c->rows < 0 || c->cols < 0 || a->cols < 0 || batch_count < 0) return GEMMKIT_BAD_SHAPE;
@@ -63,8 +60,8 @@ gemmkit_status check_sizes(const Arguments& arguments, Index batch_count) {
   return work == largest_index ? GEMMKIT_TOO_LARGE : GEMMKIT_OK;
 }
 
-// Planning tells by addresses what an epilogue has, and whether B is A's own transpose. So a matrix
-// without one gets that of its copy.
+// The planner reads addresses to tell which operands are present, and whether B is A's transpose.
+// So a matrix that has none is given a distinct one.
 const gemmkit_matrix* with_address(const gemmkit_matrix* given, gemmkit_matrix& copy) {
   if (!given || given->data) return given;
   copy = *given;
@@ -98,7 +95,7 @@ gemmkit_status gemmkit_predict(const gemmkit_matrix* a, const gemmkit_matrix* b,
   gemmkit_options placed = *options;
   placed.bias = with_address(options->bias, copies[2]);
   placed.residual = with_address(options->residual, copies[3]);
-  const Arguments arguments{with_address(a, copies[0]), with_address(b, copies[1]), c, &placed};
+  const GemmArguments arguments{with_address(a, copies[0]), with_address(b, copies[1]), c, &placed};
   Problem problem;
   Epilogue epilogue;
   if (const gemmkit_status status = translate(arguments, problem, epilogue)) return status;
@@ -118,12 +115,13 @@ gemmkit_status gemmkit_predict(const gemmkit_matrix* a, const gemmkit_matrix* b,
   if (search->same_bits) space.same_bits_as = &nothing;
 
   const auto capacity = static_cast<Index>(min<size_t>(*count, predict::max_candidates));
-  *count = static_cast<size_t>(
-      predict::rank(problem, hardware, settings, space, best, capacity,
-                    [&](gemmkit_prediction& slot, const PlanOverrides& forced, const Plan& plan) {
-                      slot.same_bits = predict::same_bits(plan, usual);
-                      describe(forced, WordWriter(slot.choices, sizeof slot.choices));
-                      describe(plan, WordWriter(slot.plan, sizeof slot.plan));
-                    }));
+  const auto take = [&](Index place, const predict::Candidate& found) {
+    gemmkit_prediction& slot = best[place];
+    slot.seconds = found.seconds;
+    slot.same_bits = predict::same_bits(found.plan, usual);
+    describe(found.forced, WordWriter(slot.choices, sizeof slot.choices));
+    describe(found.plan, WordWriter(slot.plan, sizeof slot.plan));
+  };
+  *count = static_cast<size_t>(predict::rank(problem, hardware, settings, space, capacity, take));
   return GEMMKIT_OK;
 }

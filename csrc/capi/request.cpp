@@ -1,4 +1,4 @@
-#include "capi/request.h"
+#include "capi/host.h"
 
 #include "core/type_rules.h"
 #include "engine/check.h"
@@ -75,7 +75,7 @@ gemmkit_status check_options(const gemmkit_options& options) {
   return valid ? GEMMKIT_OK : GEMMKIT_BAD_OPTION;
 }
 
-gemmkit_status check_shapes(const Arguments& arguments) {
+gemmkit_status check_shapes(const GemmArguments& arguments) {
   const auto& [a, b, c, options] = arguments;
   if (!a || !b || !c) return GEMMKIT_NULL_POINTER;
   if (a->cols != b->rows || a->rows != c->rows || b->cols != c->cols ||
@@ -84,7 +84,7 @@ gemmkit_status check_shapes(const Arguments& arguments) {
   return GEMMKIT_OK;
 }
 
-gemmkit_status check_memory(const Arguments& arguments) {
+gemmkit_status check_memory(const GemmArguments& arguments) {
   if (const gemmkit_status status = check_shapes(arguments)) return status;
   const auto& [a, b, c, options] = arguments;
   Extent scratch;
@@ -115,7 +115,7 @@ gemmkit_status check_memory(const Arguments& arguments) {
   return __builtin_mul_overflow(c->rows * c->cols, a->cols, &work) ? GEMMKIT_TOO_LARGE : GEMMKIT_OK;
 }
 
-gemmkit_status translate(const Arguments& arguments, Problem& problem, Epilogue& epilogue) {
+gemmkit_status translate(const GemmArguments& arguments, Problem& problem, Epilogue& epilogue) {
   const auto& [a, b, c, options] = arguments;
   const gemmkit_matrix* const matrices[] = {a, b, c, options->bias, options->residual};
   for (const gemmkit_matrix* x : matrices)

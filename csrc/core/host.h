@@ -5,6 +5,24 @@
 
 namespace gemmkit {
 
+// A callable that outlives this reference to it: std::function without the library.
+template <class Result, class... Arguments>
+class FunctionRef {
+ public:
+  template <class Function>
+  FunctionRef(const Function& function) : function_(&function), call_(call<Function>) {}
+  Result operator()(Arguments... arguments) const { return call_(function_, arguments...); }
+
+ private:
+  template <class Function>
+  static Result call(const void* function, Arguments... arguments) {
+    return (*static_cast<const Function*>(function))(arguments...);
+  }
+
+  const void* function_;
+  Result (*call_)(const void*, Arguments...);
+};
+
 // How long work learns that its caller has given up.
 class CancelSource {
  public:
@@ -57,12 +75,30 @@ class Executor : public CancelSource {
 
 class Scratch {
  public:
-  // Memory aligned to a cache line and valid until the next call, or null. Asked only for bytes >
-  // 0.
+  // Memory aligned to a cache line and valid until the next call, or null. `bytes` is not 0.
   virtual Byte* reserve(Index bytes) = 0;
 
  protected:
   ~Scratch() = default;
+};
+
+// One worker on its own, with scratch that is reserved already, or with none.
+class LoneWorker final : public Executor, public Scratch {
+ public:
+  explicit LoneWorker(CancelSource* outer = nullptr, int worker = 0, Byte* memory = nullptr)
+      : outer_(outer), worker_(worker), memory_(memory) {}
+
+  void run(int, Index tasks, Task task, const void* context) override {
+    for (Index index = 0; index < tasks && (index == 0 || !wants_stop(0)); ++index)
+      task(context, index, 0);
+  }
+  bool wants_stop(int) override { return outer_ && outer_->wants_stop(worker_); }
+  Byte* reserve(Index) override { return memory_; }
+
+ private:
+  CancelSource* const outer_;
+  const int worker_;
+  Byte* const memory_;
 };
 
 }  // namespace gemmkit

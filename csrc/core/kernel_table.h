@@ -156,33 +156,35 @@ struct FamilyKernels {
   PackKernel pack_lhs;  // Row-major; the group runs along the row.
   PackKernel pack_rhs;
   FinishKernel finish;
+  int largest_fixed;                            // The largest k with a fully unrolled kernel, or 0.
   TileKernel fixed[largest_fixed_size + 1][2];  // By k, then whether B is a single column.
   ZeroPointSumKernel zero_point_row_sums, zero_point_col_sums;
   Index (*peak)(Index rounds);  // Multiply-adds in registers alone; returns the operations done.
   bool is_exact;                // Whether every order of summation gives the same bits.
+  bool takes_zero_points;
   RhsInPlace rhs_in_place;
-
-  GEMMKIT_INLINE bool takes_zero_points() const { return zero_point_row_sums; }
 
   // The instructions take A as signed, and B as `rhs` says.
   GEMMKIT_INLINE ZeroPoints zero_points(DType a, int32_t a_zero, DType b, int32_t b_zero) const {
-    if (!takes_zero_points()) return {};
+    if (!takes_zero_points) return {};
     const bool flips = b != rhs && b != DType::boolean;
     const uint32_t b_flip = !flips ? 0 : b == DType::u8 ? 128u : -128u;
     return {(a == DType::u8 ? 128u : 0u) - a_zero, b_flip - b_zero, flips, nullptr};
   }
 
-  // The unrolled kernel for k rows of A and a k x n B, or null.
-  GEMMKIT_INLINE TileKernel fixed_kernel(Index k, Index n) const {
-    return k <= largest_fixed_size && (n == k || n == 1) ? fixed[k][n == 1] : nullptr;
+  // Whether there is an unrolled kernel for k rows of A and a k x n B.
+  GEMMKIT_INLINE bool has_fixed_size(Index k, Index n) const {
+    return 2 <= k && k <= largest_fixed && (n == k || n == 1);
   }
 };
 
 struct KernelTable {
   const FamilyKernels* families[family_count];  // In Family's order; bf16_dot may be null.
   // These feed the float32 family.
-  const TileSet *f16, *bf16, *quantized8, *quantized4;
-  const KernelTable* strict;  // The same with fused sums, on a CPU that has to emulate them.
+  const TileSet* half[2] = {};  // float16 and bfloat16. If null, they are packed instead.
+  const TileSet* quantized[2];  // 8 and 4 bits.
+  const KernelTable* strict =
+      nullptr;  // The same with fused sums, on a CPU that has to emulate them.
 };
 
 }  // namespace gemmkit

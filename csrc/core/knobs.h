@@ -21,6 +21,8 @@ struct Knob {
   Index initial, lowest, highest;
   bool changes_bits;  // Never in strict mode.
   const char* meaning;
+
+  constexpr bool holds(Index x) const { return lowest <= x && x <= highest; }
 };
 
 // clang-format off

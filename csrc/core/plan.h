@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/kernel_table.h"
+#include "core/words.h"
 
 namespace gemmkit {
 
@@ -120,15 +121,10 @@ struct PlanOverrides {
   bool operator==(const PlanOverrides&) const = default;
 };
 
-struct OverrideField {
-  const char* name;
-  Index PlanOverrides::* value;
-  const char* const* words = nullptr;  // The names of its values, unless it is a plain number.
-  int word_count = 0;
-};
+using OverrideField = Field<PlanOverrides>;
 inline constexpr OverrideField override_fields[] = {
-    {"route", &PlanOverrides::route, route_names, sizeof route_names / sizeof(char*)},
-    {"form", &PlanOverrides::form, form_names, sizeof form_names / sizeof(char*)},
+    word_field("route", &PlanOverrides::route, route_names),
+    word_field("form", &PlanOverrides::form, form_names),
     {"kc", &PlanOverrides::kc},
     {"transposed", &PlanOverrides::transposed},
     {"tile_rows", &PlanOverrides::tile_rows},
@@ -151,8 +147,7 @@ inline constexpr int override_count = sizeof override_fields / sizeof(OverrideFi
 template <class Visit>
 void describe(const PlanOverrides& forced, Visit&& visit) {
   for (const OverrideField& field : override_fields)
-    if (const Index value = forced.*field.value; value != PlanOverrides::unset)
-      field.words ? visit(field.name, field.words[value]) : visit(field.name, value);
+    if (forced.*field.value != PlanOverrides::unset) field.show(forced, visit);
 }
 
 }  // namespace gemmkit

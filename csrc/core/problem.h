@@ -16,6 +16,13 @@ struct Packed {
   Index lanes = 0, panel_width = 0, panel_bytes = 0, bytes = 0;
 };
 
+// The stride of a lone row or column is arbitrary, and must not sway the plan.
+inline Matrix with_plain_strides(Matrix matrix, Index rows, Index cols) {
+  if (rows == 1) matrix.row_stride = 0;
+  if (cols == 1) matrix.col_stride = size_of(matrix.type);
+  return matrix;
+}
+
 // One axis of a stack of products, with each operand's stride along it in bytes (0: broadcast).
 struct StackAxis {
   Index size = 1;

@@ -52,6 +52,39 @@ const Item* find_named(const Item* items, int count, Token name) {
   return nullptr;
 }
 
+// Calls visit(name, value) for each word, until it returns false. A word without `=` has no value.
+template <class Visit>
+bool for_each_pair(Token text, Visit visit) {
+  while (!text.is_empty())
+    if (Token word = text.take(' '); !word.is_empty())
+      if (const Token name = word.take('='); !visit(name, word)) return false;
+  return true;
+}
+
+// A number in a record. With `words`, it is spelled as the one at that position.
+template <class Record>
+struct Field {
+  const char* name;
+  Index Record::* value;
+  Index lowest = 0, highest = 999'999'999'999'999'999;  // The planner can add to any value.
+  const char* const* words = nullptr;
+
+  // Negative if the field cannot have it.
+  Index read(Token text) const {
+    const Index number = words ? text.position_in(words, highest + 1) : text.number();
+    return lowest <= number && number <= highest ? number : -1;
+  }
+  void show(const Record& record, auto& visit) const {
+    words ? visit(name, words[record.*value]) : visit(name, record.*value);
+  }
+};
+
+template <class Record, int Count>
+constexpr Field<Record> word_field(const char* name, Index Record::* value,
+                                   const char* const (&words)[Count], int count = Count) {
+  return {name, value, 0, count - 1, words};
+}
+
 // The text always ends with a zero. A word that does not fit is left out.
 class WordWriter {
  public:

@@ -2,28 +2,6 @@
 #include "route/routes.h"
 
 namespace gemmkit {
-namespace {
-
-// One worker of another executor, on its own, with scratch that is reserved already.
-class LoneWorker final : public Executor, public Scratch {
- public:
-  LoneWorker(CancelSource& outer, int worker, Byte* memory)
-      : outer_(outer), worker_(worker), memory_(memory) {}
-
-  void run(int, Index tasks, Task task, const void* context) override {
-    for (Index index = 0; index < tasks && (index == 0 || !wants_stop(0)); ++index)
-      task(context, index, 0);
-  }
-  bool wants_stop(int) override { return outer_.wants_stop(worker_); }
-  Byte* reserve(Index) override { return memory_; }
-
- private:
-  CancelSource& outer_;
-  const int worker_;
-  Byte* memory_;
-};
-
-}  // namespace
 
 Batch::Batch(const Problem* problems, Index count, const Settings& settings)
     : problems_(problems), count_(count), threads_(settings.threads) {
@@ -56,14 +34,14 @@ Status Batch::execute(const Plan* plans, const Machine& machine, Scratch& scratc
   const bool is_short = bytes > 0 && !memory;
   if (is_short && !(memory = scratch.reserve(frugal))) return Status::out_of_memory;
 
-  LoneWorker caller(executor, 0, memory);
+  LoneWorker caller(&executor, 0, memory);
   for (Index i = 0; i < count_; ++i)
     if (is_large(i) && !executor.wants_stop(0))
       gemmkit::execute(problems_[i], plans[i], machine, caller, is_short ? caller : executor);
   const Index tasks = min<Index>(count_, 64 * workers_);
   if (tasks == 0) return Status::ok;
   for_each_task(is_short ? caller : executor, workers_, tasks, [&](Index task, int worker) {
-    LoneWorker alone(executor, worker, memory + worker * each);
+    LoneWorker alone(&executor, worker, memory + worker * each);
     CancelPoller poller(alone);
     const Span some = part_of(count_, 1, tasks, task);
     for (Index i = some.begin; i < some.end; ++i)

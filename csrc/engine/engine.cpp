@@ -33,7 +33,7 @@ void execute_without_driver(const Problem& p, const Plan& plan, const Machine& m
   Sweep sweep(p, kernels, plan.schedule.transposes_rhs ? kernels.transposing : kernels.tiles,
               plan.schedule.tile_cols);
   sweep.read_in_place(p);
-  if (plan.schedule.fixed_size) sweep.fixed = kernels.fixed_kernel(p.k, p.n);
+  if (plan.schedule.fixed_size) sweep.fixed = kernels.fixed[p.k][p.n == 1];
   if (sweep.fixed && p.m == p.k)
     return sweep.through_stack(sweep.fixed, p.a.data, p.b.data, 0, 0, p.n, {}, output);
   sweep.all(p.a.data, p.b, {{0, p.m}, {0, p.n}}, output);
@@ -57,13 +57,6 @@ Status execute_with_driver(const Problem& problem, const Plan& plan, const Machi
   Plan whole = plan;
   whole.schedule.symmetric = false;
   return execute_job(job, whole, scratch, executor);
-}
-
-Status multiply(const Problem& problem, const Machine& machine, const Settings& settings,
-                Scratch& scratch, Executor& executor) {
-  Plan plan;
-  const Status status = make_plan(problem, machine, settings, plan);
-  return status == Status::ok ? execute(problem, plan, machine, scratch, executor) : status;
 }
 
 }  // namespace gemmkit

@@ -36,8 +36,12 @@ inline Status execute(const Problem& problem, const Plan& plan, const Machine& m
 }
 
 // make_plan, then execute.
-Status multiply(const Problem& problem, const Machine& machine, const Settings& settings,
-                Scratch& scratch, Executor& executor);
+inline Status multiply(const Problem& problem, const Machine& machine, const Settings& settings,
+                       Scratch& scratch, Executor& executor) {
+  Plan plan;
+  const Status status = make_plan(problem, machine, settings, plan);
+  return status == Status::ok ? execute(problem, plan, machine, scratch, executor) : status;
+}
 
 // Independent products, shared out among the workers. One that is too large for a worker's share
 // is threaded inside; the others run side by side.

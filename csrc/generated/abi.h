@@ -10,9 +10,10 @@ namespace gemmkit {
 // and with its Plan's arithmetic. Strides are in bytes; those of a prepacked B are a panel's.
 struct Signature {
   Index m, n, k;
-  Index a_type, a_row, a_col;  // Types are positions in DType.
-  Index b_type, b_row, b_col;
-  Index c_type, c_row, c_col;
+  struct Storage {
+    Index type, row, col;  // The type is a position in DType.
+    bool operator==(const Storage&) const = default;
+  } a, b, c;
   Index panel_width, panel_bytes;  // 0 unless B is prepacked.
   Index family, form, kc;
   Index only_scales;  // 1 if beta is 0 and there is no epilogue.
@@ -20,30 +21,10 @@ struct Signature {
   bool operator==(const Signature&) const = default;
 };
 
-struct SignatureField {
-  const char* name;
-  Index Signature::* value;
-};
-inline constexpr SignatureField signature_fields[] = {
-    {"m", &Signature::m},
-    {"n", &Signature::n},
-    {"k", &Signature::k},
-    {"a_type", &Signature::a_type},
-    {"a_row", &Signature::a_row},
-    {"a_col", &Signature::a_col},
-    {"b_type", &Signature::b_type},
-    {"b_row", &Signature::b_row},
-    {"b_col", &Signature::b_col},
-    {"c_type", &Signature::c_type},
-    {"c_row", &Signature::c_row},
-    {"c_col", &Signature::c_col},
-    {"panel_width", &Signature::panel_width},
-    {"panel_bytes", &Signature::panel_bytes},
-    {"family", &Signature::family},
-    {"form", &Signature::form},
-    {"kc", &Signature::kc},
-    {"only_scales", &Signature::only_scales},
-};
+// Their names in that order, for the generator.
+inline constexpr char signature_fields[] =
+    "m n k a_type a_row a_col b_type b_row b_col c_type c_row c_col panel_width panel_bytes "
+    "family form kc only_scales";
 
 // One chunk of the sum, for a region that begins at a multiple of the kernel's units.
 struct GeneratedRun {

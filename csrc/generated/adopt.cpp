@@ -12,6 +12,10 @@ bool is_read_as(DType type, DType accumulator) {
   return type == accumulator || (accumulator == DType::f32 && is_half(type));
 }
 
+Signature::Storage storage_of(const Matrix& x) {
+  return {Index(x.type), x.row_stride, x.col_stride};
+}
+
 const char* obstacle(const Job& job, const Plan& plan) {
   const DType accumulator = job.kernels->accumulator;
   if (plan.route == Route::scale) return "it has no sum to compute";
@@ -38,22 +42,15 @@ const char* read_signature(Job& job, const Machine& machine, const Plan& plan,
   adopt(job, plan);
   if (const char* reason = obstacle(job, plan)) return reason;
   const Packed* packed = job.packed_b;
-  const Matrix &a = job.a, &c = job.c;
   const Matrix b =
       packed ? Matrix{nullptr, bytes_per_depth(*packed), size_of(packed->type), packed->type}
              : job.b;
   signature = {.m = job.m,
                .n = job.n,
                .k = job.k,
-               .a_type = Index(a.type),
-               .a_row = a.row_stride,
-               .a_col = a.col_stride,
-               .b_type = Index(b.type),
-               .b_row = b.row_stride,
-               .b_col = b.col_stride,
-               .c_type = Index(c.type),
-               .c_row = c.row_stride,
-               .c_col = c.col_stride,
+               .a = storage_of(job.a),
+               .b = storage_of(b),
+               .c = storage_of(job.c),
                .panel_width = packed ? packed->panel_width : 0,
                .panel_bytes = packed ? packed->panel_bytes : 0,
                .family = Index(job.family),

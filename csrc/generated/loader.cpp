@@ -1,6 +1,5 @@
 #include "generated/loader.h"
 
-#include <array>
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
@@ -18,20 +17,12 @@ namespace gemmkit::runtime {
 namespace {
 
 // CRC-32, as zlib computes it.
-uint32_t checksum(std::FILE* file) {
-  static constexpr auto remainders = [] {
-    std::array<uint32_t, 256> table{};
-    for (uint32_t byte = 0; byte < 256; ++byte) {
-      uint32_t x = byte;
-      for (int bit = 0; bit < 8; ++bit) x = x >> 1 ^ (x & 1 ? 0xedb88320 : 0);
-      table[byte] = x;
-    }
-    return table;
-  }();
+uint32_t checksum(std::string_view bytes) {
   uint32_t crc = ~0u;
-  Byte block[4096];
-  while (const size_t size = std::fread(block, 1, sizeof block, file))
-    for (const Byte byte : std::span(block, size)) crc = crc >> 8 ^ remainders[(crc ^ byte) & 255];
+  for (const Byte byte : bytes) {
+    crc ^= byte;
+    for (int bit = 0; bit < 8; ++bit) crc = crc >> 1 ^ (-(crc & 1) & 0xedb88320);
+  }
   return ~crc;
 }
 
@@ -39,11 +30,10 @@ uint32_t checksum(std::FILE* file) {
 std::string check_file(const std::string& path) {
   std::error_code status;
   if (!std::filesystem::is_regular_file(os::to_path(path), status)) return "there is no such file";
-  std::FILE* file = os::open_to_read(path);
-  if (!file) return std::string("it cannot be read (") + std::strerror(errno) + ")";
+  const auto bytes = os::read_file(path);
+  if (!bytes) return std::string("it cannot be read (") + std::strerror(errno) + ")";
   char ending[16];
-  std::snprintf(ending, sizeof ending, ".%08x.so", static_cast<unsigned>(checksum(file)));
-  std::fclose(file);
+  std::snprintf(ending, sizeof ending, ".%08x.so", static_cast<unsigned>(checksum(*bytes)));
   return path.ends_with(ending) ? "" : "its contents do not match the checksum in its name";
 }
 

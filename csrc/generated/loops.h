@@ -26,9 +26,9 @@ template <class Isa, Signature P, Variant V>
 class Generated {
   using T = If<Family(P.family) == Family::f64, double, float>;
   using S = Simd<Isa, T>;
-  using StoredA = ElementOf<DType(P.a_type)>;
-  using StoredB = ElementOf<DType(P.b_type)>;
-  using StoredC = ElementOf<DType(P.c_type)>;
+  using StoredA = ElementOf<DType(P.a.type)>;
+  using StoredB = ElementOf<DType(P.b.type)>;
+  using StoredC = ElementOf<DType(P.c.type)>;
   using ReadB = If<V.pack_b, T, StoredB>;
   using F = RealFamily<S, ReadB>;
 
@@ -42,21 +42,21 @@ class Generated {
 
   // The strides that the tiles see. An odd number of lines keeps packed rows in different sets.
   static constexpr Index a_row =
-      V.pack_a ? (ceil_div(depth * size, cache_line) | 1) * cache_line : P.a_row;
-  static constexpr Index a_step = V.pack_a ? size : P.a_col;
-  static constexpr Index b_step = V.pack_b ? tile_cols * size : P.b_row;
+      V.pack_a ? (ceil_div(depth * size, cache_line) | 1) * cache_line : P.a.row;
+  static constexpr Index a_step = V.pack_a ? size : P.a.col;
+  static constexpr Index b_step = V.pack_b ? tile_cols * size : P.b.row;
   static constexpr Index packed_panel = round_up(depth * tile_cols * size, cache_line);
 
-  static constexpr bool transposes_b = !dots && !V.pack_b && P.b_col != sizeof(StoredB);
+  static constexpr bool transposes_b = !dots && !V.pack_b && P.b.col != sizeof(StoredB);
   // Then no task is worth less than a whole product, and so every loop has constant bounds.
   static constexpr bool is_small = double(P.m) * double(P.n) * double(P.k) <= 1 << 18;
   // Then the sums only have to be scaled and converted on their way to C.
   static constexpr bool stores_directly =
-      P.only_scales && is_one_chunk && P.c_col == sizeof(StoredC);
+      P.only_scales && is_one_chunk && P.c.col == sizeof(StoredC);
 
   static_assert(V.pack_a || same<StoredA, T>);
-  static_assert(!dots || (a_step == size && P.b_row == sizeof(StoredB) && !V.pack_b));
-  static_assert(!transposes_b || (same<StoredB, T> && P.b_row == size && V.tile_vectors == 1));
+  static_assert(!dots || (a_step == size && P.b.row == sizeof(StoredB) && !V.pack_b));
+  static_assert(!transposes_b || (same<StoredB, T> && P.b.row == size && V.tile_vectors == 1));
   static_assert(P.panel_width % tile_cols == 0);
 
  public:
@@ -85,27 +85,27 @@ class Generated {
     GEMMKIT_INLINE void advance(Index bytes) { c += bytes; }
 
     GEMMKIT_INLINE void prefetch_tile(const Place& place, auto prefetch_at) const {
-      prefetch_at(c + place.row * P.c_row + place.col * P.c_col, P.c_row);
+      prefetch_at(c + place.row * P.c.row + place.col * P.c.col, P.c.row);
     }
 
     template <int Cols, int Rows, int Vectors>
     GEMMKIT_INLINE void take(Tile<F, Rows, Vectors>& tile, const Place& place) const {
-      Byte* const corner = c + place.row * P.c_row + place.col * P.c_col;
+      Byte* const corner = c + place.row * P.c.row + place.col * P.c.col;
       GEMMKIT_UNROLL
       for (int n = 0; n < Rows * Vectors; ++n) {
         const int i = n / Vectors, j = n % Vectors * S::lanes;
-        store(corner + i * P.c_row + j * P.c_col, tile.sum[i][n % Vectors][0], Cols - j);
+        store(corner + i * P.c.row + j * P.c.col, tile.sum[i][n % Vectors][0], Cols - j);
       }
     }
 
     GEMMKIT_INLINE void take(const Sums& sums) const {
-      Byte* const corner = c + sums.row * P.c_row + sums.col * P.c_col;
+      Byte* const corner = c + sums.row * P.c.row + sums.col * P.c.col;
       GEMMKIT_UNROLL
       for (int i = 0; i < sums.rows; ++i) {
         GEMMKIT_UNROLL
         for (int j = 0; j < sums.cols; j += S::lanes) {
           const int count = static_cast<int>(min<Index>(S::lanes, sums.cols - j));
-          store(corner + i * P.c_row + j * P.c_col,
+          store(corner + i * P.c.row + j * P.c.col,
                 S::load(sums.data + i * sums.row_stride + j * size, count), count);
         }
       }
@@ -137,7 +137,7 @@ class Generated {
     template <int Cols, int Rows, int Vectors>
     GEMMKIT_INLINE void take(Tile<F, Rows, Vectors>& tile, const Place& place) const {
       constexpr int tail = Cols - (Vectors - 1) * S::lanes;
-      if constexpr (!is_one_chunk || (same<StoredC, T> && P.c_col == size)) {
+      if constexpr (!is_one_chunk || (same<StoredC, T> && P.c.col == size)) {
         Byte* const c = output.to.at(place.row, place.col);
         if (!output.finish && (!is_one_chunk || output.from.data))
           return tile.store(output, c, tail);
@@ -162,7 +162,7 @@ class Generated {
     do {
       const Byte* a = run.a;
       if constexpr (V.pack_a) {
-        pack<StoredA, P.a_row, P.a_col, a_row, depth, last_depth>(a, run.rows, steps, run.lhs,
+        pack<StoredA, P.a.row, P.a.col, a_row, depth, last_depth>(a, run.rows, steps, run.lhs,
                                                                   run.kernels->pack_lhs);
         a = run.lhs;
       }
@@ -176,9 +176,9 @@ class Generated {
 
   GEMMKIT_INLINE static const Byte* column_of(const Byte* b, Index col) {
     if constexpr (P.panel_width > 0)
-      return b + col / P.panel_width * P.panel_bytes + col % P.panel_width * P.b_col;
+      return b + col / P.panel_width * P.panel_bytes + col % P.panel_width * P.b.col;
     else
-      return b + col * P.b_col;
+      return b + col * P.b.col;
   }
 
   GEMMKIT_INLINE static void multiply_block(const GeneratedRun& run, const Byte* a, Index first,
@@ -186,7 +186,7 @@ class Generated {
     Byte* panel = run.rhs;
     if constexpr (V.pack_b)
       for (Index col = first; col < end; col += tile_cols, panel += packed_panel)
-        pack<StoredB, P.b_row, P.b_col, b_step, tile_cols, P.n % tile_cols>(
+        pack<StoredB, P.b.row, P.b.col, b_step, tile_cols, P.n % tile_cols>(
             column_of(run.b, col), steps, min<Index>(tile_cols, end - col), panel,
             run.kernels->pack_rhs);
 #pragma GCC unroll 1
@@ -275,7 +275,7 @@ class Generated {
 
   template <int Cols, int Rows>
   GEMMKIT_INLINE static void accumulate_transposing(Tile<F, Rows, 1>& tile, const Place& place) {
-    BlockTransposer<S, Cols != S::lanes>(P.b_col, Cols)
+    BlockTransposer<S, Cols != S::lanes>(P.b.col, Cols)
         .for_each_row(place.b, place.steps,
                       [&](Index k, typename S::Vector rhs) GEMMKIT_INLINE_LAMBDA {
                         GEMMKIT_UNROLL
@@ -291,7 +291,7 @@ class Generated {
     constexpr int tail = Cols - (Vectors - 1) * S::lanes;
     constexpr bool partial = tail != S::lanes;
     const Byte *a = place.a, *b = place.b, *rows[Rows];
-    const Byte* next_b = place.stored_b + rhs_distance + place.row / V.tile_rows % turns * P.b_row;
+    const Byte* next_b = place.stored_b + rhs_distance + place.row / V.tile_rows % turns * P.b.row;
     const Index steps = place.steps;
 #pragma GCC unroll 1
     for (Index k = 0; k + V.unroll <= steps; k += V.unroll) {
@@ -301,12 +301,12 @@ class Generated {
       for (int u = 0; u < V.unroll; ++u) {
         if constexpr (V.prefetch_b > 0)
           if (u % turns == 0)
-            prefetch<1, Cols * P.b_col, 0, strips == 1 ? 3 : 2>(next_b + u * P.b_row, 0);
+            prefetch<1, Cols * P.b.col, 0, strips == 1 ? 3 : 2>(next_b + u * P.b.row, 0);
         tile.template step<partial>(F{}, rows, u * a_step, b + u * b_step, tail);
       }
       Isa::pin(a += V.unroll * a_step);
       Isa::pin(b += V.unroll * b_step);
-      next_b += V.unroll * P.b_row;
+      next_b += V.unroll * P.b.row;
     }
     if constexpr (depth % V.unroll != 0 || last_depth % V.unroll != 0) {
 #pragma GCC unroll 1
@@ -324,10 +324,10 @@ class Generated {
     DotTile<S, StoredB, Rows, padded> tile{};
     const Byte* b[padded];
     GEMMKIT_UNROLL
-    for (int j = 0; j < padded; ++j) b[j] = place.b + min(j, Cols - 1) * P.b_col;
+    for (int j = 0; j < padded; ++j) b[j] = place.b + min(j, Cols - 1) * P.b.col;
     constexpr Index span = S::lanes * sizeof(StoredB);
     Index k = 0;
-    if (Isa::rotates && P.b_col % span == 0 && place.steps >= 8 * S::lanes) {
+    if (Isa::rotates && P.b.col % span == 0 && place.steps >= 8 * S::lanes) {
       k = -reinterpret_cast<uintptr_t>(place.b) % span / sizeof(StoredB);
       if (k > 0) tile.align(place.a, a_row, b, static_cast<int>(k));
     }
@@ -337,7 +337,7 @@ class Generated {
       GEMMKIT_UNROLL
       for (int u = 0; u < V.unroll; ++u, k += S::lanes) {
         if constexpr (V.prefetch_b > 0)
-          prefetch<Cols, 1, 0, 3>(place.b + k * P.b_row + V.prefetch_b, P.b_col);
+          prefetch<Cols, 1, 0, 3>(place.b + k * P.b.row + V.prefetch_b, P.b.col);
         tile.template step<false>(place.a, a_row, b, k, S::lanes);
       }
     }
@@ -360,7 +360,7 @@ class Generated {
   static constexpr Index rhs_distance = strips == 1 ? V.prefetch_b
                                         : P.panel_width
                                             ? ceil_div(block_cols, P.panel_width) * P.panel_bytes
-                                            : block_cols * P.b_col;
+                                            : block_cols * P.b.col;
 
   // A later strip, a line of each row whenever this strip begins one.
   template <int Rows>

@@ -10,12 +10,9 @@ void run_products(const Job& job, const Plan& plan, const Subproblem& product, I
                   const Region& region, Byte* scratch, CancelPoller& poller) {
   const ScratchLayout& layout = plan.scratch;
   const Index kc = plan.arithmetic.kc, row = region.rows.begin, col = region.cols.begin;
-  const DType accumulator = job.kernels->accumulator;
   Epilogue epilogue;
   const Output whole = product.output_from(row, col, epilogue);
-  const Matrix partial = layout.staging_row ? Matrix{scratch + layout.staging, layout.staging_row,
-                                                     size_of(accumulator), accumulator}
-                                            : whole.to;
+  const Matrix partial = staging_or(whole.to, job, layout, scratch);
   for (Index k = 0; k < job.k; k += kc) {
     if (k > 0 && poller.stops_before(region.rows.size() * region.cols.size() * kc)) return;
     const bool is_last = k + kc >= job.k;
@@ -44,7 +41,7 @@ void run_generated_without_driver(const Problem& p, const Plan& plan,
                                   const FamilyKernels& kernels) {
   alignas(cache_line) Byte scratch[stack_scratch_bytes];
   const Signature& signature = plan.generated->signature;
-  const Matrix c{p.c.data, signature.c_row, signature.c_col, p.c.type};
+  const Matrix c{p.c.data, signature.c.row, signature.c.col, p.c.type};
   const bool is_plain = c.type == kernels.accumulator && c.has_contiguous_rows();
   const Byte *a = p.a.data, *b = p.b.data;
   if (plan.schedule.transposed) swap(a, b);

@@ -2,84 +2,62 @@
 #include "core/kernel_table.h"
 #include "core/machine.h"
 
-#define GEMMKIT_GATHER_KERNELS                                                       \
-  constexpr KernelTable table{                                                       \
-      {&float32, &float64, &complex64, &complex128, &int8, &int32, &int64, nullptr}, \
-      &float16,                                                                      \
-      &bfloat16,                                                                     \
-      &quantized8,                                                                   \
-      &quantized4,                                                                   \
-      nullptr};
-
-// Declares what the files of one isa/ folder define, and gathers it into `table`.
-#define GEMMKIT_DECLARE_KERNELS                                                           \
+// A backend with every family. cmake/engine.cmake compiles the headers of this folder for it.
+#define GEMMKIT_WHOLE_BACKEND(name, strict_table)                                         \
+  namespace name {                                                                        \
   extern const FamilyKernels float32, float64, complex64, complex128, int8, int32, int64; \
   extern const TileSet float16, bfloat16, quantized8, quantized4;                         \
-  GEMMKIT_GATHER_KERNELS
+  constexpr KernelTable table{                                                            \
+      {&float32, &float64, &complex64, &complex128, &int8, &int32, &int64, nullptr},      \
+      {&float16, &bfloat16},                                                              \
+      {&quantized8, &quantized4},                                                         \
+      strict_table};                                                                      \
+  }
+
+// One that has an instruction more than `base`, and with it a family of its own.
+#define GEMMKIT_EXTENSION(name, base, family)                              \
+  namespace name {                                                         \
+  extern const FamilyKernels family;                                       \
+  constexpr KernelTable table = with(base::table, Family::family, family); \
+  }
 
 namespace gemmkit {
-namespace {
 
-constexpr KernelTable with(KernelTable table, Family family, const FamilyKernels& kernels) {
+static constexpr KernelTable with(KernelTable table, Family family, const FamilyKernels& kernels) {
   table.families[static_cast<int>(family)] = &kernels;
   return table;
 }
 
-constexpr KernelTable with_strict(KernelTable table, const KernelTable& strict) {
-  table.strict = &strict;
-  return table;
-}
-
-}  // namespace
-
+// The integer kernels are exact already, and half precision is widened as it is packed.
 namespace scalar {
-GEMMKIT_DECLARE_KERNELS
+extern const FamilyKernels int8, int32, int64;
+}
 namespace strict {
 extern const FamilyKernels float32, float64, complex64, complex128;
-extern const TileSet float16, bfloat16, quantized8, quantized4;
-GEMMKIT_GATHER_KERNELS  // With the integer kernels of `scalar`, which are exact already.
+extern const TileSet quantized8, quantized4;
+constexpr KernelTable table{.families = {&float32, &float64, &complex64, &complex128, &scalar::int8,
+                                         &scalar::int32, &scalar::int64},
+                            .quantized = {&quantized8, &quantized4}};
 }  // namespace strict
-constexpr KernelTable complete = with_strict(table, strict::table);
-}  // namespace scalar
 
+GEMMKIT_WHOLE_BACKEND(scalar, &strict::table)
 #ifdef __x86_64__
-namespace avx2 {
-GEMMKIT_DECLARE_KERNELS
-}
-namespace avxvnni {
-extern const FamilyKernels int8;
-constexpr KernelTable table = with(avx2::table, Family::int8, int8);
-}  // namespace avxvnni
-namespace avx512 {
-GEMMKIT_DECLARE_KERNELS
-}
-namespace avx512vnni {
-extern const FamilyKernels int8;
-constexpr KernelTable table = with(avx512::table, Family::int8, int8);
-}  // namespace avx512vnni
-namespace avx512bf16 {
-extern const FamilyKernels bf16_dot;
-constexpr KernelTable table = with(avx512vnni::table, Family::bf16_dot, bf16_dot);
-}  // namespace avx512bf16
+GEMMKIT_WHOLE_BACKEND(avx2, nullptr)
+GEMMKIT_EXTENSION(avxvnni, avx2, int8)
+GEMMKIT_WHOLE_BACKEND(avx512, nullptr)
+GEMMKIT_EXTENSION(avx512vnni, avx512, int8)
+GEMMKIT_EXTENSION(avx512bf16, avx512vnni, bf16_dot)
 #elif defined(__aarch64__)
-namespace neon {
-GEMMKIT_DECLARE_KERNELS
-}
-namespace neondot {
-extern const FamilyKernels int8;
-constexpr KernelTable table = with(neon::table, Family::int8, int8);
-}  // namespace neondot
+GEMMKIT_WHOLE_BACKEND(neon, nullptr)
+GEMMKIT_EXTENSION(neondot, neon, int8)
 #elif defined(__wasm_simd128__)
-namespace simd128 {
-extern const FamilyKernels int8;
-constexpr KernelTable table = with(scalar::complete, Family::int8, int8);
-}  // namespace simd128
+GEMMKIT_EXTENSION(simd128, scalar, int8)
 #endif
 
 namespace has = cpu_feature;
 
 constinit const Backend backends[] = {
-    {"scalar", 0, &scalar::complete},
+    {"scalar", 0, &scalar::table},
 #ifdef __x86_64__
     {"avx2", has::avx2, &avx2::table},
     {"avxvnni", has::avx2 | has::avx_vnni, &avxvnni::table},

@@ -87,8 +87,7 @@ class Activations {
   }
 
  private:
-  // exp(-t) = scale * exp(-rest) / 2^Headroom, with a power of two as scale and |rest| <= ln(2)
-  // / 2.
+  // exp(-t) = scale * exp(-rest) / 2^Headroom, where scale is a power of two and 2|rest| <= ln 2.
   struct Decay {
     Vector scale, rest;
   };

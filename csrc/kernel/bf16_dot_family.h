@@ -11,6 +11,8 @@ struct Bf16DotFamily : RealFamily<Simd<Isa, float>> {
   using Vector = typename Isa::Floats;
   static constexpr int group = 2, rhs_bits = 16;
   static constexpr bool padded = true;
+  static constexpr FamilyKernels family = grouped_outline(Isa::geometry, DType::bf16, DType::bf16);
+  static constexpr TileSet outline() { return family.tiles; }
 
   GEMMKIT_INLINE static Vector multiply_add(Vector a, Vector b, Vector sum) {
     return Isa::dot_bfloat16(a, b, sum);
@@ -29,14 +31,13 @@ struct Bf16Pairs : Simd<Isa, float> {
 
 template <class Isa>
 constexpr FamilyKernels bf16_dot_kernels() {
-  FamilyKernels kernels = make_family<Bf16DotFamily<Isa>>(0.5);
-  kernels.accumulator = DType::f32;
-  kernels.lhs = kernels.rhs = DType::bf16;
+  using F = Bf16DotFamily<Isa>;
+  FamilyKernels kernels = F::family;
+  kernels.tiles = tiles_of<F>();
   kernels.pack_lhs = pack_grouped_lhs<Isa, BFloat16, 2>;
   kernels.pack_rhs = GroupedPacker<Isa, BFloat16, 2>::pack;
   kernels.finish = finish<Simd<Isa, float>>;
-  kernels.rhs_in_place = RhsInPlace::whole_groups;
-  add_dots<Bf16Pairs<Isa>, float>(kernels.tiles);
+  add_dots<Bf16Pairs<Isa>, float, F::outline().dot_rows>(kernels.tiles);
   return kernels;
 }
 

@@ -11,6 +11,8 @@ struct ComplexFamily : RealFamily<S> {
   using T = typename S::Scalar;
   using Vector = typename S::Vector;
   static constexpr int parts = 2, rhs_bits = 16 * sizeof(T);
+  static constexpr FamilyKernels family = plain_outline(S::Isa::geometry, RowAccess<S, 2>::own);
+  static constexpr TileSet outline() { return family.tiles; }
 
   // sum[0] is (rr, ri) and sum[1] is (ir, ii), naming A's part first. The factors are signs, so
   // each lane has one rounding.
@@ -24,12 +26,12 @@ struct ComplexFamily : RealFamily<S> {
 template <class Isa, class T>
 constexpr FamilyKernels complex_kernels() {
   using S = Simd<Isa, T>;
-  FamilyKernels kernels = make_family<ComplexFamily<S>>(1);
-  kernels.accumulator = kernels.lhs = kernels.rhs = RowAccess<S, 2>::own;
+  using F = ComplexFamily<S>;
+  FamilyKernels kernels = F::family;
+  kernels.tiles = tiles_of<F>();
   kernels.pack_lhs = kernels.pack_rhs = pack_complex<S>;
   kernels.finish = finish<S, 2>;
-  // Larger complex products have enough arithmetic to hide the general kernel's loop.
-  add_fixed_sizes<ComplexFamily<S>>(kernels, UpTo<3>{});
+  add_fixed_sizes<F, F::family.largest_fixed>(kernels);
   return kernels;
 }
 

@@ -42,26 +42,14 @@ GEMMKIT_INLINE void with_element_type(DType type, Visit visit) {
     if (type == DType::f16) return visit(Float16{});
     if (type == DType::bf16) return visit(BFloat16{});
   }
-  switch (type) {
-    case DType::boolean:
-      return visit(Boolean{});
-    case DType::i8:
-      return visit(int8_t{});
-    case DType::u8:
-      return visit(uint8_t{});
-    case DType::i16:
-      return visit(int16_t{});
-    case DType::u16:
-      return visit(uint16_t{});
-    case DType::i32:
-      return visit(int32_t{});
-    case DType::u32:
-      return visit(uint32_t{});
-    case DType::i64:
-      return visit(int64_t{});
-    default:
-      return visit(uint64_t{});
-  }
+  if (type == DType::boolean) return visit(Boolean{});
+  if (type == DType::i8) return visit(int8_t{});
+  if (type == DType::u8) return visit(uint8_t{});
+  if (type == DType::i16) return visit(int16_t{});
+  if (type == DType::u16) return visit(uint16_t{});
+  if (type == DType::i32) return visit(int32_t{});
+  if (type == DType::u32) return visit(uint32_t{});
+  return type == DType::i64 ? visit(int64_t{}) : visit(uint64_t{});
 }
 
 // Converts a block of any type and strides into contiguous rows of `Parts` scalars an element.

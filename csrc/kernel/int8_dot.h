@@ -7,8 +7,6 @@
 
 namespace gemmkit {
 
-inline constexpr int int8_dot_rows = 4;
-
 template <class F, int Rows>
 void multiply_int8_dots(const DotRun& shared_run) {
   using S = typename F::S;
@@ -56,15 +54,6 @@ void multiply_int8_dots(const DotRun& shared_run) {
                         static_cast<uint32_t>(run.zero_points.row_sums[i]));
     }
   }
-}
-
-template <class F>
-constexpr void add_int8_dots(TileSet& set) {
-  constexpr int rows = F::S::Isa::registers > 16 ? int8_dot_rows : 1;
-  set.dot_rows = rows;
-  [&]<int... Row>(Sequence<Row...>) {
-    ((set.dots[Row + 1] = multiply_int8_dots<F, Row + 1>), ...);
-  }(UpTo<rows>{});
 }
 
 }  // namespace gemmkit

@@ -15,8 +15,11 @@ struct Int8Family : RealFamily<Simd<Isa, uint32_t>> {
   using Lhs = typename Isa::DotLhs;
   using Rhs = typename Isa::DotRhs;
   static constexpr bool widens = sizeof(Lhs) == 2, padded = true;
-  static constexpr int group = 4 / sizeof(Lhs), rhs_bits = 8, spare_registers = widens;
+  static constexpr int group = 4 / sizeof(Lhs), rhs_bits = 8;
   static constexpr uint32_t ones = widens ? 0x00010001 : 0x01010101;
+  static constexpr FamilyKernels family =
+      grouped_outline(Isa::geometry, dtype_of<Lhs>, dtype_of<Rhs>);
+  static constexpr TileSet outline() { return family.tiles; }
 
   GEMMKIT_INLINE static Vector load_rhs(const Byte* b, int v) {
     constexpr int count = group * S::lanes;
@@ -84,18 +87,17 @@ struct Int8Family : RealFamily<Simd<Isa, uint32_t>> {
 template <class Isa>
 constexpr FamilyKernels int8_kernels() {
   using F = Int8Family<Isa>;
-  FamilyKernels kernels = make_family<F>(F::widens ? 1 : 0.5);
-  kernels.accumulator = DType::i32;
-  kernels.lhs = dtype_of<typename F::Lhs>;
-  kernels.rhs = dtype_of<typename F::Rhs>;
+  FamilyKernels kernels = F::family;
+  TileSet& set = kernels.tiles = tiles_of<F>();
+  for_each_size<F::outline().dot_rows>(
+      [&]<int Rows> { set.dots[Rows] = multiply_int8_dots<F, Rows>; });
+  for_each_size<max_stream_rows>(
+      [&]<int Rows> { set.streams[Rows] = Int8Stream<F, Rows>::kernel; });
   kernels.pack_lhs = pack_grouped_lhs<Isa, typename F::Lhs, F::group>;
   kernels.pack_rhs = GroupedPacker<Isa, typename F::Rhs, F::group>::pack;
   kernels.finish = finish<typename F::S>;
   kernels.zero_point_row_sums = F::zero_point_row_sums;
   kernels.zero_point_col_sums = F::zero_point_col_sums;
-  kernels.rhs_in_place = RhsInPlace::bytes;
-  add_int8_dots<F>(kernels.tiles);
-  add_int8_streams<F>(kernels.tiles);
   return kernels;
 }
 

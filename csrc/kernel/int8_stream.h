@@ -17,6 +17,9 @@ class Int8Stream {
   using Bytes = VectorOf<uint8_t, span>;
 
  public:
+  static const Byte* kernel(const StreamRun& run) { return Int8Stream(run).multiply(); }
+
+ private:
   GEMMKIT_INLINE explicit Int8Stream(const StreamRun& run)
       : run_(run), flip_(run.zero_points.flips_rhs ? Bytes{} + 0x80 : Bytes{}) {}
 
@@ -32,7 +35,6 @@ class Int8Stream {
     return run_.sums;
   }
 
- private:
   GEMMKIT_INLINE Byte* sums_at(int row, Index col) const {
     return run_.sums + row * run_.sums_row + 4 * col;
   }
@@ -112,18 +114,5 @@ class Int8Stream {
   const StreamRun run_;  // A copy, so that a store cannot be taken to change it.
   const Bytes flip_;
 };
-
-template <class F, int Rows>
-const Byte* multiply_int8_stream(const StreamRun& run) {
-  return Int8Stream<F, Rows>(run).multiply();
-}
-
-template <class F>
-constexpr void add_int8_streams(TileSet& set) {
-  set.stream_rows = max_stream_rows;
-  [&]<int... Row>(Sequence<Row...>) {
-    ((set.streams[Row + 1] = multiply_int8_stream<F, Row + 1>), ...);
-  }(UpTo<max_stream_rows>{});
-}
 
 }  // namespace gemmkit

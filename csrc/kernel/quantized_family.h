@@ -11,8 +11,9 @@ class QuantizedFamily : public RealFamily<Simd<Isa, float>> {
  public:
   using S = Simd<Isa, float>;
   using Vector = typename S::Vector;
-  static constexpr int rhs_bits = Bits, spare_registers = 1;
+  static constexpr int rhs_bits = Bits;
   static constexpr bool padded = true, has_segments = true;
+  static constexpr TileSet outline() { return quantized_outline(Isa::geometry, Bits); }
   static_assert(Isa::tile_vectors % 2 == 0, "two vectors share the bytes of 4-bit codes");
 
   // One segment is what is left of one group of scales.
@@ -54,7 +55,7 @@ class QuantizedFamily : public RealFamily<Simd<Isa, float>> {
 
 template <class Isa, int Bits>
 constexpr TileSet quantized_tiles() {
-  TileSet set = make_tile_set<QuantizedFamily<Isa, Bits>>();
+  TileSet set = tiles_of<QuantizedFamily<Isa, Bits>>();
   set.expand = QuantizedFamily<Isa, Bits>::expand;
   return set;
 }

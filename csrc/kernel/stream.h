@@ -14,6 +14,9 @@ class Stream {
   static constexpr Index bytes = sizeof(Vector), span = S::lanes * F::rhs_bits / 8;
 
  public:
+  static const Byte* kernel(const StreamRun& run) { return Stream(run).multiply(); }
+
+ private:
   // The columns before the first aligned one of B are taken apart, into a slot of their own.
   GEMMKIT_INLINE explicit Stream(const StreamRun& run)
       : run_(run),
@@ -37,7 +40,6 @@ class Stream {
     return first;
   }
 
- private:
   template <int Depth>
   GEMMKIT_INLINE void add_rows(Index k) const {
     Vector lhs[Depth][Rows];
@@ -85,19 +87,5 @@ class Stream {
   const Index whole_;
   const int tail_;
 };
-
-template <class F, int Rows>
-const Byte* multiply_stream(const StreamRun& run) {
-  return Stream<F, Rows>(run).multiply();
-}
-
-template <class F>
-constexpr void add_streams(TileSet& set) {
-  constexpr int rows = 2;  // For more, a tile's registers hold the sums better.
-  set.stream_rows = rows;
-  [&]<int... Row>(Sequence<Row...>) {
-    ((set.streams[Row + 1] = multiply_stream<F, Row + 1>), ...);
-  }(UpTo<rows>{});
-}
 
 }  // namespace gemmkit

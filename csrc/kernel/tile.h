@@ -1,6 +1,7 @@
 // The microkernel. One template serves every ISA, family and route, packed or in place.
 //
 // A family F inherits from RealFamily in kernel/real_family.h, and hides what differs:
+//   outline()                   its tiles, from core/outline.h
 //   parts, group, rhs_bits      accumulators for each vector of C; k in a step; B's element size
 //   padded                      whether B is always readable in whole vectors
 //   has_segments, next_segment  for a B whose decoding changes along k
@@ -66,8 +67,7 @@ struct Tile {
                                  Index b_ahead, const Byte* warm, int tail) {
     const Index a_row = run.a_row, a_step = run.a_step, b_step = run.b_step;
     Index steps = run.steps;
-    // Along k, the hardware follows each row once it has its start; across k, every step needs
-    // help.
+    // Along k, the hardware follows each row from its start; across k, every step needs help.
     if (a_ahead && magnitude(a_step) <= 2 * contiguous)
       prefetch_rows(a + a_ahead, a_row), a_ahead = 0;
     if (F::has_segments || (a_ahead | b_ahead) || a_step == 0)
@@ -285,6 +285,25 @@ void multiply_fixed(const TileRun& shared_run, const Output& shared_output) {
       tile.store(output, c + i * output.to.row_stride, tail);
     }
   }
+}
+
+// Every tile that fits the registers is instantiated, so that each remainder has its own.
+template <class F>
+constexpr TileSet tiles_of() {
+  TileSet set = F::outline();
+  for_each_size<F::outline().max_vectors>([&]<int Vectors> {
+    for_each_size<F::outline().rows[Vectors]>(
+        [&]<int Rows> { set.tiles[Vectors][Rows] = multiply_tiles<F, Rows, Vectors>; });
+  });
+  return set;
+}
+
+template <class F, int Largest>
+constexpr void add_fixed_sizes(FamilyKernels& kernels) {
+  for_each_size<Largest - 1>([&]<int Less> {
+    kernels.fixed[Less + 1][0] = multiply_fixed<F, Less + 1, Less + 1>;
+    kernels.fixed[Less + 1][1] = multiply_fixed<F, Less + 1, 1>;
+  });
 }
 
 }  // namespace gemmkit

@@ -39,16 +39,4 @@ void multiply_transposing(const TileRun& run, const Output& output) {
     run_transposing_tiles<F, Rows, true>(run, output);
 }
 
-template <class F>
-constexpr TileSet transposing_tiles() {
-  TileSet set{};
-  set.bits = F::rhs_bits;
-  set.vectors = set.max_vectors = 1;
-  set.rows[1] = max_tile_rows;
-  [&]<int... Row>(Sequence<Row...>) {
-    ((set.tiles[1][Row + 1] = multiply_transposing<F, Row + 1>), ...);
-  }(UpTo<max_tile_rows>{});
-  return set;
-}
-
 }  // namespace gemmkit

@@ -1,5 +1,4 @@
 // How the operands reach the registers: packed, streamed or in place, and in tiles of what size.
-#include "plan/cost.h"
 #include "plan/step.h"
 
 namespace gemmkit {

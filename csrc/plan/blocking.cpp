@@ -1,5 +1,4 @@
 // The blocks that the caches hold, and the order of the tiles within one.
-#include "plan/cost.h"
 #include "plan/step.h"
 
 namespace gemmkit {
@@ -25,7 +24,7 @@ class BlockingStep : public PlanStep {
       block_for_caches();
     apply_forced();
     bound_tasks();
-    s_.fixed_size = !dots_ && kernels_.fixed_kernel(job_.k, job_.n) &&
+    s_.fixed_size = !dots_ && kernels_.has_fixed_size(job_.k, job_.n) &&
                     (job_.m == job_.k || job_.m > s_.tile_rows) && job_.m >= job_.k &&
                     job_.n <= s_.tile_cols && job_.k <= min(kc_, s_.depth_step) && s_.sweep_down &&
                     &job_.tiles(s_) == &kernels_.tiles && !s_.aligns_rhs &&
@@ -181,7 +180,7 @@ class BlockingStep : public PlanStep {
     }
     if (job_.k <= s_.depth_step) s_.depth_step = job_.k <= kc_ ? kc_ : round_up(job_.k, kc_);
     // Integer sums can be cut anywhere, and zero points are applied once for each block.
-    if (kernels_.takes_zero_points()) plan_.arithmetic.kc = s_.depth_step;
+    if (kernels_.takes_zero_points) plan_.arithmetic.kc = s_.depth_step;
   }
 
   // Whatever a task keeps in scratch has to fit a cache, however large the product.

@@ -1,4 +1,4 @@
-#include "plan/cost.h"
+#include "plan/planner.h"
 
 #include "plan/packed_layout.h"
 
@@ -37,7 +37,7 @@ class OrientedCosts {
     const double count =
         double(count_of(m_, max_tile_rows)) * double(count_of(vectors_, set.vectors));
     const bool is_fixed =
-        kernels_.fixed_kernel(job_.k, n_) && m_ >= job_.k && c_.has_contiguous_rows();
+        kernels_.has_fixed_size(job_.k, n_) && m_ >= job_.k && c_.has_contiguous_rows();
     return sums() * slowdown + rhs() + (is_fixed ? 0 : count * cpu_.tile_cycles) + output(count);
   }
 
@@ -69,8 +69,7 @@ class OrientedCosts {
     const double lane_sum_cycles = m_ == 1 ? cpu_.one_row_lane_sum_cycles : cpu_.lane_sum_cycles;
     if (m_ == 1 && n_ == 1 && job_.products >= dot_cols && a_.has_contiguous_rows() &&
         b_.has_contiguous_cols())
-      return 2 * steps +
-             2 * lane_sum_cycles;  // OrientedCosts by side with its neighbours in the stack.
+      return 2 * steps + 2 * lane_sum_cycles;  // Beside its neighbours in the stack.
     const auto packing = [&](const Matrix& matrix, Index rows) {
       return matrix.has_contiguous_rows() ? 0 : packing_cycles(in_, matrix, rows, job_.k);
     };

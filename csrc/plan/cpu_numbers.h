@@ -1,5 +1,5 @@
 // Every fitted number of the planner, as NUMBER(name, default, CPU on which its rule was last
-// fitted). plan/cpu_profile.h includes this list twice, so it has no include guard.
+// fitted). It is a list to be included, and so has no include guard.
 //
 // A name that ends in _l1, _l2, _l3 or _fast is a multiple of that cache's size, where "fast" is
 // what the hardware delivers as fast as the tiles take it. One that ends in _factor multiplies

@@ -14,17 +14,6 @@ struct CpuProfile {
 #undef NUMBER
 };
 
-// The same numbers by name, for a program that fits them.
-struct CpuNumber {
-  const char *name, *fitted_on;
-  double CpuProfile::* value;
-};
-inline constexpr CpuNumber cpu_numbers[] = {
-#define NUMBER(name, value, fitted_on) {#name, #fitted_on, &CpuProfile::name},
-#include "plan/cpu_numbers.h"
-#undef NUMBER
-};
-
 // The backend matters because AMD's rows hold for one width of tile each.
 const CpuProfile* profile_for(const CpuModel& model, const Backend& backend);
 

@@ -53,7 +53,7 @@ void Job::choose_family() {
     return packed->panel_width % (kernels->lanes * kernels->tiles.vectors) == 0;
   };
   const bool has_zero_points = a_zero_point != 0 || b_zero_point != 0;
-  if (!fits(packed_a) || !fits(packed_b) || (has_zero_points && !kernels->takes_zero_points()))
+  if (!fits(packed_a) || !fits(packed_b) || (has_zero_points && !kernels->takes_zero_points))
     kernels = nullptr;
 }
 
@@ -140,11 +140,10 @@ StackAxis Job::locate(Index product) const {
 }
 
 const TileSet* Job::tiles_for(const Matrix& rhs, const Packed* packed) const {
-  if (packed && packed->bits) return packed->bits == 8 ? table->quantized8 : table->quantized4;
+  if (packed && packed->bits) return table->quantized[packed->bits == 4];
   if (kernels->group > 1) return packed ? &kernels->tiles : nullptr;
   if (rhs.type == kernels->rhs) return &kernels->tiles;
-  if (kernels->rhs == DType::f32 && is_half(rhs.type))
-    return rhs.type == DType::f16 ? table->f16 : table->bf16;
+  if (kernels->rhs == DType::f32 && is_half(rhs.type)) return table->half[rhs.type == DType::bf16];
   return nullptr;
 }
 

@@ -29,16 +29,9 @@ void copy_column(const Matrix& source, Index depth, const Matrix& target) {
 }
 
 void unpack_plain(const Matrix& source, Index depth, const Matrix& target) {
-  switch (size_of(source.type)) {
-    case 2:
-      return copy_column<2>(source, depth, target);
-    case 4:
-      return copy_column<4>(source, depth, target);
-    case 8:
-      return copy_column<8>(source, depth, target);
-    default:
-      return copy_column<16>(source, depth, target);
-  }
+  static constexpr decltype(&copy_column<2>) by_size[] = {copy_column<2>, copy_column<4>,
+                                                          copy_column<8>, copy_column<16>};
+  by_size[__builtin_ctzll(size_of(source.type)) - 1](source, depth, target);
 }
 
 }  // namespace

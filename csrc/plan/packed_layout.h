@@ -8,8 +8,8 @@
 //              and column i of the next vector in its high half.
 #pragma once
 
-#include "core/kernel_table.h"
 #include "core/problem.h"
+#include "core/type_rules.h"
 
 namespace gemmkit {
 
@@ -68,16 +68,7 @@ class QuantizedColumn {
 
 // The family whose main tile sets the width of a panel of this type.
 inline Family packing_family(DType type) {
-  switch (type) {
-    case DType::f64:
-      return Family::f64;
-    case DType::c64:
-      return Family::c64;
-    case DType::c128:
-      return Family::c128;
-    default:
-      return is_byte(type) ? Family::int8 : Family::f32;
-  }
+  return find_type_rule(Rules::matmul, type, type, type)->family;
 }
 
 // Writes `depth` x `cols` values from (k, col) on, in the packed type.

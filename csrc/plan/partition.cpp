@@ -1,4 +1,3 @@
-#include "plan/cost.h"
 #include "plan/step.h"
 
 namespace gemmkit {
@@ -22,14 +21,7 @@ Index odd_lines(Index bytes) { return (count_of(bytes, cache_line) | 1) * cache_
 
 class PartitionStep : PlanStep {
  public:
-  PartitionStep(const PlanInputs& inputs, Plan& plan)
-      : PlanStep(inputs, plan),
-        m_(double(job_.m)),
-        n_(double(job_.n)),
-        k_(double(job_.k)),
-        // In float32 multiply-adds: a narrow C still costs whole vectors.
-        work_(m_ * k_ * (dots_ ? n_ : double(count_of(job_.n, kernels_.lanes) * kernels_.lanes)) *
-              kernels_.cycles * double(sum_size()) / (2 * kernels_.group)) {}
+  using PlanStep::PlanStep;
 
   void choose(int threads) {
     s_.workers = static_cast<int>(
@@ -237,7 +229,11 @@ class PartitionStep : PlanStep {
     layout.worker_bytes = end;
   }
 
-  const double m_, n_, k_, work_;
+  const double m_ = double(job_.m), n_ = double(job_.n), k_ = double(job_.k);
+  // In float32 multiply-adds: a narrow C still costs whole vectors.
+  const double work_ = m_ * k_ *
+                       (dots_ ? n_ : double(count_of(job_.n, kernels_.lanes) * kernels_.lanes)) *
+                       kernels_.cycles * double(sum_size()) / (2 * kernels_.group);
   Index row_tiles_ = 1, col_tiles_ = 1;
 };
 

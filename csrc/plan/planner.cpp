@@ -1,7 +1,5 @@
 #include "plan/planner.h"
 
-#include "plan/cost.h"
-
 namespace gemmkit {
 namespace {
 

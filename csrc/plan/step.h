@@ -10,15 +10,7 @@ inline constexpr Index largest_block = 1 << 22;
 
 class PlanStep {
  public:
-  PlanStep(const PlanInputs& inputs, Plan& plan)
-      : in_(inputs),
-        cpu_(inputs.cpu),
-        job_(inputs.job),
-        kernels_(*job_.kernels),
-        plan_(plan),
-        s_(plan.schedule),
-        kc_(plan.arithmetic.kc),
-        dots_(plan.arithmetic.form == Form::dot) {}
+  PlanStep(const PlanInputs& inputs, Plan& plan) : in_(inputs), plan_(plan) {}
 
  protected:
   // B is large, and too few rows of A meet it to pay for a packed block.
@@ -49,13 +41,13 @@ class PlanStep {
   Index sum_size() const { return size_of(kernels_.accumulator); }
 
   const PlanInputs& in_;
-  const CpuProfile& cpu_;
-  const Job& job_;
-  const FamilyKernels& kernels_;
   Plan& plan_;
-  Schedule& s_;
-  const Index kc_;
-  const bool dots_;
+  const CpuProfile& cpu_ = in_.cpu;
+  const Job& job_ = in_.job;
+  const FamilyKernels& kernels_ = *job_.kernels;
+  Schedule& s_ = plan_.schedule;
+  const Index kc_ = plan_.arithmetic.kc;
+  const bool dots_ = plan_.arithmetic.form == Form::dot;
 };
 
 }  // namespace gemmkit

@@ -1,14 +1,12 @@
 // Every combination of the choices that change the loops (form, orientation, route, packing of B,
 // workers) gives a base Plan. Its variants have other tiles and orders, or one other block size or
 // prefetch each. Their values are multiples of what the planner chose for the base.
-#include "predict/candidates.h"
-
-#include "core/words.h"
+#include "predict/rank.h"
 
 namespace gemmkit::predict {
 namespace {
 
-using Field = Index PlanOverrides::*;
+using Choice = Index PlanOverrides::*;
 
 // Routes that differ only in name run the same loops, so the name is left out.
 class Fingerprint {
@@ -65,13 +63,8 @@ class SeenPlans {
 class Enumeration {
  public:
   Enumeration(const Problem& problem, const Machine& machine, const Settings& settings,
-              const Space& space, Visit visit, void* context)
-      : problem_(problem),
-        machine_(machine),
-        settings_(settings),
-        space_(space),
-        visit_(visit),
-        context_(context) {}
+              const Space& space, Visit visit)
+      : problem_(problem), machine_(machine), settings_(settings), space_(space), visit_(visit) {}
 
   void run() {
     if (space_.same_bits_as && !make(*space_.same_bits_as, reference_)) return;
@@ -91,7 +84,7 @@ class Enumeration {
  private:
   // Calls next(choices) with each value of one field, or with the one value that it must have.
   template <int Count, class Next>
-  void each(PlanOverrides choices, Field field, const Index (&values)[Count], Next next) const {
+  void each(PlanOverrides choices, Choice field, const Index (&values)[Count], Next next) const {
     if (choices.*field != PlanOverrides::unset) return next(choices);
     for (const Index value : values) choices.*field = value, next(choices);
   }
@@ -107,7 +100,7 @@ class Enumeration {
     if (!plan_job(job, machine_, settings_, forced, plan)) return false;
     if (allows(plan.route) && (!space_.same_bits_as || same_bits(plan, reference_)) &&
         seen_.add({job, plan}))
-      visit_(context_, forced, job, plan);
+      visit_(forced, job, plan);
     return true;
   }
 
@@ -156,12 +149,12 @@ class Enumeration {
     Plan plan, variant;
     if (!offer(base, plan)) return;
     const Schedule& s = plan.schedule;
-    const auto vary = [&](Field field, Index value) {
+    const auto vary = [&](Choice field, Index value) {
       PlanOverrides changed = base;
       changed.*field = value;
       if (base.*field == PlanOverrides::unset) offer(changed, variant);
     };
-    const auto scale = [&](Field field, Index chosen, Index whole) {
+    const auto scale = [&](Choice field, Index chosen, Index whole) {
       chosen = min(chosen, whole);
       if (chosen > 1) vary(field, chosen / 2);
       if (chosen < whole) vary(field, 2 * chosen);
@@ -209,7 +202,6 @@ class Enumeration {
   const Settings& settings_;
   const Space& space_;
   const Visit visit_;
-  void* const context_;
   const Job given_{problem_, machine_, settings_.strict};
   const bool fits_l2_ =
       given_.products * operand_bytes(given_) <= machine_.caches.or_typical().l2 / 2.0;
@@ -220,27 +212,19 @@ class Enumeration {
 }  // namespace
 
 bool read_space(const char* text, Space& space) {
-  constexpr int max_digits = 18;  // So that the planner can add to any value.
-  for (Token rest(text); !rest.is_empty();) {
-    Token value = rest.take(' ');
-    if (value.is_empty()) continue;
-    const OverrideField* field = find_named(override_fields, override_count, value.take('='));
+  return for_each_pair(Token(text), [&](Token name, Token value) {
+    const OverrideField* field = find_named(override_fields, override_count, name);
     if (!field) return false;
-    if (field->value == &PlanOverrides::route) {
-      if (space.routes != Space{}.routes) return false;
-      for (space.routes = 0; !space.routes || !value.is_empty();) {
-        const Index route = value.take(',').position_in(field->words, field->word_count);
-        if (route < 0) return false;
-        space.routes |= 1u << route;
-      }
-      continue;
+    if (Index& fixed = space.fixed.*field->value; field->value != &PlanOverrides::route)
+      return fixed == PlanOverrides::unset && (fixed = field->read(value)) >= 0;
+    if (space.routes != Space{}.routes) return false;
+    for (space.routes = 0; !space.routes || !value.is_empty();) {
+      const Index route = field->read(value.take(','));
+      if (route < 0) return false;
+      space.routes |= 1u << route;
     }
-    Index& fixed = space.fixed.*field->value;
-    if (fixed != PlanOverrides::unset || value.end - value.begin > max_digits) return false;
-    fixed = field->words ? value.position_in(field->words, field->word_count) : value.number();
-    if (fixed < 0) return false;
-  }
-  return true;
+    return true;
+  });
 }
 
 bool same_bits(const Plan& one, const Plan& other) {
@@ -253,8 +237,8 @@ bool same_bits(const Plan& one, const Plan& other) {
 }
 
 void for_each_candidate(const Problem& problem, const Machine& machine, const Settings& settings,
-                        const Space& space, Visit visit, void* context) {
-  Enumeration(problem, machine, settings, space, visit, context).run();
+                        const Space& space, Visit visit) {
+  Enumeration(problem, machine, settings, space, visit).run();
 }
 
 }  // namespace gemmkit::predict

@@ -1,7 +1,4 @@
-#include "predict/estimate.h"
-
-#include "predict/instructions.h"
-#include "predict/traffic.h"
+#include "predict/model.h"
 
 namespace gemmkit::predict {
 namespace {

@@ -17,6 +17,23 @@ struct Hardware {
   double handoff_ns = 0;  // To give work to a spinning thread and to learn that it is done.
 };
 
+// Every x86-64 and AArch64 backend as an outline. A Plan made for one of these must never be run.
+extern const Backend outlines[];
+extern const int outline_count;
+
+// The backend of this build with that name, or else its outline, or null.
+const Backend* find_backend(const char* name);
+
+// Built-in descriptions of common servers, one socket each.
+struct Server {
+  const char *name, *isa;
+  CpuModel model;
+  Hardware without_backend;
+};
+extern const Server servers[];
+extern const int server_count;
+Hardware hardware_of(const Server& server);
+
 // A description names no model of CPU. It takes the profile of `host` or of a built-in server if
 // it has their ISA and caches, and else a default. The backend is null for an unknown ISA.
 Machine described_machine(const char* isa, const Caches& caches, bool near_l3,

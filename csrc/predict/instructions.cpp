@@ -1,4 +1,5 @@
-#include "predict/instructions.h"
+// Cycles that one product would take on one core if none of its data were farther than L2.
+#include "predict/model.h"
 
 namespace gemmkit::predict {
 namespace {

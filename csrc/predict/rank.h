@@ -1,44 +1,37 @@
-// The best Plans of a Problem by the time model. Nothing is run, and no operand is read.
+// The Plans that are worth considering for one Problem, and the best of them by the time model.
+// Nothing is run, and no operand is read.
 #pragma once
 
-#include "predict/candidates.h"
-#include "predict/estimate.h"
-#include "predict/shortlist.h"
+#include "core/host.h"
+#include "predict/model.h"
 
 namespace gemmkit::predict {
 
-// Fills `best` with up to `capacity` items, fastest first, and returns how many: 0 if the space is
-// empty or the types have no kernel. fill(item, forced, plan) writes all of one but its `seconds`.
-template <class Item, class Fill>
-Index rank(const Problem& problem, const Hardware& hardware, const Settings& settings,
-           const Space& space, Item* best, Index capacity, Fill fill) {
-  if (capacity <= 0 || !Job(problem, hardware.machine, settings.strict).kernels) return 0;
-  const auto enumerate = [&](auto visit) {
-    for_each_candidate(
-        problem, hardware.machine, settings, space,
-        [](void* context, const PlanOverrides& forced, const Job& job, const Plan& plan) {
-          (*static_cast<decltype(visit)*>(context))(forced, job, plan);
-        },
-        &visit);
-  };
-  // Planning twice spares the memory to hold every Plan.
-  Shortlist shortlist;
-  enumerate([&](const PlanOverrides&, const Job& job, const Plan& plan) {
-    shortlist.add(plan, estimate_seconds(job, plan, hardware));
-  });
-  shortlist.keep(capacity);
-  Index count = 0, next = 0;
-  enumerate([&](const PlanOverrides& forced, const Job&, const Plan& plan) {
-    const Index candidate = next++;
-    if (!shortlist.has(candidate)) return;
-    const double seconds = shortlist.seconds(candidate);
-    Index place = count++;
-    for (; place > 0 && seconds < best[place - 1].seconds; --place) best[place] = best[place - 1];
-    fill(best[place], forced, plan);
-    best[place].seconds = seconds;
-  });
-  return count;
-}
+// Ranking takes 26 bytes of the stack for each, and a thread may have only 64 KiB.
+inline constexpr Index max_candidates = 1024;
+
+struct Space {
+  PlanOverrides fixed;    // Every candidate forces these fields to these values.
+  uint32_t routes = ~0u;  // One bit for each Route.
+  // Keeps the Plans that give the bits of the Plan that this gives; null keeps all. For the
+  // default Plan's bits, point it at a PlanOverrides that forces nothing.
+  const PlanOverrides* same_bits_as = nullptr;
+};
+
+// Each `name=value` word fixes a field of PlanOverrides, but "route=" may list several, with
+// commas. False for an unknown name, a name given twice or a bad value.
+bool read_space(const char* text, Space& space);
+
+// Whether two Plans of one Problem give the same result, whatever their schedules.
+bool same_bits(const Plan& one, const Plan& other);
+
+// The Job has adopted the Plan, which `make_plan` gives for these forced choices.
+using Visit = FunctionRef<void, const PlanOverrides&, const Job&, const Plan&>;
+
+// Visits each distinct Plan once, at most `max_candidates` of them. The first forces only
+// `space.fixed`, unless the space excludes that Plan. The Problem's types must have a kernel.
+void for_each_candidate(const Problem& problem, const Machine& machine, const Settings& settings,
+                        const Space& space, Visit visit);
 
 struct Candidate {
   PlanOverrides forced;  // make_plan turns it into `plan`.
@@ -46,13 +39,9 @@ struct Candidate {
   double seconds = 0;
 };
 
-// The default Plan is in every space that allows it, but may not be among the best.
-inline Index rank(const Problem& problem, const Hardware& hardware, const Settings& settings,
-                  const Space& space, Candidate* best, Index capacity) {
-  return rank(problem, hardware, settings, space, best, capacity,
-              [](Candidate& slot, const PlanOverrides& forced, const Plan& plan) {
-                slot = {forced, plan};
-              });
-}
+// Calls take(place, candidate) for up to `capacity`, in any order, and returns how many: 0 if the
+// space is empty or the types have no kernel. Place 0 is the fastest.
+Index rank(const Problem& problem, const Hardware& hardware, const Settings& settings,
+           const Space& space, Index capacity, FunctionRef<void, Index, const Candidate&> take);
 
 }  // namespace gemmkit::predict

@@ -1,4 +1,6 @@
-#include "predict/traffic.h"
+// Cycles that one core spends moving the data of one product. Whether a cache still holds a datum
+// follows from its reuse distance: the bytes that the loops touch between two of its uses.
+#include "predict/model.h"
 
 namespace gemmkit::predict {
 namespace {

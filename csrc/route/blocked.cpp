@@ -2,7 +2,6 @@
 // over it. The small-K, skinny and gemv routes are the same loops with other blocks and less
 // packing.
 #include "plan/packed_layout.h"
-#include "route/packing.h"
 #include "route/routes.h"
 #include "route/sweep.h"
 #include "route/triangle.h"
@@ -17,30 +16,20 @@ class Driver {
   Driver(const Job& job, const Plan& plan, const Subproblem& product, const Region& region,
          Byte* scratch, CancelPoller& poller)
       : job_(job),
-        kernels_(*job.kernels),
         plan_(plan),
-        s_(plan.schedule),
-        layout_(plan.scratch),
-        tiles_(job.tiles(s_)),
         lhs_(product.a),
         rhs_(product.b),
         depth_(product.depth),
         region_(region),
-        part_(job.computed_part(s_)),
-        zero_points_(job.zero_points()),
         scratch_(scratch),
         poller_(poller),
-        output_(product.output_from(region.rows.begin, region.cols.begin, epilogue_)),
-        partial_(layout_.staging_row ? Matrix{scratch + layout_.staging, layout_.staging_row,
-                                              size_of(kernels_.accumulator), kernels_.accumulator}
-                                     : output_.to),
-        sweep_(job, kernels_, tiles_, s_.tile_cols) {
+        output_(product.output_from(region.rows.begin, region.cols.begin, epilogue_)) {
     GEMMKIT_ASSERT(region.rows.size() > 0 && region.rows.end <= job.m);
     GEMMKIT_ASSERT(region.cols.size() > 0 && region.cols.end <= job.n);
     GEMMKIT_ASSERT(!layout_.staging_row ||
                    (region.rows.size() <= s_.mc && region.cols.size() <= s_.task_cols));
     sweep_.run.b_ahead = s_.rhs_lookahead;
-    if (s_.fixed_size) sweep_.fixed = kernels_.fixed_kernel(job.k, job.n);
+    if (s_.fixed_size) sweep_.fixed = kernels_.fixed[job.k][job.n == 1];
   }
 
   void run(Span depth, const Byte* shared_lhs) {
@@ -283,22 +272,22 @@ class Driver {
   }
 
   const Job& job_;
-  const FamilyKernels& kernels_;
   const Plan& plan_;
-  const Schedule& s_;
-  const ScratchLayout& layout_;
-  const TileSet& tiles_;
+  const FamilyKernels& kernels_ = *job_.kernels;
+  const Schedule& s_ = plan_.schedule;
+  const ScratchLayout& layout_ = plan_.scratch;
+  const TileSet& tiles_ = job_.tiles(s_);
   Matrix lhs_, rhs_;
   const Span depth_;  // Of the whole sum.
   const Region region_;
-  const Triangle part_;
-  const ZeroPoints zero_points_;
+  const Triangle part_ = job_.computed_part(s_);
+  const ZeroPoints zero_points_ = job_.zero_points();
   Byte* const scratch_;
   CancelPoller& poller_;
   Epilogue epilogue_;
   Output output_;
-  Matrix partial_;
-  Sweep sweep_;
+  Matrix partial_ = staging_or(output_.to, job_, layout_, scratch_);
+  Sweep sweep_{job_, kernels_, tiles_, s_.tile_cols};
   Span block_;  // The k of the current blocks.
   const Byte *a_ = nullptr, *b_ = nullptr;
   Index b_panel_ = 0;

@@ -44,7 +44,7 @@ void run_direct(const Job& job, const Plan& plan, const StackAxis& at, Index cou
   Output& output = product.output;
   Sweep sweep(job, *job.kernels, job.tiles(s), s.tile_cols);
   sweep.read_in_place(job);
-  if (s.fixed_size) sweep.fixed = job.kernels->fixed_kernel(job.k, job.n);
+  if (s.fixed_size) sweep.fixed = job.kernels->fixed[job.k][job.n == 1];
   if (count > 1 && !output.finish && s.row_tasks * s.col_tasks == 1) {
     const StackAxis stack{count, job.inner.a, job.inner.b, job.inner.c};
     if (s.fixed_size && job.m == job.k)

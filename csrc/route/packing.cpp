@@ -1,4 +1,4 @@
-#include "route/packing.h"
+#include "route/routes.h"
 
 #include "plan/packed_layout.h"
 

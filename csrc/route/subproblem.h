@@ -72,6 +72,15 @@ struct Subproblem {
   Output output;
 };
 
+// Where sums wait from one chunk to the next.
+inline Matrix staging_or(const Matrix& c, const Job& job, const ScratchLayout& layout,
+                         Byte* scratch) {
+  const DType type = job.kernels->accumulator;
+  return layout.staging_row
+             ? Matrix{scratch + layout.staging, layout.staging_row, size_of(type), type}
+             : c;
+}
+
 // The output of one chunk of a sum whose partial results wait in `partial`.
 inline Output chunk_output(const Job& job, Output whole, const Matrix& partial, bool is_first,
                            bool is_last) {

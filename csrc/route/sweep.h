@@ -1,7 +1,6 @@
 // The two loops around the microkernel: the tiles of one row or one column of a block.
 #pragma once
 
-#include "plan/cost.h"
 #include "route/subproblem.h"
 
 namespace gemmkit {

@@ -1,6 +1,5 @@
 // Hands the tasks of a Plan to the workers.
 #include "generated/run.h"
-#include "route/packing.h"
 #include "route/routes.h"
 
 namespace gemmkit {

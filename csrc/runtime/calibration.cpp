@@ -1,5 +1,4 @@
 // The engine's own kernels are the probes, so that the rates are those that a product can reach.
-#include "runtime/calibration.h"
 
 #include <algorithm>
 #include <array>
@@ -40,7 +39,7 @@ double shortest(Run run) {
 
 template <class Body>
 void on_workers(int workers, const Body& body) {
-  Interrupt never(nullptr, nullptr);
+  Interrupt never;
   run_on_pool(
       workers, workers,
       [](const void* context, Index task, int) { (*static_cast<const Body*>(context))(task); },

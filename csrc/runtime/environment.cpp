@@ -26,7 +26,7 @@ std::optional<Index> parse_flag(std::string_view text) {
 }
 
 std::string expectation(int setting) {
-  const SettingRange range = range_of(setting);
+  const Knob range = range_of(setting);
   if (setting == strict_setting) return "0 or 1";
   return "an integer from " + std::to_string(range.lowest) + " to " + std::to_string(range.highest);
 }
@@ -111,10 +111,9 @@ Index blas_thread_limit(const std::vector<EnvironmentEntry>& variables) {
 Environment parse_environment(const std::vector<std::string>& entries, Index usable_cpus) {
   Environment environment;
   environment.values.fill(unset);
-  for (int knob = 0; knob < knob_count; ++knob)
-    environment.defaults[knob] = knob_table[knob].initial;
+  for (int setting = 0; setting < setting_count; ++setting)
+    environment.defaults[setting] = range_of(setting).initial;
   environment.defaults[threads_setting] = clamp<Index>(usable_cpus, 1, max_threads);
-  environment.defaults[strict_setting] = 0;
 
   const std::vector<EnvironmentEntry> variables = variables_with_values(entries);
   for (const auto& [name, text] : variables) {

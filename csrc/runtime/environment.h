@@ -20,8 +20,7 @@ inline constexpr const char* other_variables[] = {"GEMMKIT_REQUIRE_ISA", "GEMMKI
 struct Environment {
   std::array<Index, setting_count> values;    // `unset` where no valid variable gives one.
   std::array<Index, setting_count> defaults;  // Never `unset`.
-  // The limit that BLAS's variables put on products that gemmkit takes over from a BLAS, or
-  // `unset`.
+  // What a BLAS's variables allow for the products that gemmkit takes over from it, or `unset`.
   Index blas_thread_limit = unset;
   std::string table_path, log_path;
   bool tunes_online = false;

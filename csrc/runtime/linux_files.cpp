@@ -1,27 +1,15 @@
-#include "runtime/linux_files.h"
-
 #include <algorithm>
-#include <cstdio>
 
 #include "runtime/cpu.h"
 #include "runtime/os.h"
 #include "runtime/text.h"
 
-namespace gemmkit::runtime {
+namespace gemmkit::runtime::os {
 namespace {
 
 enum class Cgroup { v1, v2 };
 
-// Empty if it cannot be read.
-std::string read_file(const std::string& path) {
-  std::string text;
-  if (std::FILE* file = os::open_to_read(path)) {
-    char block[1024];
-    while (const size_t count = std::fread(block, 1, sizeof block, file)) text.append(block, count);
-    std::fclose(file);
-  }
-  return text;
-}
+std::string text_of(const std::string& path) { return read_file(path).value_or(""); }
 
 bool lists_cpu(std::string_view controllers) {
   const auto names = split(controllers, ',');
@@ -36,9 +24,9 @@ Index cpus_of_quota(std::string_view quota_text, std::string_view period_text) {
 
 Index limit_of_group(const std::string& folder, Cgroup version) {
   if (version == Cgroup::v1)
-    return cpus_of_quota(read_file(folder + "/cpu.cfs_quota_us"),
-                         read_file(folder + "/cpu.cfs_period_us"));
-  const std::string text = read_file(folder + "/cpu.max");
+    return cpus_of_quota(text_of(folder + "/cpu.cfs_quota_us"),
+                         text_of(folder + "/cpu.cfs_period_us"));
+  const std::string text = text_of(folder + "/cpu.max");
   const auto words = split(text, ' ');
   return words.size() == 2 ? cpus_of_quota(words[0], words[1]) : largest_index;
 }
@@ -64,8 +52,8 @@ std::string_view below_mount(std::string_view group, std::string_view mounted) {
 }  // namespace
 
 Index cgroup_cpu_limit(const std::string& root) {
-  const std::string membership = read_file(root + "/proc/self/cgroup");
-  const std::string mounts = read_file(root + "/proc/self/mountinfo");
+  const std::string membership = text_of(root + "/proc/self/cgroup");
+  const std::string mounts = text_of(root + "/proc/self/mountinfo");
   Index limit = largest_index;
   for (std::string_view line : split(mounts, '\n')) {
     // "id parent device mounted mount_point options... - type source options"
@@ -89,13 +77,13 @@ Caches sysfs_caches(const std::string& root) {
   Caches caches;
   for (char index = '0'; index <= '9'; ++index) {
     const std::string folder = root + "/sys/devices/system/cpu/cpu0/cache/index" + index;
-    const auto level = parse_integer(read_file(folder + "/level"));
+    const auto level = parse_integer(text_of(folder + "/level"));
     if (!level) break;
-    if (trim(read_file(folder + "/type")) == "Instruction") continue;
-    const Index kibibytes = parse_integer(split(read_file(folder + "/size"), 'K')[0]).value_or(0);
+    if (trim(text_of(folder + "/type")) == "Instruction") continue;
+    const Index kibibytes = parse_integer(split(text_of(folder + "/size"), 'K')[0]).value_or(0);
     record_cache(caches, *level, saturating_product(max<Index>(kibibytes, 0), 1024));
   }
   return caches;
 }
 
-}  // namespace gemmkit::runtime
+}  // namespace gemmkit::runtime::os

@@ -2,10 +2,8 @@
 
 #include <cstdio>
 #include <cstdlib>
-#include <fstream>
 
 #include "plan/cpu_profile.h"
-#include "runtime/linux_files.h"
 #include "runtime/once.h"
 #include "runtime/os.h"
 #include "runtime/text.h"
@@ -38,13 +36,13 @@ std::string reported_name() {
 #endif
 }
 
-struct Host {
+struct ExaminedMachine {
   Machine machine;
   CpuFeatures features;
   std::string error;
 };
 
-Host examine_host() {
+ExaminedMachine examine_host() {
   const CpuFeatures features = detect_features();
   const BackendChoice choice = choose_backend({backends, static_cast<size_t>(backend_count)},
                                               features, std::getenv("GEMMKIT_REQUIRE_ISA"));
@@ -59,7 +57,7 @@ Host examine_host() {
   return {{choice.backend, caches, profile_for(model, *choice.backend)}, features, {}};
 }
 
-constinit Once<Host> host;
+constinit Once<ExaminedMachine> host;
 
 }  // namespace
 
@@ -85,13 +83,15 @@ BackendChoice choose_backend(std::span<const Backend> candidates, CpuFeatures fe
 const Machine& machine() { return host.get(examine_host).machine; }
 
 const char* machine_error() {
-  const Host& examined = host.get(examine_host);
+  const ExaminedMachine& examined = host.get(examine_host);
   return examined.machine.backend ? nullptr : examined.error.c_str();
 }
 
 CpuFeatures cpu_features() { return host.get(examine_host).features; }
 
-int usable_cpus() { return static_cast<int>(min<Index>(os::allowed_cpus(), cgroup_cpu_limit(""))); }
+int usable_cpus() {
+  return static_cast<int>(min<Index>(os::allowed_cpus(), os::cgroup_cpu_limit("")));
+}
 
 std::string cpu_name() {
   std::string name = reported_name();

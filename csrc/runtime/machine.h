@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "predict/hardware.h"
 #include "runtime/cpu.h"
 
 namespace gemmkit::runtime {
@@ -30,5 +31,9 @@ int usable_cpus();  // Those that the process may run on now, within its cgroup'
 // machine's brand may be as vague as "AMD EPYC", so the model's numbers follow it.
 std::string cpu_name();
 CpuModel arm_model_of(const std::string& name);
+
+// As the time model needs it. The first call measures it, which takes a fraction of a second.
+// `machine_error()` must be null.
+const predict::Hardware& calibrated_hardware();
 
 }  // namespace gemmkit::runtime

@@ -22,8 +22,7 @@ class Buffer {
     if (data_) release();
   }
 
-  // For scratch: replaces the memory, contents lost, if it is smaller than `bytes`. Null on
-  // failure.
+  // For scratch: replaces memory that is smaller than `bytes`, contents lost. Null on failure.
   Byte* grow(Index bytes);
 
   Byte* data() const { return data_; }

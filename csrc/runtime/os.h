@@ -2,8 +2,9 @@
 #pragma once
 
 #include <atomic>
-#include <cstdio>
 #include <filesystem>
+#include <fstream>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,7 +20,16 @@ std::vector<std::string> environment();
 // on Windows, as does fopen, so every path goes through these.
 std::filesystem::path to_path(std::string_view text);
 std::string to_text(const std::filesystem::path& path);
-std::FILE* open_to_read(const std::string& path);  // Null sets errno.
+
+// The file's start, up to at least `limit` bytes. If it cannot be read, nothing, and errno says
+// why.
+inline std::optional<std::string> read_file(const std::string& path, size_t limit = SIZE_MAX) {
+  std::ifstream file(to_path(path), std::ios::binary);
+  std::string bytes;
+  for (char block[4096]; file && bytes.size() < limit; bytes.append(block, file.gcount()))
+    file.read(block, sizeof block);
+  return file.is_open() && !file.bad() ? std::optional(bytes) : std::nullopt;
+}
 
 // How many CPUs the process may run on; at least 1. A pinned thread does not lower it.
 int allowed_cpus();
@@ -30,6 +40,12 @@ void leave_cpu(int cpu);
 
 Caches caches();
 CpuFeatures arm_features();
+
+// What Linux tells through /proc and /sys, under a `root` that is empty but for tests. Elsewhere
+// the answers are "unknown". The limit is the tightest quota of this process's control group and
+// its parents, in CPUs rounded up, or `largest_index`.
+Index cgroup_cpu_limit(const std::string& root);
+Caches sysfs_caches(const std::string& root);
 
 // A worker's thread. It may run on all of the process's CPUs, and receives no asynchronous signal.
 class Thread {
@@ -62,8 +78,6 @@ const void* load_symbol(const char* library, const char* name, const char*& fail
 // Adds the text in one piece, whatever other processes add, and creates the file if need be.
 // `offset` is where it begins, or -1 in a pipe or a terminal. False sets errno.
 bool append_to_file(const char* path, std::string_view text, Index& offset);
-// Overwrites `old` with as many bytes. False if the file does not have `old` at that offset.
-bool replace_in_file(const char* path, Index offset, std::string_view old, std::string_view text);
 
 // Whole pages, huge ones if possible, or null.
 inline constexpr size_t huge_page_bytes = 2 << 20;

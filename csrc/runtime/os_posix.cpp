@@ -19,7 +19,6 @@ extern char** environ;
 
 #include "runtime/cpu.h"
 #include "runtime/linux_affinity.h"
-#include "runtime/linux_files.h"
 #include "runtime/os.h"
 #include "runtime/spin.h"
 
@@ -53,7 +52,6 @@ std::vector<std::string> environment() {
 
 std::filesystem::path to_path(std::string_view text) { return text; }
 std::string to_text(const std::filesystem::path& path) { return path.native(); }
-std::FILE* open_to_read(const std::string& path) { return std::fopen(path.c_str(), "rb"); }
 
 #if defined(__linux__)
 int allowed_cpus() { return max(1, process_cpus().count()); }
@@ -178,18 +176,6 @@ bool append_to_file(const char* path, std::string_view text, Index& offset) {
   close(file);
   errno = error;
   return is_whole;
-}
-
-bool replace_in_file(const char* path, Index offset, std::string_view old, std::string_view text) {
-  std::string found(old.size(), 0);
-  const int file = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK);
-  if (file < 0) return false;
-  const bool is_done = old.size() == text.size() &&
-                       pread(file, found.data(), found.size(), offset) == std::ssize(old) &&
-                       found == old &&
-                       pwrite(file, text.data(), text.size(), offset) == std::ssize(text);
-  close(file);
-  return is_done;
 }
 
 void* map_pages(size_t bytes) {

@@ -4,7 +4,6 @@
 #define WIN32_LEAN_AND_MEAN
 #undef _WIN32_WINNT
 #define _WIN32_WINNT 0x0A00
-#include <share.h>
 #include <windows.h>
 
 #include <cerrno>
@@ -44,23 +43,6 @@ ProcessorGroups processor_groups() {
   return groups;
 }
 
-// On failure it returns null and sets errno, whose text callers show.
-HANDLE open_shared(const char* path, DWORD access, DWORD disposition) {
-  const DWORD sharing = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
-  const HANDLE file = CreateFileW(to_path(path).c_str(), access, sharing, nullptr, disposition,
-                                  FILE_ATTRIBUTE_NORMAL, nullptr);
-  if (file != INVALID_HANDLE_VALUE) return file;
-  const DWORD cause = GetLastError();
-  errno = cause == ERROR_PATH_NOT_FOUND ? ENOENT : cause == ERROR_INVALID_NAME ? EINVAL : EACCES;
-  return nullptr;
-}
-
-bool write_whole(HANDLE file, std::string_view text) {
-  DWORD written = 0;
-  return WriteFile(file, text.data(), DWORD(text.size()), &written, nullptr) &&
-         written == text.size();
-}
-
 }  // namespace
 
 std::vector<std::string> environment() {
@@ -79,9 +61,6 @@ std::filesystem::path to_path(std::string_view text) {
   return wide;
 }
 std::string to_text(const std::filesystem::path& path) { return to_utf8(path.native()); }
-std::FILE* open_to_read(const std::string& path) {
-  return _wfsopen(to_path(path).c_str(), L"rb", _SH_DENYNO);
-}
 
 int allowed_cpus() { return processor_groups().cpus(); }
 int current_cpu() { return -1; }
@@ -150,29 +129,22 @@ const void* load_symbol(const char* library, const char* name, const char*& fail
 
 bool append_to_file(const char* path, std::string_view text, Index& offset) {
   offset = -1;
-  errno = EIO;
-  const HANDLE file = open_shared(path, FILE_APPEND_DATA, OPEN_ALWAYS);
-  if (!file) return false;
-  const bool is_whole = write_whole(file, text);
+  const DWORD sharing = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
+  const HANDLE file = CreateFileW(to_path(path).c_str(), FILE_APPEND_DATA, sharing, nullptr,
+                                  OPEN_ALWAYS, FILE_ATTRIBUTE_NORMAL, nullptr);
+  if (file == INVALID_HANDLE_VALUE) {
+    const DWORD cause = GetLastError();
+    errno = cause == ERROR_PATH_NOT_FOUND ? ENOENT : cause == ERROR_INVALID_NAME ? EINVAL : EACCES;
+    return false;
+  }
+  DWORD written = 0;
+  const bool is_whole =
+      WriteFile(file, text.data(), DWORD(text.size()), &written, nullptr) && written == text.size();
   if (LARGE_INTEGER end; is_whole && SetFilePointerEx(file, {}, &end, FILE_CURRENT))
     offset = max<Index>(end.QuadPart - std::ssize(text), -1);
   CloseHandle(file);
+  errno = EIO;
   return is_whole;
-}
-
-bool replace_in_file(const char* path, Index offset, std::string_view old, std::string_view text) {
-  std::string found(old.size(), 0);
-  const HANDLE file = open_shared(path, GENERIC_READ | GENERIC_WRITE, OPEN_EXISTING);
-  if (!file) return false;
-  LARGE_INTEGER place;
-  place.QuadPart = offset;
-  const auto seek = [&] { return SetFilePointerEx(file, place, nullptr, FILE_BEGIN); };
-  DWORD size = 0;
-  const bool is_done = old.size() == text.size() && seek() &&
-                       ReadFile(file, found.data(), DWORD(found.size()), &size, nullptr) &&
-                       found == old && seek() && write_whole(file, text);
-  CloseHandle(file);
-  return is_done;
 }
 
 // Large pages need a privilege that ordinary accounts lack.

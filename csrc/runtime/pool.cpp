@@ -338,8 +338,7 @@ class Pool {
 
   void help(int worker) {
     if (!gate_.enter()) return;
-    const ParallelRegion region =
-        region_;  // Possibly a later region than the one that it was invited to.
+    const ParallelRegion region = region_;  // Possibly a later one than it was invited to.
     if (worker < region.workers) {
       wake(2 * worker + 1, min(2 * worker + 3, region.ranges));
       exchange_float_mode(region.mode);

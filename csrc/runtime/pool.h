@@ -12,7 +12,8 @@ class Interrupt {
  public:
   using Poll = bool (*)(void* context);
 
-  Interrupt(Poll poll, void* context) : poll_(poll), context_(context) {}
+  explicit Interrupt(Poll poll = nullptr, void* context = nullptr)
+      : poll_(poll), context_(context) {}
   void poll_with(Poll poll, void* context) { poll_ = poll, context_ = context; }
 
   // Polls, unless the last poll or the first check was a moment ago. Once true, it stays true.

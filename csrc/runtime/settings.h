@@ -15,17 +15,11 @@ inline constexpr int setting_count = knob_count + 2;
 // In place of a value: leaves the setting to the next level down.
 inline constexpr Index unset = -1;
 
-struct SettingRange {
-  const char* name;  // Its variable is GEMMKIT_ and this in upper case.
-  Index lowest, highest;
-
-  constexpr bool holds(Index value) const { return lowest <= value && value <= highest; }
-};
-
-constexpr SettingRange range_of(int setting) {
-  if (setting == threads_setting) return {"num_threads", 1, max_threads};
-  if (setting == strict_setting) return {"strict", 0, 1};
-  return {knob_table[setting].name, knob_table[setting].lowest, knob_table[setting].highest};
+// Its variable is GEMMKIT_ and its name in upper case.
+constexpr Knob range_of(int setting) {
+  if (setting == threads_setting) return {"num_threads", nullptr, 1, 1, max_threads, false, ""};
+  if (setting == strict_setting) return {"strict", nullptr, 0, 0, 1, true, ""};
+  return knob_table[setting];
 }
 
 // Reads the environment and prints its warnings, unless that has happened. Reading a setting

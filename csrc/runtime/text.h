@@ -27,19 +27,14 @@ inline std::vector<std::string_view> split(std::string_view text, char separator
   return parts;
 }
 
-inline std::string upper_case(std::string_view text) {
-  std::string upper(text);
-  for (char& c : upper)
-    if (c >= 'a' && c <= 'z') c -= 'a' - 'A';
-  return upper;
+inline std::string with_case(std::string_view text, char from_a, char to_a) {
+  std::string changed(text);
+  for (char& c : changed)
+    if (c >= from_a && c < from_a + 26) c += to_a - from_a;
+  return changed;
 }
-
-inline std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower)
-    if (c >= 'A' && c <= 'Z') c += 'a' - 'A';
-  return lower;
-}
+inline std::string upper_case(std::string_view text) { return with_case(text, 'a', 'A'); }
+inline std::string lower_case(std::string_view text) { return with_case(text, 'A', 'a'); }
 
 inline std::string with_single_spaces(std::string_view text) {
   std::string spaced;

@@ -3,7 +3,7 @@
 
 #include <immintrin.h>
 
-#include "core/registers.h"
+#include "core/outline.h"
 #include "simd/portable.h"
 
 namespace gemmkit::avx2 {

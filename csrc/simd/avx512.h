@@ -10,7 +10,7 @@
 #include <immintrin.h>
 #pragma GCC diagnostic pop
 
-#include "core/registers.h"
+#include "core/outline.h"
 #include "simd/portable.h"
 
 namespace gemmkit::avx512 {

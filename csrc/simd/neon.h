@@ -3,7 +3,7 @@
 
 #include <arm_neon.h>
 
-#include "core/registers.h"
+#include "core/outline.h"
 #include "simd/portable.h"
 
 namespace gemmkit::neon {

@@ -4,11 +4,12 @@
 #include "simd/portable.h"
 
 // Loops over a register tile must unroll fully, or the tile goes through the stack.
-#ifndef GEMMKIT_UNROLL
+#ifdef GEMMKIT_EMULATES_FMA  // Then it waits there anyway, around each call.
+#define GEMMKIT_UNROLL _Pragma("GCC unroll 1")
+#else
 #define GEMMKIT_UNROLL _Pragma("GCC unroll 32")
 #endif
-// A loop's condition, so that the compiler gives this loop the registers rather than those around
-// it.
+// A loop's condition, so that the compiler gives the registers to this loop and not the outer ones.
 #define GEMMKIT_LONG_LOOP(condition) __builtin_expect_with_probability((condition) != 0, 1, 0.99)
 #define GEMMKIT_INLINE_LAMBDA __attribute__((always_inline))
 
@@ -40,6 +41,12 @@ struct Counting<0, I...> {
 };
 template <int N>
 using UpTo = typename Counting<N>::type;
+
+// Calls body<1>() to body<Count>().
+template <int Count, class Body>
+constexpr void for_each_size(Body body) {
+  if constexpr (Count > 0) for_each_size<Count - 1>(body), body.template operator()<Count>();
+}
 
 // Elements as they are stored. The integer accumulators are unsigned, so that they may wrap.
 enum class Float16 : uint16_t {};

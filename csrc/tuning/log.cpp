@@ -3,8 +3,6 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
-#include <filesystem>
-#include <fstream>
 #include <stdexcept>
 
 #include "runtime/os.h"
@@ -15,8 +13,8 @@ namespace {
 
 namespace os = runtime::os;
 
-constexpr std::string_view signature = "gemmkit-log 1";
-constexpr Index max_shapes = 100'000;
+constexpr std::string_view log_signature = "gemmkit-log 1";
+constexpr Index max_logged_shapes = 100'000;
 // A write takes microseconds. After a shape's first calls, it waits for this much of its time.
 constexpr Index calls_written_at_once = 1000;
 constexpr runtime::Nanoseconds max_unwritten_time = runtime::millisecond;
@@ -34,7 +32,7 @@ std::string line_of(const std::string& shape, Index count, runtime::Nanoseconds 
 
 // What must come before the next line: the signature, or the end of an edited last line.
 std::string preamble(const std::string& path) {
-  const std::string header = std::string(signature) + '\n';
+  const std::string header = std::string(log_signature) + '\n';
   std::error_code status;
   if (!std::filesystem::is_regular_file(os::to_path(path), status)) return header;
   std::ifstream file(os::to_path(path), std::ios::binary);
@@ -45,11 +43,16 @@ std::string preamble(const std::string& path) {
 bool holds_something_else(const std::string& path) {
   std::error_code status;
   if (!std::filesystem::is_regular_file(os::to_path(path), status)) return false;
-  char start[4096];
-  std::ifstream file(os::to_path(path), std::ios::binary);
-  const std::string text =
-      runtime::lower_case({start, size_t(file.read(start, sizeof start).gcount())});
-  return !runtime::trim(text).empty() && text.find(signature) == text.npos;
+  const std::string text = runtime::lower_case(os::read_file(path, 4096).value_or(""));
+  return !runtime::trim(text).empty() && text.find(log_signature) == text.npos;
+}
+
+// Overwrites `old` with as many bytes. False if the file does not have `old` at that offset.
+bool replace_in_file(const std::string& path, Index offset, std::string old, std::string text) {
+  std::fstream file(os::to_path(path), std::ios::in | std::ios::out | std::ios::binary);
+  std::string found(text.size(), 0);
+  return file.seekg(offset).read(found.data(), found.size()) && found == old &&
+         file.seekp(offset) << text << std::flush;
 }
 
 }  // namespace
@@ -60,7 +63,7 @@ Log::Log(const std::string& path) {
   path_ = os::to_text(std::filesystem::absolute(os::to_path(path), status));
   if (holds_something_else(path_))
     throw std::invalid_argument(path + " exists and does not begin with '" +
-                                std::string(signature) + "'.");
+                                std::string(log_signature) + "'.");
   Index offset;
   if (!os::append_to_file(path_.c_str(), preamble(path_), offset))
     throw std::invalid_argument(path + ": " + std::strerror(errno) + ".");
@@ -68,7 +71,7 @@ Log::Log(const std::string& path) {
 
 void Log::note(const Shape& shape, runtime::Nanoseconds time) noexcept try {
   Record* record = records_.find(shape);
-  if (!record && records_.size() >= max_shapes)
+  if (!record && records_.size() >= max_logged_shapes)
     return warn_once("this process has more than 100000 distinct shapes");
   if (!record) record = &records_.insert(shape);
   const runtime::Nanoseconds total = record->time += time;
@@ -100,17 +103,15 @@ void Log::write(const Shape& shape, Record& record) {
 }
 
 // If the line is no longer there, because the file was emptied, moved or edited, a new one begins.
-void Log::write_line(const Shape& shape, Record& record, Totals now) {
+void Log::write_line(const Shape& shape, Record& record, CallTotals now) {
   const std::string words = spell(shape);
-  const auto line = [&](Totals totals) {
+  const auto line = [&](CallTotals totals) {
     return line_of(words, totals.count - record.earlier.count, totals.time - record.earlier.time);
   };
-  const Totals written{record.written_count.exchange(now.count),
-                       record.written_time.exchange(now.time)};
+  const CallTotals written{record.written_count.exchange(now.count),
+                           record.written_time.exchange(now.time)};
   if (now.count == written.count) return;
-  if (record.offset >= 0 &&
-      os::replace_in_file(path_.c_str(), record.offset, line(written), line(now)))
-    return;
+  if (record.offset >= 0 && replace_in_file(path_, record.offset, line(written), line(now))) return;
   record.earlier = written;
   const std::string before = preamble(path_);
   if (!os::append_to_file(path_.c_str(), before + line(now), record.offset))

@@ -24,7 +24,7 @@ class Log {
   void restart_in_child() { records_.abandon(); }
 
  private:
-  struct Totals {
+  struct CallTotals {
     Index count = 0;
     runtime::Nanoseconds time = 0;
   };
@@ -32,12 +32,12 @@ class Log {
     std::atomic<Index> count{0}, time{0};
     std::atomic<Index> written_count{0}, written_time{0};
     std::atomic<bool> is_writing{false};  // Guards what follows.
-    Totals earlier;                       // On lines that are out of reach.
+    CallTotals earlier;                   // On lines that are out of reach.
     Index offset = -1;
   };
 
   void write(const Shape& shape, Record& record);
-  void write_line(const Shape& shape, Record& record, Totals now);
+  void write_line(const Shape& shape, Record& record, CallTotals now);
   void warn_once(const char* cause);
 
   std::string path_;

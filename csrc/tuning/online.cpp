@@ -5,9 +5,7 @@
 
 #include "engine/check.h"
 #include "engine/engine.h"
-#include "predict/estimate.h"
 #include "predict/rank.h"
-#include "runtime/calibration.h"
 #include "runtime/float_env.h"
 #include "runtime/machine.h"
 #include "runtime/memory.h"
@@ -66,10 +64,10 @@ double median(std::vector<double> values) {
   return values[values.size() / 2];
 }
 
-class Contest {
+class TrialRun {
  public:
-  Contest(const Problem& problem, const Settings& settings, const Online::Run& run,
-          Online::Clock clock)
+  TrialRun(const Problem& problem, const Settings& settings, const Online::Run& run,
+           Online::Clock clock)
       : hardware_(runtime::calibrated_hardware()),
         now_(clock),
         settings_(settings),
@@ -86,8 +84,8 @@ class Contest {
     const PlanOverrides default_bits;
     std::vector<predict::Candidate> rivals(max_rivals);
     rivals.resize(predict::rank(problem_, hardware_, settings_,
-                                {.fixed = {}, .same_bits_as = &default_bits}, rivals.data(),
-                                max_rivals));
+                                {.fixed = {}, .same_bits_as = &default_bits}, max_rivals,
+                                [&](Index place, const auto& found) { rivals[place] = found; }));
     time(usual);  // Warms the caches and wakes the workers.
     if (!has_time_for(3 + 2 * min_duels)) return {};
     each_ = time(usual);
@@ -117,12 +115,12 @@ class Contest {
   // Null if none seems faster than the default.
   const predict::Candidate* fastest(const std::vector<predict::Candidate>& rivals) {
     const predict::Candidate* best = nullptr;
-    double least = each_;
+    double shortest = each_;
     for (int round = 0; round < search_rounds; ++round)
       for (const predict::Candidate& rival : rivals) {
         if (!has_time_for(1 + 2 * min_duels)) return best;
         const double taken = time(rival.plan);
-        if (taken < least) best = &rival, least = taken;
+        if (taken < shortest) best = &rival, shortest = taken;
       }
     return best;
   }
@@ -170,7 +168,7 @@ void Online::try_plans(const Shape& shape, const Problem& problem, const Setting
   const Nanoseconds start = now_();
   const runtime::FloatFlags callers_flags = runtime::take_float_flags();
   try {
-    Contest contest(problem, settings, run, now_);
+    TrialRun contest(problem, settings, run, now_);
     wins_ += verdicts_.insert(shape, contest.winner()).has_value();
   } catch (const std::bad_alloc&) {  // The default Plan needs none of that memory.
   }

@@ -1,9 +1,9 @@
 // Online tuning: the first call of a shape times a few Plans that all give the default Plan's bits.
 #pragma once
 
-#include <functional>
 #include <optional>
 
+#include "core/host.h"
 #include "core/knobs.h"
 #include "core/plan.h"
 #include "runtime/spin.h"
@@ -18,7 +18,7 @@ enum class Trial { never, later, now };
 class Online {
  public:
   // Executes a Plan. False if it failed or was interrupted.
-  using Run = std::function<bool(const Problem&, const Plan&)>;
+  using Run = FunctionRef<bool, const Problem&, const Plan&>;
 
   using Clock = runtime::Nanoseconds (*)();
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,25 +12,6 @@
 
 namespace gemmkit::tuning {
 
-enum class Trait {
-  layout_a,
-  layout_b,
-  layout_c,
-  dtype_a,
-  dtype_b,
-  dtype_c,
-  broadcast,
-  symmetric,
-  beta,
-  bias,
-  activation,
-  residual,
-  scale,
-  zero_points,
-  bits,
-  strict,
-  count,
-};
 enum Order { row_major, column_major, prepacked, scattered };
 enum Broadcast { shares_nothing, shares_a, shares_b };
 enum Spread { absent, per_col, per_row, single };  // Of a bias or a scale.
@@ -38,26 +20,23 @@ struct Shape {
   Index m = 0, n = 0, k = 0, batch_count = 1;
   Index lda = 0, ldb = 0, ldc = 0;  // In elements; 0 if there are no gaps.
   Index group = 0;
-  Index threads = 0;                                   // 0 stands for any number.
-  std::array<uint8_t, size_t(Trait::count)> traits{};  // Each a position in its list of words.
-
-  int operator[](Trait trait) const { return traits[size_t(trait)]; }
-  void set(Trait trait, Index value) { traits[size_t(trait)] = static_cast<uint8_t>(value); }
+  Index threads = 0;  // 0 stands for any number.
+  // Each of these is a position in its list of words.
+  Index layout[3] = {}, dtype_a = 0, dtype_b = 0, dtype_c = 0;
+  Index broadcast = 0, symmetric = 0, beta = 0, bias = 0, activation = 0, residual = 0;
+  Index scale = 0, zero_points = 0, bits = 0, strict = 0;
 
   // Without what must never decide the bits: the threads, and whether B has A's address.
   Shape arithmetic_key() const {
     Shape plain = *this;
-    plain.threads = 0;
-    plain.set(Trait::symmetric, false);
+    plain.threads = plain.symmetric = 0;
     return plain;
   }
 
   uint64_t hash() const {
-    constexpr uint64_t golden_ratio = 0x9e37'79b9'7f4a'7c15;
     uint64_t sum = 0;
-    for (const uint8_t trait : traits) sum = 17 * sum + trait;
-    for (const Index number : {m, n, k, batch_count, lda, ldb, ldc, threads})
-      sum = (sum + number) * golden_ratio;
+    for (const Index field : std::bit_cast<std::array<Index, sizeof(Shape) / sizeof(Index)>>(*this))
+      sum = (sum + field) * 0x9e37'79b9'7f4a'7c15;
     return sum;
   }
 

@@ -7,7 +7,7 @@
 
 #include "engine/engine.h"
 #include "generated/loader.h"
-#include "predict/candidates.h"
+#include "predict/rank.h"
 #include "runtime/machine.h"
 #include "runtime/once.h"
 #include "runtime/text.h"
@@ -31,17 +31,17 @@ std::string shell_word(const std::string& path) {
 
 }  // namespace
 
-bool is_local(const Entry& entry) {
+bool is_local(const TableLine& entry) {
   return entry.isa == runtime::machine().backend->name &&
          runtime::lower_case(entry.cpu) == runtime::lower_case(this_cpu.get(runtime::cpu_name));
 }
 
-Table::Table(const std::string& path, const std::vector<Entry>& entries, bool loads_kernels)
+Table::Table(const std::string& path, const std::vector<TableLine>& entries, bool loads_kernels)
     : path_(path), shapes_(entries.size()), seen_(entries.size()) {
-  const Entry* foreign = nullptr;
+  const TableLine* foreign = nullptr;
   Index foreign_count = 0;
   for (size_t place = entries.size(); place-- > 0;) {
-    const Entry& entry = entries[place];
+    const TableLine& entry = entries[place];
     try {
       if (is_local(entry))
         add(entry, loads_kernels);
@@ -62,12 +62,12 @@ Table::Table(const std::string& path, const std::vector<Entry>& entries, bool lo
 }
 
 // It plans with the default knobs, so that the bits do not depend on when a table is loaded.
-void Table::add(const Entry& entry, bool loads_kernels) {
+void Table::add(const TableLine& entry, bool loads_kernels) {
   const Machine& machine = runtime::machine();
   const ProblemKey key = key_of(entry.shape, machine);
   const Problem& problem = key.problem();
   const int threads = static_cast<int>(entry.shape.threads);
-  const Settings settings{.threads = max(threads, 1), .strict = entry.shape[Trait::strict] != 0};
+  const Settings settings{.threads = max(threads, 1), .strict = entry.shape.strict != 0};
   Plan plan;
   if (make_plan(problem, machine, settings, plan) != Status::ok)
     throw std::invalid_argument("gemmkit has no kernel for " + spell(entry.shape));
@@ -85,13 +85,13 @@ void Table::add(const Entry& entry, bool loads_kernels) {
                                 std::to_string(tuned.line) +
                                 ", so the bits would depend on the threads or on an address");
   const bool has_kernel = loads_kernels && !entry.kernel.empty();
-  const TunedCase tuned_case{threads, shape[Trait::symmetric] != 0, entry.choices,
+  const TunedCase tuned_case{threads, shape.symmetric != 0, entry.choices,
                              has_kernel ? load_kernel(entry) : nullptr};
   // One that names its threads comes before one for any number.
   tuned.cases.insert(threads ? tuned.cases.begin() : tuned.cases.end(), tuned_case);
 }
 
-const GeneratedKernel* Table::load_kernel(const Entry& entry) {
+const GeneratedKernel* Table::load_kernel(const TableLine& entry) {
   std::string error;
   const GeneratedKernel* kernel = runtime::find_generated(entry.library, entry.kernel, error);
   if (kernel || !refused_libraries_.insert(entry.library).second) return kernel;
@@ -119,8 +119,7 @@ std::optional<Plan> Table::plan(const Shape& shape, const Problem& problem,
 
   for (const TunedCase& tuned_case : tuned->cases) {
     if (tuned_case.threads != shape.threads && tuned_case.threads != 0) continue;
-    if (tuned_case.symmetric != (shape[Trait::symmetric] != 0) || !works(tuned_case.choices))
-      continue;
+    if (tuned_case.symmetric != (shape.symmetric != 0) || !works(tuned_case.choices)) continue;
     if (tuned_case.kernel) runtime::use_generated(problem, *tuned_case.kernel, plan);
     return plan;
   }

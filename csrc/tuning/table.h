@@ -6,13 +6,33 @@
 #include <set>
 
 #include "core/knobs.h"
+#include "core/plan.h"
 #include "tuning/shape_map.h"
-#include "tuning/table_file.h"
 
 namespace gemmkit::tuning {
 
+// Its text, which docs/shapes-tables.md describes, is read by table_file.cpp.
+inline constexpr Index table_version = 1;
+inline constexpr Index max_table_bytes = 16 << 20;
+
+struct TableLine {
+  Index line = 0;
+  std::string cpu, isa;
+  Shape shape;
+  PlanOverrides choices;
+  std::string library, kernel;  // The path is absolute.
+  Index before_ns = 0, after_ns = 0;
+  Index top = 0;  // How many candidates the search was asked for; largest_index for all.
+};
+
+// Throws std::invalid_argument with the file, the line and the cause.
+std::vector<TableLine> read_table_file(const std::string& path);
+
+// As `name=value` words; empty if nothing is forced.
+std::string spell(const PlanOverrides& choices);
+
 // Whether an entry was made on this kind of CPU and with this process's ISA.
-bool is_local(const Entry& entry);
+bool is_local(const TableLine& entry);
 
 class Table {
  public:
@@ -23,7 +43,7 @@ class Table {
 
   // Takes the local entries; of two for one shape, the later. Without `loads_kernels` it only
   // checks them.
-  Table(const std::string& path, const std::vector<Entry>& entries, bool loads_kernels);
+  Table(const std::string& path, const std::vector<TableLine>& entries, bool loads_kernels);
 
   const std::string& path() const { return path_; }
   const std::vector<Refusal>& refusals() const { return refusals_; }
@@ -47,9 +67,9 @@ class Table {
     std::vector<TunedCase> cases;
   };
 
-  void add(const Entry& entry, bool loads_kernels);
+  void add(const TableLine& entry, bool loads_kernels);
   // Null, with one warning for each library, if it cannot be used.
-  const GeneratedKernel* load_kernel(const Entry& entry);
+  const GeneratedKernel* load_kernel(const TableLine& entry);
 
   std::string path_;
   ShapeMap<Tuned> shapes_;

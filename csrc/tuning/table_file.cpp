@@ -1,10 +1,8 @@
-#include "tuning/table_file.h"
+#include "tuning/table.h"
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdio>
 #include <cstring>
-#include <filesystem>
 
 #include "core/knobs.h"
 #include "runtime/os.h"
@@ -17,25 +15,20 @@ namespace os = runtime::os;
 using runtime::lower_case;
 using std::invalid_argument;
 
-constexpr std::string_view signature = "gemmkit-table";
+constexpr std::string_view table_signature = "gemmkit-table";
 constexpr Index max_title_lines = 100;
-constexpr Index largest_choice = INT32_MAX;
+constexpr Field<TableLine> search_fields[] = {
+    {"before_ns", &TableLine::before_ns, 0, largest_index},
+    {"after_ns", &TableLine::after_ns, 0, largest_index},
+    {"top", &TableLine::top, 0, INT32_MAX}};
 
 std::string read_bytes(const std::string& path) {
-  std::FILE* file = os::open_to_read(path);
-  if (!file) throw invalid_argument(path + ": " + std::strerror(errno) + ".");
-  std::string bytes;
-  char block[4096];
-  while (const size_t size =
-             Index(bytes.size()) > max_table_bytes ? 0 : std::fread(block, 1, sizeof block, file))
-    bytes.append(block, size);
-  const int error = std::ferror(file) ? errno : 0;
-  std::fclose(file);
-  if (error) throw invalid_argument(path + ": " + std::strerror(error) + ".");
-  if (Index(bytes.size()) > max_table_bytes)
+  const auto bytes = os::read_file(path, max_table_bytes + 1);
+  if (!bytes) throw invalid_argument(path + ": " + std::strerror(errno) + ".");
+  if (std::ssize(*bytes) > max_table_bytes)
     throw invalid_argument(path + ": the file is larger than the limit of " +
                            std::to_string(max_table_bytes >> 20) + " MiB.");
-  return bytes;
+  return *bytes;
 }
 
 // All that matters in a table is ASCII, so surrogates need not be paired.
@@ -86,20 +79,11 @@ std::string percent_decoded(std::string_view value) {
   return text;
 }
 
-bool read_choice(PlanOverrides& choices, std::string_view name, std::string_view value) {
-  const OverrideField* field = find_named(override_fields, override_count, token_of(name));
-  if (!field) return false;
-  choices.*field->value = field->words
-                              ? read_word(name, value, std::span(field->words, field->word_count))
-                              : read_number(name, value, 0, largest_choice);
-  return true;
-}
-
 class Parser {
  public:
   explicit Parser(const std::string& path) : path_(path) {}
 
-  std::vector<Entry> parse(std::string_view text) try {
+  std::vector<TableLine> parse(std::string_view text) try {
     for (size_t start = 0, end; start < text.size(); start = end + 1) {
       end = min(text.find('\n', start), text.size());
       ++section_.line;
@@ -122,13 +106,14 @@ class Parser {
   [[noreturn]] void refuse_signature() {
     section_.line = 1;
     throw invalid_argument("this is not a tuning table, which begins with '" +
-                           std::string(signature) + " " + std::to_string(table_version) + "'");
+                           std::string(table_signature) + " " + std::to_string(table_version) +
+                           "'");
   }
 
   void read_line(std::string_view line) {
     const std::string keyword = lower_case(line.substr(0, line.find(' ')));
     const std::string_view rest = line.substr(min(keyword.size() + 1, line.size()));
-    if (keyword == signature) return begin(rest);
+    if (keyword == table_signature) return begin(rest);
     if (state_ == State::before) {
       if (keyword == "gemmkit-log")
         throw invalid_argument("this is a log of shapes. gemmkit-shapes tune makes a table of it");
@@ -158,17 +143,16 @@ class Parser {
   }
 
   void read_entry(std::string_view line) {
-    Entry entry = section_;
+    TableLine entry = section_;
     std::vector<std::string> names;
-    for (Token rest = token_of(line); !rest.is_empty();) {
-      const Token word = rest.take(' ');
-      Token value = word;
-      const std::string name = lower_case(view_of(value.take('=')));
+    for_each_pair(token_of(line), [&](Token spelling, Token value) {
+      const std::string name = lower_case(view_of(spelling));
       if (value.is_empty())
-        throw invalid_argument("expected name=value, not " + in_quotes(view_of(word)));
+        throw invalid_argument("expected name=value, not " +
+                               in_quotes({spelling.begin, value.end}));
       if (std::ranges::count(names, name)) throw invalid_argument(name + " is given twice");
-      read_pair(entry, names.emplace_back(name), view_of(value));
-    }
+      return read_pair(entry, names.emplace_back(name), view_of(value)), true;
+    });
     if (entry.cpu.empty() || entry.isa.empty())
       throw invalid_argument("a 'cpu' line and an 'isa' line must come before an entry");
     if (!entry.shape.m || !entry.shape.n || !entry.shape.k)
@@ -178,7 +162,7 @@ class Parser {
     entries_.push_back(std::move(entry));
   }
 
-  void read_pair(Entry& entry, const std::string& name, std::string_view spelling) const {
+  void read_pair(TableLine& entry, const std::string& name, std::string_view spelling) const {
     const std::string value = lower_case(spelling);
     if (name == "library") {
       std::error_code ignored;
@@ -189,25 +173,24 @@ class Parser {
           os::to_text((folder / os::to_path(percent_decoded(spelling))).lexically_normal());
     } else if (name == "kernel") {
       entry.kernel = runtime::printable(spelling, 200);
-    } else if (name == "before_ns" || name == "after_ns") {
-      (name == "before_ns" ? entry.before_ns : entry.after_ns) =
-          read_number(name, value, 0, largest_index);
-    } else if (name == "top") {
-      entry.top = value == "all" ? largest_index : read_number(name, value, 0, largest_choice);
-    } else if (!read_field(entry.shape, name, value) && !read_choice(entry.choices, name, value)) {
+    } else if (name == "top" && value == "all") {
+      entry.top = largest_index;
+    } else if (!read_field(entry.shape, name, value) &&
+               !read_field(entry, search_fields, name, value) &&
+               !read_field(entry.choices, override_fields, name, value)) {
       throw invalid_argument(in_quotes(name) + " is no field of an entry");
     }
   }
 
   const std::string& path_;
   State state_ = State::before;
-  Entry section_;  // What the next entry inherits: its line, CPU and ISA.
-  std::vector<Entry> entries_;
+  TableLine section_;  // What the next entry inherits: its line, CPU and ISA.
+  std::vector<TableLine> entries_;
 };
 
 }  // namespace
 
-std::vector<Entry> read_table_file(const std::string& path) {
+std::vector<TableLine> read_table_file(const std::string& path) {
   return Parser(path).parse(plain_text(read_bytes(path)));
 }
 

@@ -1,7 +1,6 @@
 // The messages for core/words.h: a bad value throws std::invalid_argument with the cause.
 #pragma once
 
-#include <span>
 #include <stdexcept>
 
 #include "core/words.h"
@@ -22,24 +21,22 @@ inline std::string in_quotes(std::string_view text) {
                               in_quotes(value));
 }
 
-// `lowest` is not negative.
-inline Index read_number(std::string_view name, std::string_view value, Index lowest,
-                         Index highest) {
-  const Index number = token_of(value).number();
-  if (lowest <= number && number <= highest) return number;
-  refuse_value(name,
-               "a plain integer from " + std::to_string(lowest) + " to " + std::to_string(highest),
-               value);
-}
-
-// The position of the value among the words.
-inline Index read_word(std::string_view name, std::string_view value,
-                       std::span<const char* const> words) {
-  const Index found = token_of(value).position_in(words.data(), std::ssize(words));
-  if (found >= 0) return found;
-  std::string choices;
-  for (size_t place = 0; place < words.size(); ++place)
-    choices.append(place == 0 ? "" : place + 1 < words.size() ? ", " : " or ").append(words[place]);
+// False if the record has no field of that name.
+template <class Record, size_t Count>
+bool read_field(Record& record, const Field<Record> (&fields)[Count], std::string_view name,
+                std::string_view value) {
+  const Field<Record>* field = find_named(fields, Count, token_of(name));
+  if (!field) return false;
+  if ((record.*field->value = field->read(token_of(value))) >= 0) return true;
+  const Index last = field->highest;
+  if (!field->words)
+    refuse_value(
+        name,
+        "a plain integer from " + std::to_string(field->lowest) + " to " + std::to_string(last),
+        value);
+  std::string choices = field->words[0];
+  for (Index place = 1; place <= last; ++place)
+    choices.append(place < last ? ", " : " or ").append(field->words[place]);
   refuse_value(name, choices, value);
 }
 

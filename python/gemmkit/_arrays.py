@@ -12,7 +12,7 @@ from gemmkit._values import type_name
 
 Array: TypeAlias = NDArray[Any]
 Factor: TypeAlias = Array | _native.PackedStorage
-Shape: TypeAlias = tuple[int, ...]
+Sizes: TypeAlias = tuple[int, ...]
 
 
 def is_masked(value: object) -> bool:

@@ -3,7 +3,7 @@
 import math
 from itertools import zip_longest
 
-from gemmkit._arrays import Shape
+from gemmkit._arrays import Sizes
 from gemmkit._values import LARGEST_INDEX
 
 
@@ -11,7 +11,7 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-def broadcast(first: Shape, second: Shape) -> Shape | None:
+def broadcast(first: Sizes, second: Sizes) -> Sizes | None:
     """Like np.broadcast_shapes, which stops at 32 axes; None if they do not broadcast."""
     pairs = list(zip_longest(reversed(first), reversed(second), fillvalue=1))
     if any(x != y and x != 1 and y != 1 for x, y in pairs):
@@ -19,7 +19,7 @@ def broadcast(first: Shape, second: Shape) -> Shape | None:
     return tuple(y if x == 1 else x for x, y in reversed(pairs))
 
 
-def product_shape(a: Shape, b: Shape, *, can_transpose_b: bool = True) -> tuple[Shape, Shape]:
+def product_shape(a: Sizes, b: Sizes, *, can_transpose_b: bool = True) -> tuple[Sizes, Sizes]:
     """Return the shapes of the stack and of each result in it, or raise ValueError."""
     refusal = f"Cannot multiply a {a} by b {b}"
     if not a or not b:
@@ -40,7 +40,7 @@ def product_shape(a: Shape, b: Shape, *, can_transpose_b: bool = True) -> tuple[
     return stack, core
 
 
-def check_result_size(shape: Shape, item_size: int) -> None:
+def check_result_size(shape: Sizes, item_size: int) -> None:
     if math.prod(filter(None, shape)) * item_size > LARGEST_INDEX:
         raise ValueError(
             f"A result of shape {shape} is too large: its size in bytes overflows 64 bits."

@@ -8,18 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from gemmkit._arrays import Array, Shape, is_masked, to_array, unpacked
+from gemmkit._arrays import Array, Sizes, to_array, unpacked
 from gemmkit._dtypes import LOOP_TYPES, DType, is_native
 from gemmkit._matmul import matmul
 from gemmkit._packed import Packed
+from gemmkit._ufunc import takes_over
 from gemmkit._values import type_name
 
 _LOOP_DTYPES = frozenset(map(np.dtype, LOOP_TYPES))
-
-
-def _takes_over(operand: object) -> bool:
-    default = np.ndarray.__array_function__
-    return getattr(type(operand), "__array_function__", default) is not default
 
 
 def dot(a: Any, b: Any, out: Any = None) -> Any:
@@ -37,7 +33,7 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
         and a.dtype in _LOOP_DTYPES
     ):
         return matmul(a, b)
-    if any(_takes_over(x) or is_masked(x) for x in (a, b, out)):
+    if any(takes_over(x, "__array_function__") for x in (a, b, out)):
         return np.dot(unpacked(a), unpacked(b), out)
     left, right = _as_operand("a", a), _as_operand("b", b)
     dtype = _common_type(left.dtype, right.dtype)
@@ -66,7 +62,7 @@ def _as_operand(name: str, value: Any) -> Array | Packed:
     return value if isinstance(value, np.ndarray | Packed) else to_array(name, value)
 
 
-def _allocate(a: Array | Packed, b: Array | Packed, shape: Shape, dtype: DType) -> Array:
+def _allocate(a: Array | Packed, b: Array | Packed, shape: Sizes, dtype: DType) -> Array:
     """The result has the class of the operand of higher `__array_priority__`, or else that of a."""
     model = max(a, b, key=lambda x: getattr(x, "__array_priority__", 0.0))
     if isinstance(model, Packed):
@@ -83,7 +79,7 @@ def _common_type(a: DType, b: DType) -> DType | None:
     return dtype if is_native(dtype) else None
 
 
-def _checked(out: Any, shape: Shape, dtype: DType) -> Array:
+def _checked(out: Any, shape: Sizes, dtype: DType) -> Array:
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out must be an array, not {type_name(out)}.")
     if out.dtype != dtype or out.shape != shape or not out.flags.c_contiguous:
@@ -103,7 +99,7 @@ def tensordot(a: Any, b: Any, axes: int | Sequence[int | Sequence[int]] = 2) -> 
     `axes` is a count, for the last axes of `a` and the first of `b`, or a pair: the axes of `a`
     and those of `b`.
     """
-    if _takes_over(a) or _takes_over(b):
+    if any(takes_over(x, "__array_function__") for x in (a, b)):
         return np.tensordot(unpacked(a), unpacked(b), axes)  # type: ignore[arg-type]
     left, right = to_array("a", unpacked(a)), to_array("b", unpacked(b))
     pair: Any = axes

@@ -12,7 +12,7 @@ from gemmkit._entry import fast_path
 from gemmkit._native import Workspace
 from gemmkit._validate import FloatRequest, Int8Request, RequantRequest
 
-Axis: TypeAlias = Literal["col", "row"]
+VectorAxis: TypeAlias = Literal["col", "row"]
 
 
 @fast_path(Rules.FLOATING)
@@ -48,7 +48,7 @@ def gemm_fused(
     c: Any = None,
     *,
     bias: Any = None,
-    bias_axis: Axis = "col",
+    bias_axis: VectorAxis = "col",
     activation: str | None = None,
     slope: float | None = None,
     low: float | None = None,
@@ -98,12 +98,12 @@ def gemm_i8_requant(
     c: Any = None,
     *,
     scale: Any,
-    scale_axis: Axis = "col",
+    scale_axis: VectorAxis = "col",
     zero_point: int = 0,
     a_zero_point: int = 0,
     b_zero_point: int = 0,
     bias: Any = None,
-    bias_axis: Axis = "col",
+    bias_axis: VectorAxis = "col",
     dtype: DTypeLike | None = None,
     threads: int | None = None,
     strict: bool | None = None,

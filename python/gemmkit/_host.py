@@ -3,10 +3,8 @@
 import mmap
 import os
 import platform
-import re
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 from gemmkit import _native
 from gemmkit._settings import get_num_threads
@@ -50,12 +48,8 @@ def describe_caches() -> str:
 
 def system_cpu_name() -> str | None:
     """The name that py-cpuinfo would give, where it can be had at once."""
-    try:
-        with Path("/proc/cpuinfo").open(errors="replace") as file:
-            found = re.search(r"^model name\s*:(.+)$", file.read(4096), re.MULTILINE)
-    except OSError:
-        return None
-    return " ".join(found[1].split()) if found else None
+    brand, is_x86, _ = _native.cpu_name().rpartition(" family ")
+    return brand if is_x86 else None
 
 
 @cache

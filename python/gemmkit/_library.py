@@ -5,7 +5,7 @@ import os  # Not pathlib, which would add milliseconds to the import.
 from gemmkit import _native
 
 
-def _find(*candidates: str) -> str:
+def find_built(*candidates: str) -> str:
     # Beside the extension: an editable install keeps built files apart from the sources.
     folder = os.path.dirname(_native.__file__)
     for candidate in candidates:
@@ -16,7 +16,7 @@ def _find(*candidates: str) -> str:
 
 def get_include() -> str:
     """Return the folder to give a C compiler, so that it finds ``<gemmkit/gemmkit.h>``."""
-    return os.path.dirname(os.path.dirname(_find("include/gemmkit/gemmkit.h")))
+    return os.path.dirname(os.path.dirname(find_built("include/gemmkit/gemmkit.h")))
 
 
 def get_library() -> str:
@@ -25,4 +25,4 @@ def get_library() -> str:
     Importing gemmkit does not load it. It has its own threads and settings.
     """
     names = ("libgemmkit.so", "libgemmkit.dylib", "libgemmkit.dll", "gemmkit.dll")
-    return _find(*(f"lib/{name}" for name in names))
+    return find_built(*(f"lib/{name}" for name in names))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gemmkit import _native, _ufunc
-from gemmkit._arrays import Array, Factor, Shape, as_output, to_array, unpacked
+from gemmkit._arrays import Array, Factor, Sizes, as_output, to_array, unpacked
 from gemmkit._broadcast import broadcast, check_result_size, product_shape
 from gemmkit._dlpack import announce_write
 from gemmkit._dtypes import DType, Rules, is_native, name_of
@@ -137,7 +137,7 @@ def _multiply(
     return result
 
 
-def _align_output(out: Array, stack: Shape, core: Shape, a: Shape, b: Shape) -> Array:
+def _align_output(out: Array, stack: Sizes, core: Sizes, a: Sizes, b: Sizes) -> Array:
     """Check that the result broadcasts to `out`, and add any leading axes of size 1 it lacks."""
     shape = stack + core
     aligned = out[(np.newaxis,) * (len(shape) - out.ndim) + (...,)]

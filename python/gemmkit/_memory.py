@@ -12,7 +12,7 @@ from gemmkit._values import LARGEST_INDEX, check_integer
 
 # Deciding overlap is NP-complete. This many steps take some milliseconds, and settle any two
 # arrays that slicing can make.
-_MOST_OVERLAP_STEPS = 200_000
+_MAX_OVERLAP_STEPS = 200_000
 
 
 def _reach(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, int]:
@@ -42,7 +42,7 @@ def check_in_bounds(name: str, array: Array) -> None:
 def shares_memory(x: Array, y: Array) -> bool | None:
     """Tell whether two arrays have a byte in common, or None if it would take too long."""
     try:
-        return np.shares_memory(x, y, _MOST_OVERLAP_STEPS)  # type: ignore[arg-type]
+        return np.shares_memory(x, y, _MAX_OVERLAP_STEPS)  # type: ignore[arg-type]
     except (np.exceptions.TooHardError, OverflowError):
         return None
 

@@ -1,7 +1,7 @@
 from collections.abc import Callable
 from contextvars import ContextVar
 from types import NotImplementedType
-from typing import Any, Literal, final
+from typing import Any, Final, Literal, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,9 @@ ROUTES: tuple[str, ...]
 FORMS: tuple[str, ...]
 FORCED_FIELDS: tuple[str, ...]
 TYPE_RULES: tuple[tuple[int, tuple[str, ...], tuple[str, ...], tuple[str, ...]], ...]
+OPTIONS: tuple[tuple[str, ...], ...]
 KNOBS: tuple[tuple[str, int, int, int, bool, str], ...]
-MOST_THREADS: int
+MAX_THREADS: int
 GROUP_STEP: int
 THREADS_SETTING: int
 STRICT_SETTING: int
@@ -47,18 +48,12 @@ class PackedStorage:
         group: int = 0,
         /,
     ) -> Self: ...
-    @property
-    def shape(self) -> tuple[int, int]: ...
-    @property
-    def side(self) -> Literal["lhs", "rhs"]: ...
-    @property
-    def dtype(self) -> np.dtype[Any]: ...
-    @property
-    def nbytes(self) -> int: ...
-    @property
-    def _bits(self) -> int: ...
-    @property
-    def _group(self) -> int: ...
+    shape: Final[tuple[int, int]]
+    side: Final[Literal["lhs", "rhs"]]
+    dtype: Final[np.dtype[Any]]
+    nbytes: Final[int]
+    _bits: Final[int]
+    _group: Final[int]
     def _unpack_into(self, values: NDArray[Any], scales: NDArray[Any] | None = None, /) -> None: ...
 
 class KeptPlan:

@@ -1,7 +1,7 @@
 """Plans: how a product is computed, to read or to keep."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,7 +10,9 @@ from gemmkit import _native
 from gemmkit._arrays import as_array
 from gemmkit._dlpack import announce_write
 from gemmkit._dtypes import BYTES, FLOATS
+from gemmkit._settings import exchanged
 from gemmkit._validate import (
+    CALL_OPTIONS,
     FloatRequest,
     Int8Request,
     IntegerRequest,
@@ -22,7 +24,6 @@ from gemmkit._values import check_choice, check_integer, listed
 
 # The options that may change from one call of a Plan to the next.
 _REPLACEABLE = ("alpha", "beta", "bias", "residual", "scale", "workspace")
-_CALL_OPTIONS = ("threads", "strict", "workspace")
 _NAMED_VALUES = {"route": _native.ROUTES, "form": _native.FORMS}
 
 
@@ -37,7 +38,7 @@ class Plan(_native.KeptPlan):
     __slots__ = ("_layouts", "_options", "_request_type")
     _layouts: dict[str, str]
     _options: dict[str, Any]
-    _request_type: Any
+    _request_type: type[Request]
 
     def as_dict(self) -> dict[str, Any]:
         """Return every field by name."""
@@ -66,12 +67,12 @@ class Plan(_native.KeptPlan):
 
     def _validate_and_run(self, a: object, b: object, /, c: object = None, **changes: Any) -> Any:
         """Take a call that the native fast path declined."""
-        known = _options_of(self._request_type)
+        known = _native.OPTIONS[self._request_type.rules]
         replaceable = [name for name in _REPLACEABLE if name in known]
         for name in changes:
             if name not in replaceable:
                 raise TypeError(f"A call of this plan can set {listed(replaceable)}, not {name}.")
-        request: Request = self._request_type(a, b, c, **{**self._options, **changes})
+        request = self._request_type(a, b, c, **{**self._options, **changes})
         announce_write(c)
         result = self._run(request.a, request.b, request.c, **request.options)
         if result is not NotImplemented:
@@ -107,31 +108,15 @@ def _layouts_of(request: Request) -> dict[str, str]:
     return {**layouts, "c": _layout(request.c)}
 
 
-def _options_of(request_type: Any) -> tuple[str, ...]:
-    code = request_type.__init__.__code__
-    return (*code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount], *_CALL_OPTIONS)
-
-
-def _choose_request_type(a: object, b: object, c: object, options: dict[str, Any]) -> Any:
+def _choose_request_type(a: object, b: object, c: object, options: dict[str, Any]) -> type[Request]:
     """Tell from its arguments which function a product belongs to."""
     if "scale" in options:
         return RequantRequest
     dtypes = {as_factor("a", a).dtype.name, as_factor("b", b).dtype.name}
     if dtypes <= set(BYTES) and (c is None or as_array("c", c).dtype == np.int32):
         return Int8Request
-    needs_gemm = dtypes <= set(FLOATS) or not set(options) <= set(_CALL_OPTIONS)
+    needs_gemm = dtypes <= set(FLOATS) or not set(options) <= set(CALL_OPTIONS)
     return FloatRequest if needs_gemm else IntegerRequest
-
-
-def request_for(a: object, b: object, c: object, options: dict[str, Any]) -> Request:
-    """Validate the arguments of `plan`."""
-    request_type = _choose_request_type(a, b, c, options)
-    known = _options_of(request_type)
-    for name in options:
-        if name not in known:
-            raise TypeError(f"plan() got an unexpected keyword argument {name!r}")
-    request: Request = request_type(a, b, c, **options)
-    return request
 
 
 def plan(a: Any, b: Any, c: Any = None, **options: Any) -> Plan:
@@ -141,11 +126,14 @@ def plan(a: Any, b: Any, c: Any = None, **options: Any) -> Plan:
     for 8-bit ones, or of `gemm_i8_requant` if `scale` is given. Other integers, and 8-bit ones
     with an 8-bit or 16-bit `c`, get the plan of `matmul`.
     """
-    request = request_for(a, b, c, options)
+    request_type = _choose_request_type(a, b, c, options)
+    if unknown := [name for name in options if name not in _native.OPTIONS[request_type.rules]]:
+        raise TypeError(f"plan() got an unexpected keyword argument {unknown[0]!r}")
+    request = request_type(a, b, c, **options)
     made = Plan(request.rules, request.a, request.b, request.c, request.options)
     if made is NotImplemented:
         raise request.lack_of_kernel()
-    made._request_type = type(request)
+    made._request_type = request_type
     made._options = request.options
     made._layouts = _layouts_of(request)
     return made
@@ -163,18 +151,13 @@ def check_choices(choices: Mapping[str, str | int]) -> dict[str, str | int]:
     }
 
 
-@contextmanager
-def forcing(**choices: str | int) -> Iterator[None]:
+def forcing(**choices: str | int) -> AbstractContextManager[None]:
     """Take decisions out of the planner's hands on this thread. For tuners and tests.
 
     The keywords are `_native.FORCED_FIELDS`. They bind `plan` and every product, which then raise
     ValueError if no plan has those choices.
     """
-    before = _native.exchange_forced(check_choices(choices))
-    try:
-        yield
-    finally:
-        _native.exchange_forced(before)
+    return exchanged(_native.exchange_forced, check_choices(choices))
 
 
 def forced_plan(a: Any, b: Any, c: Any = None, **options: Any) -> Plan:

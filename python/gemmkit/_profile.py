@@ -11,30 +11,16 @@ from typing import NamedTuple
 
 from gemmkit import _native
 from gemmkit._host import Host, describe_caches, system_cpu_name
-from gemmkit._settings import KNOBS, variable_of
-from gemmkit._text import TRUTHS, located, read_text, split_pair, suggestion
+from gemmkit._settings import KNOBS, Knob, variable_of
+from gemmkit._text import TRUTHS, check_version, located, read_text, split_pair, suggestion
 
 VERSION = 1
 PROFILE_VARIABLE = "GEMMKIT_PROFILE"
 _MAX_BYTES = 1 << 20
 _HEADER_FIELD = re.compile(r"# ?(format version|cpu|isa|caches) ?: ?(.+)", re.IGNORECASE)
-
-
-class _Setting(NamedTuple):
-    name: str
-    place: int
-    lowest: int
-    highest: int
-
-
-_SETTINGS = {
-    variable_of(setting.name): setting
-    for setting in (
-        *(_Setting(k.name, k.setting, k.lowest, k.highest) for k in KNOBS.values()),
-        _Setting("num_threads", _native.THREADS_SETTING, 1, _native.MOST_THREADS),
-        _Setting("strict", _native.STRICT_SETTING, 0, 1),
-    )
-}
+_THREADS = Knob(_native.THREADS_SETTING, "num_threads", 1, 1, _native.MAX_THREADS)
+_STRICT = Knob(_native.STRICT_SETTING, "strict", 0, 0, 1)
+_SETTINGS = {variable_of(knob.name): knob for knob in (*KNOBS.values(), _THREADS, _STRICT)}
 
 
 class ProfileEntry(NamedTuple):
@@ -79,7 +65,7 @@ def format_profile(
 
 @dataclass
 class Profile:
-    values: dict[_Setting, int] = field(default_factory=dict)
+    values: dict[Knob, int] = field(default_factory=dict)
     header: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
@@ -87,7 +73,7 @@ class Profile:
         return {setting.name: value for setting, value in self.values.items()}
 
 
-def _read_value(setting: _Setting, text: str) -> int:
+def _read_value(setting: Knob, text: str) -> int:
     value = TRUTHS.get(text.lower()) if setting.name == "strict" else None
     if re.fullmatch(r"\+?[0-9]{1,30}", text):
         value = int(text)
@@ -103,8 +89,8 @@ def _read_line(line: str, profile: Profile, where: str) -> None:
     if header := _HEADER_FIELD.fullmatch(line):
         key, text = header[1].lower(), header[2]
         profile.header[key] = text
-        if key == "format version" and text != str(VERSION):
-            raise ValueError(f"this gemmkit reads format version {VERSION}, not {text[:60]!r}.")
+        if key == "format version":
+            check_version(key, text, VERSION)
     if not line or line[0] in "#;":
         return
     pair = split_pair(re.sub("(?i)^export ", "", line.partition("#")[0]))
@@ -146,8 +132,8 @@ def load_as_setters(path: str) -> dict[str, int]:
     profile = read_profile(path)
     for warning in profile.warnings:
         warnings.warn(warning, RuntimeWarning, stacklevel=3)
-    for setting, value in profile.values.items():
-        _native.set_setting(setting.place, value)
+    for knob, value in profile.values.items():
+        _native.set_setting(knob.setting, value)
     return profile.by_name()
 
 
@@ -160,5 +146,5 @@ def load_as_defaults(path: str) -> None:
         profile = Profile(warnings=[f"Ignoring {PROFILE_VARIABLE}: {reason} Using the defaults."])
     for warning in profile.warnings:
         print(f"gemmkit: {warning}", file=sys.stderr)
-    for setting, value in profile.values.items():
-        _native.set_default(setting.place, value)
+    for knob, value in profile.values.items():
+        _native.set_default(knob.setting, value)

@@ -1,11 +1,13 @@
 """Threads, strict mode and the state of the library."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from gemmkit import _native
 from gemmkit._values import check_flag, check_integer
+
+_Value = TypeVar("_Value")
 
 
 def variable_of(name: str) -> str:
@@ -20,8 +22,8 @@ class Knob(NamedTuple):
     default: int
     lowest: int
     highest: int
-    changes_bits: bool
-    meaning: str
+    changes_bits: bool = False
+    meaning: str = ""
 
     def check(self, value: object) -> int:
         return check_integer(self.name, value, self.lowest, self.highest)
@@ -41,29 +43,29 @@ def _exchange_overrides(values: dict[int, int]) -> dict[int, int]:
 
 
 @contextmanager
-def overridden(values: dict[int, int]) -> Iterator[None]:
+def exchanged(exchange: Callable[[_Value], _Value], value: _Value) -> Iterator[None]:
+    """Put a value in place for a block. `exchange` returns the one that it replaces."""
+    before = exchange(value)
+    try:
+        yield
+    finally:
+        exchange(before)
+
+
+def overridden(values: dict[int, int]) -> AbstractContextManager[None]:
     """Give settings, by their native numbers, other values in this thread or asyncio task."""
     # Not ContextVar.reset, which raises if another task closes the generator that holds the block.
-    before = _exchange_overrides(values)
-    try:
-        yield
-    finally:
-        _exchange_overrides(before)
+    return exchanged(_exchange_overrides, values)
 
 
-@contextmanager
-def untuned() -> Iterator[None]:
+def untuned() -> AbstractContextManager[None]:
     """Within the block, this thread's products take the default plans and are not logged."""
-    before = _native.exchange_bypass(True)
-    try:
-        yield
-    finally:
-        _native.exchange_bypass(before)
+    return exchanged(_native.exchange_bypass, True)
 
 
 def set_num_threads(n: int | None) -> None:
     """Set the most threads that a product uses. None goes back to the environment or default."""
-    value = _native.UNSET if n is None else check_integer("n", n, 1, _native.MOST_THREADS)
+    value = _native.UNSET if n is None else check_integer("n", n, 1, _native.MAX_THREADS)
     _native.set_setting(_native.THREADS_SETTING, value)
 
 

@@ -1,12 +1,13 @@
 """Text files as editors and spreadsheets save them, and the `name=value` pairs in them."""
 
 import codecs
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from gemmkit._values import listed
 
@@ -55,6 +56,19 @@ def located(place: str) -> Iterator[None]:
         yield
     except ValueError as error:
         raise ValueError(f"{place}: {error!s:.400}") from None
+
+
+def check_version(kind: str, found: object, known: int) -> None:
+    if str(found) != str(known):
+        raise ValueError(f"this gemmkit reads {kind} {known}, not {found!r:.40}.")
+
+
+def decode_json(text: str, start: int, **options: Any) -> tuple[Any, int]:
+    """The value at `start`, with objects as tuples of pairs, and its end. Errors have `lineno`."""
+    try:
+        return json.JSONDecoder(object_pairs_hook=tuple, **options).raw_decode(text, start)
+    except RecursionError:
+        raise json.JSONDecodeError("it is nested too deeply", text, start) from None
 
 
 def split_pair(text: str, signs: str = "=") -> tuple[str, str] | None:

@@ -33,7 +33,7 @@ def _register(threadpoolctl: Any) -> None:
 
         def set_num_threads(self, num_threads: int) -> None:
             is_default = num_threads <= 0 or isinstance(num_threads, _DefaultCount)
-            set_num_threads(None if is_default else min(num_threads, _native.MOST_THREADS))
+            set_num_threads(None if is_default else min(num_threads, _native.MAX_THREADS))
 
         def get_version(self) -> str:
             return _native.VERSION

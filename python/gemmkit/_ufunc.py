@@ -7,18 +7,18 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from gemmkit import _native
-from gemmkit._arrays import Array, Shape, is_masked
+from gemmkit._arrays import Array, Sizes, is_masked
 from gemmkit._dtypes import DType
 
 _SCALAR_TYPES = (np.generic, int, float, complex, str, bytes)
 
 
-def takes_over(operand: object) -> bool:
-    """Tell whether an operand gives np.matmul a meaning of its own."""
+def takes_over(operand: object, protocol: str = "__array_ufunc__") -> bool:
+    """Tell whether an operand gives NumPy's products a meaning of its own."""
     if isinstance(operand, _native.PackedStorage):
         return False
-    default = np.ndarray.__array_ufunc__
-    return getattr(type(operand), "__array_ufunc__", default) is not default or is_masked(operand)
+    default = getattr(np.ndarray, protocol)
+    return getattr(type(operand), protocol, default) is not default or is_masked(operand)
 
 
 def single_output(out: Any) -> Any:
@@ -29,7 +29,7 @@ def single_output(out: Any) -> Any:
     return out[0]
 
 
-def core_axes(axes: Any, core_ranks: tuple[int, int, int]) -> list[Shape]:
+def core_axes(axes: Any, core_ranks: tuple[int, int, int]) -> list[Sizes]:
     """Check the `axes` argument, and return a tuple of axes for each of a, b and the result."""
     if not isinstance(axes, list):
         raise TypeError("axes should be a list.")
@@ -47,7 +47,7 @@ def core_axes(axes: Any, core_ranks: tuple[int, int, int]) -> list[Shape]:
     return checked
 
 
-def move_to_end(array: Array, axes: Shape) -> Array:
+def move_to_end(array: Array, axes: Sizes) -> Array:
     return np.moveaxis(array, axes, range(-len(axes), 0))
 
 
@@ -63,7 +63,7 @@ def resolve_order(order: Any, arrays: list[Array]) -> str:
     return letter
 
 
-def allocate(stack: Shape, core: Shape, dtype: DType, order: str, inputs: list[Array]) -> Array:
+def allocate(stack: Sizes, core: Sizes, dtype: DType, order: str, inputs: list[Array]) -> Array:
     """Allocate a result. For "K", each matrix is C-ordered and the stack follows the inputs."""
     shape = stack + core
     if order == "F":
@@ -77,7 +77,7 @@ def allocate(stack: Shape, core: Shape, dtype: DType, order: str, inputs: list[A
     return np.ndarray(shape, dtype, strides=strides)  # Unlike a transposed view, it owns its data.
 
 
-def _outermost_first(stack: Shape, inputs: list[Array]) -> list[int]:
+def _outermost_first(stack: Sizes, inputs: list[Array]) -> list[int]:
     """Order the axes of the stack as NumPy's iterator does, by showing it a miniature."""
     miniatures = [
         as_strided(x, [min(size, 2) for size in x.shape[:-2]], x.strides[:-2]) for x in inputs

@@ -4,6 +4,7 @@ The native fast path (csrc/bindings/product.cpp) accepts only calls that these r
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from gemmkit._values import (
     check_real,
 )
 
+CALL_OPTIONS = ("threads", "strict", "workspace")
 _AXES = ("col", "row")
 
 
@@ -40,13 +42,13 @@ def as_factor(name: str, value: object) -> Factor:
 
 
 class Request:
-    """One product. Once a subclass has built it, native code may run it without a check."""
+    """One product. Once it is made, native code may run it without a check."""
 
     rules: Rules
     dtype: DType  # Of the result.
 
-    def __init__(self, a: object, b: object, c: object, call_options: dict[str, Any]) -> None:
-        self.options = check_call_options(**call_options)
+    def __init__(self, a: object, b: object, c: object, **given: Any) -> None:
+        self.options = check_call_options(*map(given.get, CALL_OPTIONS))
         self.a, self.b = as_factor("a", a), as_factor("b", b)
         self.c = None if c is None else as_output("c", c)
         self._given_c = c
@@ -59,6 +61,12 @@ class Request:
                 f"c has shape {self.c.shape}, but the product of a {self.a.shape} "
                 f"and b {self.b.shape} has shape {self.shape}."
             )
+        self._add_options(given)
+        self._check_memory()
+
+    def _add_options(self, given: dict[str, Any]) -> None:
+        """Check the types and the options, and choose `dtype`."""
+        raise NotImplementedError
 
     def run(self) -> Any:
         announce_write(self._given_c)
@@ -87,7 +95,8 @@ class Request:
         check_dtype("c", self.dtype, supported or type_rule(self.rules).results)
         check_result_size(self.shape, self.dtype.itemsize)
 
-    def _add_scalars(self, alpha: complex, beta: complex) -> None:
+    def _add_scalars(self, given: dict[str, Any], check: Callable[[str, object], complex]) -> None:
+        alpha, beta = check("alpha", given.get("alpha", 1)), check("beta", given.get("beta", 0))
         if self.c is None and beta != 0:
             raise ValueError("beta is not 0, so c must be given.")
         self.options.update(alpha=alpha, beta=beta)
@@ -103,12 +112,12 @@ class Request:
             )
         self.options.update({name: vector, f"{name}_axis": axis})
 
-    def _add_bias(self, bias: object, axis: object) -> Array | None:
-        checked_axis = check_choice("bias_axis", axis, _AXES)
-        if bias is None:
+    def _add_bias(self, given: dict[str, Any]) -> Array | None:
+        axis = check_choice("bias_axis", given.get("bias_axis", "col"), _AXES)
+        if given.get("bias") is None:
             return None
-        vector = as_array("bias", bias)
-        self._add_vector("bias", vector, checked_axis)
+        vector = as_array("bias", given["bias"])
+        self._add_vector("bias", vector, axis)
         return vector
 
     def _check_memory(self) -> None:
@@ -134,42 +143,21 @@ class FloatRequest(Request):
 
     rules = Rules.FLOATING
 
-    def __init__(
-        self,
-        a: object,
-        b: object,
-        c: object,
-        *,
-        alpha: object = 1,
-        beta: object = 0,
-        conj_a: object = False,
-        conj_b: object = False,
-        bias: object = None,
-        bias_axis: object = "col",
-        activation: object = None,
-        slope: object = None,
-        low: object = None,
-        high: object = None,
-        residual: object = None,
-        **call_options: Any,
-    ) -> None:
-        super().__init__(a, b, c, call_options)
+    def _add_options(self, given: dict[str, Any]) -> None:
         self._check_factors(" For integers, use gemm_i8 or matmul.")
         first, second = self.a.dtype, self.b.dtype
         self._choose_dtype(first if first == second else promoted(first, second))
         check_widens("a", first, self.dtype)
         check_widens("b", second, self.dtype)
 
-        check_scalar = check_number if self.dtype.kind == "c" else check_real
-        self._add_scalars(check_scalar("alpha", alpha), check_scalar("beta", beta))
-        self.options["conj_a"] = check_flag("conj_a", conj_a)
-        self.options["conj_b"] = check_flag("conj_b", conj_b)
-        if (vector := self._add_bias(bias, bias_axis)) is not None:
+        self._add_scalars(given, check_number if self.dtype.kind == "c" else check_real)
+        for name in ("conj_a", "conj_b"):
+            self.options[name] = check_flag(name, given.get(name, False))
+        if (vector := self._add_bias(given)) is not None:
             check_widens("bias", vector.dtype, self.dtype)
-        self._add_activation(activation, slope, low, high)
-        if residual is not None:
+        self._add_activation(*map(given.get, ("activation", "slope", "low", "high")))
+        if (residual := given.get("residual")) is not None:
             self._add_residual(as_array("residual", residual))
-        self._check_memory()
 
     def _add_activation(self, name: object, slope: object, low: object, high: object) -> None:
         if name is not None:
@@ -210,23 +198,10 @@ class Int8Request(Request):
 
     rules = Rules.INT8
 
-    def __init__(
-        self,
-        a: object,
-        b: object,
-        c: object,
-        *,
-        alpha: object = 1,
-        beta: object = 0,
-        **call_options: Any,
-    ) -> None:
-        super().__init__(a, b, c, call_options)
+    def _add_options(self, given: dict[str, Any]) -> None:
         self._check_factors()
         self._choose_dtype(np.dtype(np.int32))
-        self._add_scalars(
-            _check_fits("alpha", alpha, self.dtype), _check_fits("beta", beta, self.dtype)
-        )
-        self._check_memory()
+        self._add_scalars(given, lambda name, value: _check_fits(name, value, self.dtype))
 
 
 def _check_fits(name: str, value: object, dtype: DType) -> int:
@@ -239,24 +214,9 @@ class RequantRequest(Request):
 
     rules = Rules.REQUANT
 
-    def __init__(
-        self,
-        a: object,
-        b: object,
-        c: object,
-        *,
-        scale: object,
-        scale_axis: object = "col",
-        zero_point: object = 0,
-        a_zero_point: object = 0,
-        b_zero_point: object = 0,
-        bias: object = None,
-        bias_axis: object = "col",
-        dtype: Any = None,
-        **call_options: Any,
-    ) -> None:
-        super().__init__(a, b, c, call_options)
+    def _add_options(self, given: dict[str, Any]) -> None:
         self._check_factors()
+        dtype, zero_point = given.get("dtype"), given.get("zero_point", 0)
         requested = np.dtype(np.int8 if dtype is None else dtype)
         self._choose_dtype(requested)
         if dtype is not None and requested != self.dtype:
@@ -265,15 +225,13 @@ class RequantRequest(Request):
             self.options["zero_point"] = _check_fits("zero_point", zero_point, self.dtype)
         elif check_integer("zero_point", zero_point) != 0:
             raise ValueError(f"zero_point must be 0 for a float32 result, not {zero_point}.")
-        self.options.update(
-            dtype=self.dtype,
-            a_zero_point=_check_fits("a_zero_point", a_zero_point, self.a.dtype),
-            b_zero_point=_check_fits("b_zero_point", b_zero_point, self.b.dtype),
-        )
-        if (vector := self._add_bias(bias, bias_axis)) is not None:
+        self.options["dtype"] = self.dtype
+        for name, factor in (("a_zero_point", self.a), ("b_zero_point", self.b)):
+            self.options[name] = _check_fits(name, given.get(name, 0), factor.dtype)
+        if (vector := self._add_bias(given)) is not None:
             check_dtype("bias", vector.dtype, type_rule(self.rules).addends)
-        self._add_scale(scale, check_choice("scale_axis", scale_axis, _AXES))
-        self._check_memory()
+        axis = check_choice("scale_axis", given.get("scale_axis", "col"), _AXES)
+        self._add_scale(given["scale"], axis)
 
     def _add_scale(self, scale: object, axis: str) -> None:
         with np.errstate(all="ignore"):
@@ -295,9 +253,7 @@ class IntegerRequest(Request):
 
     rules = Rules.MATMUL
 
-    def __init__(self, a: object, b: object, c: object, **call_options: Any) -> None:
-        super().__init__(a, b, c, call_options)
+    def _add_options(self, given: dict[str, Any]) -> None:
         self._check_factors()
         result = promoted(self.a.dtype, self.b.dtype)
         self._choose_dtype(result, (result.name,))
-        self._check_memory()

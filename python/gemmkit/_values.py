@@ -71,7 +71,7 @@ def check_call_options(
 ) -> dict[str, Any]:
     """Check the options that every product takes."""
     if threads is not None:
-        threads = check_integer("threads", threads, 1, _native.MOST_THREADS)
+        threads = check_integer("threads", threads, 1, _native.MAX_THREADS)
     if strict is not None:
         strict = check_flag("strict", strict)
     if workspace is not None and not isinstance(workspace, _native.Workspace):

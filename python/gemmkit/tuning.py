@@ -24,11 +24,9 @@ def override(**knobs: int) -> AbstractContextManager[None]:
     """Give knobs other values within a `with` block, for this thread or asyncio task."""
     for name in knobs:
         if name not in KNOBS:
-            import difflib
+            from gemmkit._text import suggestion
 
-            matches = difflib.get_close_matches(name.lower(), KNOBS, n=1)
-            hint = f" Did you mean {matches[0]}?" if matches else ""
-            raise TypeError(f"There is no knob named {name!r}.{hint}")
+            raise TypeError(f"There is no knob named {name!r}.{suggestion(KNOBS, name.lower())}")
     return overridden({KNOBS[name].setting: KNOBS[name].check(knobs[name]) for name in knobs})
 
 

@@ -213,7 +213,7 @@ def test_no_timer_always_goes_first():
 
 def test_the_tuners_benchmark_on_a_made_up_machine(monkeypatch, tmp_path, capsys):
     def seconds(self, probe, knobs):
-        return {16: 4.0, 0: 1.0}.get(knobs["kc"], 1.25)
+        return {16: 4.0, 0: 1.0}.get(knobs.get("kc"), 1.25)
 
     monkeypatch.setattr(tuning.MachineBench, "seconds", seconds)
     monkeypatch.setattr(tuning, "BAD_KNOBS", {"kc": 16})

@@ -33,9 +33,8 @@ endif()
 
 # The same two programs and the extension under a sanitizer, with the scalar backend standing for the
 # templates that all share. These objects stand in for the archive's, which supplies the other ISAs.
-set(csrc ${PROJECT_SOURCE_DIR}/csrc)
 set(portable_sources ${gemmkit_engine_sources} ${gemmkit_runtime_sources})
-list(FILTER portable_sources EXCLUDE REGEX "/csrc/(simd|isa/(avx|neon)[^/]*)/")
+list(FILTER portable_sources EXCLUDE REGEX "/(csrc/simd|isa/(avx|neon)[^/]*)/")
 function(add_sanitized suffix sanitizers)
   set(code instrumented_${suffix})
   add_library(${code} OBJECT EXCLUDE_FROM_ALL ${portable_sources})
@@ -61,7 +60,8 @@ add_sanitized(asan address,undefined,float-cast-overflow)
 add_sanitized(tsan thread)
 
 # The kernels beyond AVX2, compiled for AVX2. These too stand in for objects in the archive.
-file(GLOB wide_sources CONFIGURE_DEPENDS ${csrc}/isa/avx512*/*.cpp ${csrc}/isa/avxvnni/*.cpp)
+set(wide_sources ${gemmkit_engine_sources})
+list(FILTER wide_sources INCLUDE REGEX "/isa/avx(512|vnni)")
 add_executable(conformance_emulated EXCLUDE_FROM_ALL conformance/main_hosted.cpp ${wide_sources})
 set_source_files_properties(${wide_sources} PROPERTIES COMPILE_OPTIONS
   "-O0;-w;-mavx2;-mfma;-mf16c;-Wno-psabi;-include;${CMAKE_CURRENT_SOURCE_DIR}/emulate_avx512.h")

@@ -13,7 +13,7 @@ import gemmkit
 from gemmkit import _native
 from gemmkit._plan import forced_plan
 from gemmkit.shapes._compiler import Compiler, CompilerError, find_compiler
-from gemmkit.shapes._variant import Template, Tile, Variant, signature_of, vocabulary
+from gemmkit.shapes._variant import Template, TileSize, Variant, signature_of, vocabulary
 from support.layouts import EDGES, INPUT_LAYOUTS, OUTPUT_LAYOUTS, Placed
 
 
@@ -92,7 +92,9 @@ def _random_case(rng):
 
 def _random_variant(rng, template):
     axes = {
-        "tile": [Tile(rows, cols) for rows in (1, 2, 3, 5) for cols in (2, 4, 8, 16, 24, 32, 48)],
+        "tile": [
+            TileSize(rows, cols) for rows in (1, 2, 3, 5) for cols in (2, 4, 8, 16, 24, 32, 48)
+        ],
         "pack_a": [0, 0, 1],
         "pack_b": [0, 0, 1],
         "block": [1, 2, 50],

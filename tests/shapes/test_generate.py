@@ -29,7 +29,7 @@ from gemmkit.shapes._command import main
 from gemmkit.shapes._compiler import Compiler, Kernel
 from gemmkit.shapes._space import Section
 from gemmkit.shapes._table import update_table
-from gemmkit.shapes._variant import Tile
+from gemmkit.shapes._variant import TileSize
 
 ISA = gemmkit.info()["isa"]
 SMALL = Shape(5, 20, 9, threads=1)
@@ -257,7 +257,7 @@ def test_the_search_combines_the_gains_of_its_axes(exhaustive, tried, monkeypatc
 
     target = _kernel_search.Target(SMALL, {"form": "chain", "transposed": 0})
     axes = {
-        "tile": (Tile(2, 8), Tile(3, 8)),
+        "tile": (TileSize(2, 8), TileSize(3, 8)),
         "unroll": (1, 2, 4),
         "prefetch_c": (0, 1),
         "block": (1,),

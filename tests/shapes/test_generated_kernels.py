@@ -14,7 +14,7 @@ from gemmkit._plan import forced_plan
 from gemmkit.shapes import Shape
 from gemmkit.shapes._compiler import Compiler
 from gemmkit.shapes._kernel_search import KernelSearch, Target
-from gemmkit.shapes._variant import Template, Tile, Variant, signature_of, vocabulary
+from gemmkit.shapes._variant import Template, TileSize, Variant, signature_of, vocabulary
 
 INFO = gemmkit.info()
 
@@ -61,7 +61,7 @@ def test_a_kernel_fits_only_its_own_product_whatever_flags_cxx_has(tmp_path, mon
     pins = {"form": "chain", "transposed": 0}
     plan = forced_plan(a, b, **pins)
     expected = plan(a, b)
-    compiler, variant = Compiler(tmp_path), Variant(Tile(2, 16), 0, 0, 1, 1, 0, 0, 0)
+    compiler, variant = Compiler(tmp_path), Variant(TileSize(2, 16), 0, 0, 1, 1, 0, 0, 0)
     [kernel] = compiler.compile([(Template(signature_of(plan), vocabulary()), variant)])
     names = os.fsencode(compiler.link([kernel])), kernel.name
     assert _native.adopt_kernel(plan, *names)

@@ -7,7 +7,7 @@ import pytest
 
 from gemmkit.shapes import Shape, generate
 from gemmkit.shapes._space import Section, extended, read_space
-from gemmkit.shapes._variant import Tile
+from gemmkit.shapes._variant import TileSize
 
 FIXTURE = Path(__file__).with_name("fixtures") / "space-v1.space"
 TEXT = FIXTURE.read_text()
@@ -17,7 +17,7 @@ SECTIONS = [
         Shape(3, 200, 64, **HALF),
         0,
         {
-            "tile": (Tile(3, 112), Tile(3, 64)),
+            "tile": (TileSize(3, 112), TileSize(3, 64)),
             "pack_a": (1,),
             "pack_b": (0, 1),
             "block": (1, 4),

@@ -90,7 +90,7 @@ FAULTS = [
     ('[{"m": 1,\n"n" 2}]', 2, "this is not valid JSON: Expecting ':' delimiter."),
     ('[{"m": 1, "n": 2, "k": 3}', 1, "the file ends before the list does."),
     ('[{"m": [1], "n": 2, "k": 3}]', 1, "m must be a single value."),
-    ('[{"x": ' + "[" * 100_000, 1, "this JSON is nested too deeply."),
+    ('[{"x": ' + "[" * 100_000, 1, "this is not valid JSON: it is nested too deeply."),
     ("gemmkit-log 2\n", 1, "this gemmkit reads logs of format 1, not '2'."),
     ("gemmkit-table 1\n", 1, "this is a tuning table, not a list of shapes."),
     (LOG.replace("layout", "layuot"), 2, "'layuot' is no field of a shape. Did you mean layout?"),

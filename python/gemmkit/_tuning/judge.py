@@ -11,7 +11,7 @@ from typing import NamedTuple
 from gemmkit._plan import Plan
 from gemmkit._tuning.operands import Operands, input_bytes
 from gemmkit._tuning.shape import Shape
-from gemmkit._tuning.timing import Call, geomean, paired_ratio, race, take_turns
+from gemmkit._tuning.timing import Thunk, geomean, paired_ratio, race, take_turns
 
 # A knob acts on products that nobody timed, so it needs a wide margin.
 MIN_KNOB_MARGIN = 0.05
@@ -79,7 +79,7 @@ def _variance_of_ratio(base: Sequence[float], times: Sequence[float]) -> float:
     return math.pi / 2 * deviation**2 / len(logs)
 
 
-def relative_times(calls: Sequence[Call]) -> list[float]:
+def relative_times(calls: Sequence[Thunk]) -> list[float]:
     """Each call's time over the typical one of its round. The least is lucky too: duel with it."""
     times = race(calls, RANKING_ROUNDS, SPAN)
     typical = list(map(statistics.median, zip(*times, strict=True)))

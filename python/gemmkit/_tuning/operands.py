@@ -14,7 +14,7 @@ from gemmkit._settings import untuned
 from gemmkit._stored import dtype_named
 from gemmkit._tuning.arguments import call_options, noise, packed
 from gemmkit._tuning.shape import Shape, sides, strides
-from gemmkit._tuning.timing import Call
+from gemmkit._tuning.timing import Thunk
 
 _CACHE_LINE = 64
 _LAST_PLACE = {"float16": 2**-10, "bfloat16": 2**-7, "float32": 2**-23, "complex64": 2**-23}
@@ -86,7 +86,7 @@ class Operands:
         self.options = call_options(self.c, shape.k, vars(shape))
         self.options |= {"strict": shape.strict, "threads": shape.threads or None}
 
-    def call(self) -> Call:
+    def call(self) -> Thunk:
         """The product as a program would call it, under whatever table is loaded."""
         return partial(self._function(), self.a, self.b, self.c, **self.options)
 
@@ -94,16 +94,16 @@ class Operands:
         """Raise ValueError if no plan has these choices."""
         return forced_plan(self.a, self.b, self.c, **self.options, **choices)
 
-    def bind(self, plan: Plan) -> Call:
+    def bind(self, plan: Plan) -> Thunk:
         return partial(plan, self.a, self.b, self.c)
 
-    def result_of(self, call: Call) -> Array:
+    def result_of(self, call: Thunk) -> Array:
         """What `call` makes of the first contents of C."""
         self.c[...] = noise(self.c.shape, self.shape.dtype_c, seed=2)
         call()
         return self.c.copy()
 
-    def is_right(self, call: Call) -> bool:
+    def is_right(self, call: Thunk) -> bool:
         """Whether every element agrees with that of strict mode."""
         return are_close(self.shape, self.result_of(call), self._expected)
 

@@ -40,7 +40,7 @@ _RANGES = {
     **dict.fromkeys(("m", "n", "k", "batch_count"), (1, _MAX_ELEMENTS)),
     **dict.fromkeys(("lda", "ldb", "ldc", "group"), (0, _MAX_ELEMENTS)),
     "bits": (0, 8),
-    "threads": (0, _native.MOST_THREADS),
+    "threads": (0, _native.MAX_THREADS),
     "count": (0, _MAX_CALLS),
 }
 FLAGS = ("symmetric", "beta", "residual", "strict")

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
 from typing import TypeVar
 
-Call = Callable[[], object]
+Thunk = Callable[[], object]
 Clock = Callable[[], float]
 Time = TypeVar("Time")
 
 
-def seconds_per_call(call: Call, span: float, clock: Clock = time.perf_counter) -> float:
+def seconds_per_call(call: Thunk, span: float, clock: Clock = time.perf_counter) -> float:
     """Time `call` for about `span` seconds, after one call that warms caches and wakes workers.
 
     The span is cut into bursts and the median burst counts, so an interruption spoils only one.
@@ -52,11 +52,11 @@ def take_turns(timers: Sequence[Callable[[], Time]], rounds: int) -> list[list[T
 
 
 def race(
-    calls: Sequence[Call], rounds: int, span: float, *, rivals: bool = False
+    calls: Sequence[Thunk], rounds: int, span: float, *, rivals: bool = False
 ) -> list[list[float]]:
     """Seconds per call of each call in each round. `rivals` have thread pools of their own."""
 
-    def timer(call: Call) -> Callable[[], float]:
+    def timer(call: Thunk) -> Callable[[], float]:
         def run() -> float:
             if rivals:
                 wait_until_idle()

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import gemmkit
 from gemmkit import _native
+from gemmkit._library import find_built
 from gemmkit._values import listed
 from gemmkit.shapes._variant import Template, Variant, vocabulary
 
@@ -70,11 +71,7 @@ def find_compiler() -> list[str]:
 
 
 def _templates() -> Path:
-    # Beside the extension: an editable install keeps built files apart from the sources.
-    folder = Path(_native.__file__).with_name("templates")
-    if not (folder / "build_id.h").is_file():
-        raise FileNotFoundError(f"{folder} has no kernel templates. Install gemmkit with pip.")
-    return folder
+    return Path(find_built("templates/build_id.h")).parent
 
 
 class Compiler:

@@ -1,12 +1,12 @@
 """From shapes and a search space to kernels that a table names."""
 
-import dataclasses
 import os
 import tempfile
 import time
 import warnings
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,8 +19,7 @@ from gemmkit._tuning.judge import Duel, duel
 from gemmkit._tuning.operands import Operands
 from gemmkit._tuning.shape import Shape
 from gemmkit._values import check_flag
-from gemmkit.shapes._compiler import Compiler, find_compiler
-from gemmkit.shapes._kernel_library import KernelLibrary
+from gemmkit.shapes._compiler import Compiler, Kernel, find_compiler
 from gemmkit.shapes._kernel_search import Contender, KernelSearch, Target, leaders
 from gemmkit.shapes._predict import Choices
 from gemmkit.shapes._space import Section, extended, key_of, read_space
@@ -28,13 +27,40 @@ from gemmkit.shapes._table import TableEntry, read_table, update_table
 from gemmkit.shapes._tune import GrowingTable, Progress, deadline_after, in_tuning_order, obstacle
 
 
-class Outcome(NamedTuple):
+class KernelResult(NamedTuple):
     """`verdict` compares the best of the kernels `tried` with what the table had."""
 
     entry: TableEntry
     tried: int
     best: Contender | None
     verdict: Duel | None
+
+
+class KernelLibrary:
+    """The library beside a table. The table always names a whole one, so a kill loses one shape."""
+
+    def __init__(self, table: PathLike, compiler: Compiler) -> None:
+        self._table, self._compiler = Path(table), compiler
+        self._kernels: list[Kernel] = []
+        self._entries: list[TableEntry] = []
+        self._own_file: Path | None = None  # Other tables may name the library of an earlier run.
+
+    def add(self, entry: TableEntry, kernel: Kernel) -> TableEntry:
+        self._kernels.append(kernel)
+        built = self._compiler.link(self._kernels)
+        table = self._table.resolve()
+        # The end of the name is the checksum, and so a library in use is never overwritten.
+        library = table.with_name(table.stem + "".join(built.suffixes))
+        outdated, self._own_file = self._own_file, None if library.exists() else library
+        if self._own_file or library.read_bytes() != built.read_bytes():
+            write_atomically(library, built.read_bytes())
+        built.unlink()
+        entries = [*self._entries, replace(entry, kernel=kernel.name)]
+        self._entries = [replace(x, library=library) for x in entries]
+        update_table(self._table, self._entries)
+        if outdated:
+            outdated.unlink(missing_ok=True)
+        return self._entries[-1]
 
 
 def _present_entry(table: GrowingTable, shape: Shape) -> TableEntry:
@@ -45,19 +71,16 @@ def _present_entry(table: GrowingTable, shape: Shape) -> TableEntry:
         for relative in table.relatives(shape).values()
         for name in relative.choices.keys() & {"form", "kc"}
     }
-    return dataclasses.replace(entry, shape=shape, choices=entry.choices or shared)
+    return replace(entry, shape=shape, choices=entry.choices or shared)
 
 
 def _plan_with_kernel(operands: Operands, entry: TableEntry) -> Plan | None:
     """None unless the entry names a kernel that this build can run."""
     plan = operands.plan(**entry.choices)
     with suppress(ValueError):
-        if entry.library and entry.library.is_file():
-            return (
-                plan
-                if _native.adopt_kernel(plan, os.fsencode(entry.library), entry.kernel)
-                else None
-            )
+        is_there = entry.library and entry.library.is_file()  # A loaded one may have been deleted.
+        if is_there and _native.adopt_kernel(plan, os.fsencode(str(entry.library)), entry.kernel):
+            return plan
     return None
 
 
@@ -104,7 +127,7 @@ class Generation:
     def _searches(self, target: Target) -> list[KernelSearch]:
         return [KernelSearch(target, x) for x in self.sections[key_of(target.operands.shape)]]
 
-    def run(self, exhaustive: bool, deadline: float) -> Generator[Outcome, None, None]:
+    def run(self, exhaustive: bool, deadline: float) -> Generator[KernelResult, None, None]:
         """Shapes without a kernel come first, so that another run takes up what one left."""
         # Windows cannot delete the candidates, which stay loaded.
         with tempfile.TemporaryDirectory(prefix="gemmkit-", ignore_cleanup_errors=True) as folder:
@@ -122,7 +145,7 @@ class Generation:
                 ]
                 best = next(iter(leaders(target, found)), None)
                 entry, verdict = self._settle(entry, target, best, library)
-                yield Outcome(entry, sum(search.tried for search in searches), best, verdict)
+                yield KernelResult(entry, sum(search.tried for search in searches), best, verdict)
 
     def _settle(
         self, entry: TableEntry, target: Target, best: Contender | None, library: KernelLibrary
@@ -135,9 +158,7 @@ class Generation:
             # The entry's gain is over the default plan, so it includes the incumbent's own.
             gain = entry.before / entry.after if entry.after and not is_stale else 1
             times: dict[str, Any] = {"before": verdict.before * gain, "after": verdict.after}
-            entry = library.add(
-                dataclasses.replace(entry, choices=best.choices, **times), best.kernel
-            )
+            entry = library.add(replace(entry, choices=best.choices, **times), best.kernel)
         elif is_stale:
             entry = TableEntry(entry.shape, entry.choices)
             update_table(self._out, [entry])

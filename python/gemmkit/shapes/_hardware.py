@@ -9,7 +9,15 @@ from numbers import Real
 from typing import Any
 
 from gemmkit import _native
-from gemmkit._text import PathLike, located, plain, read_text, suggestion
+from gemmkit._text import (
+    PathLike,
+    check_version,
+    decode_json,
+    located,
+    plain,
+    read_text,
+    suggestion,
+)
 from gemmkit._values import check_choice, check_flag, check_integer, listed, type_name
 
 VERSION = 1
@@ -87,8 +95,7 @@ def _value_of(key: str, value: Any) -> Any:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if key == _VERSION_KEY:
-        if value != VERSION or value is True:
-            raise ValueError(f"this gemmkit reads format {VERSION}, not {value!r:.40}.")
+        check_version("format", value, VERSION)
         return value
     if key == "base":
         name = check_choice(key, _among(str(value), built_in()) or value, (*built_in(),))
@@ -105,16 +112,13 @@ def _json_pairs(path: PathLike, text: str) -> list[tuple[str, Any]]:
         raise ValueError(f"{path}, line 1: expected a JSON object that describes hardware.")
     text = re.sub(r",(?=\s*})", " ", text)
     try:
-        decoder = json.JSONDecoder(object_pairs_hook=tuple, parse_int=float)
-        pairs, end = decoder.raw_decode(text, found.start(1))
+        pairs, end = decode_json(text, found.start(1), parse_int=float)
         if rest := text[end:].lstrip():
             raise json.JSONDecodeError("more follows the object", text, len(text) - len(rest))
     except json.JSONDecodeError as error:
         raise ValueError(
             f"{path}, line {error.lineno}: this is not valid JSON: {error.msg}."
         ) from None
-    except RecursionError:
-        raise ValueError(f"{path}: this JSON is nested too deeply.") from None
     return list(pairs)
 
 

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from gemmkit._text import PathLike, read_pairs, read_text
+from gemmkit._text import PathLike, check_version, decode_json, read_pairs, read_text
 from gemmkit._tuning.shape import NoKernelError, Shape, combined
 from gemmkit.shapes._fields import (
     check_harmless,
@@ -107,11 +107,7 @@ class _Reader:
             if signature := _SIGNATURE.match(line):
                 if signature[1].lower() == "table":
                     raise ValueError("this is a tuning table, not a list of shapes.")
-                if signature[2] != str(LOG_VERSION):
-                    raise ValueError(
-                        f"this gemmkit reads logs of format {LOG_VERSION}, "
-                        f"not {signature[2]!r:.40}."
-                    )
+                check_version("logs of format", signature[2], LOG_VERSION)
                 continue
             record = line.partition("#")[0].strip(' \t;,"')
             if not record:
@@ -144,7 +140,6 @@ class _Reader:
     def _json(self, start: int) -> Iterator[Pairs]:
         """A list of objects, or objects one after another."""
         text, at = self.text, start
-        decoder = json.JSONDecoder(object_pairs_hook=tuple, parse_int=str, parse_float=str)
         gap = re.compile(r"(?:[\s,]|//.*)*")
         is_open = text[at] == "["
         self.line = text.count("\n", 0, at) + 1
@@ -164,12 +159,10 @@ class _Reader:
             if text[at] != "{":
                 raise ValueError(f"expected an object with m, n and k, not {text[at : at + 20]!r}.")
             try:
-                pairs, at = decoder.raw_decode(text, at)
+                pairs, at = decode_json(text, at, parse_int=str, parse_float=str)
             except json.JSONDecodeError as error:
                 self.line = error.lineno
                 raise ValueError(f"this is not valid JSON: {error.msg}.") from None
-            except RecursionError:
-                raise ValueError("this JSON is nested too deeply.") from None
             yield [(key, _json_text(key, value)) for key, value in pairs]
 
     def _csv(self) -> Iterator[Pairs]:

@@ -10,7 +10,7 @@ from gemmkit._settings import get_num_threads, untuned
 from gemmkit._tuning import judge
 from gemmkit._tuning.operands import Operands
 from gemmkit._tuning.shape import Shape
-from gemmkit._tuning.timing import Call, seconds_per_call
+from gemmkit._tuning.timing import Thunk, seconds_per_call
 from gemmkit.shapes._predict import Choices, rank
 from gemmkit.shapes._table import TableEntry
 
@@ -51,7 +51,7 @@ class _PlanSearch:
         final = _FINALISTS * judge.RANKING_ROUNDS * timing
         self.deadline = deadline - timing - final - _CHALLENGERS * duel
 
-    def bind(self, choices: Choices) -> Call:
+    def bind(self, choices: Choices) -> Thunk:
         return self.operands.bind(self.operands.plan(**choices))
 
     def candidates(self, top: int | None, same_bits_as: Choices | None) -> Sequence[Choices]:

@@ -4,11 +4,20 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from gemmkit._text import QUOTES, TRUTHS, PathLike, located, read_text, split_pair, suggestion
+from gemmkit._text import (
+    QUOTES,
+    TRUTHS,
+    PathLike,
+    check_version,
+    located,
+    read_text,
+    split_pair,
+    suggestion,
+)
 from gemmkit._tuning.shape import Shape
 from gemmkit._values import listed
 from gemmkit.shapes._fields import make_shape, read_fields
-from gemmkit.shapes._variant import Tile, Value, Variant
+from gemmkit.shapes._variant import TileSize, Value, Variant
 
 VERSION = 1
 _MAX_BYTES = 4 << 20
@@ -80,7 +89,9 @@ def read_space(path: PathLike) -> list[Section]:
         line = re.sub(f"[{QUOTES}]", "", whole.partition("#")[0]).lower().strip(" \t,;")
         with located(place):
             if signature := _SIGNATURE.fullmatch(line):
-                _check_signature(*signature.groups())
+                if signature[1] != "space":
+                    raise ValueError(f"this is a {signature[1]}, not a search space.")
+                check_version("search spaces of format", signature[2], VERSION)
                 has_signature = True
             elif not has_signature:  # Any title may come first.
                 if line.startswith("[m"):
@@ -94,15 +105,6 @@ def read_space(path: PathLike) -> list[Section]:
             f"{path}, line 1: this is no search space, which begins with `gemmkit-space {VERSION}`."
         )
     return sections
-
-
-def _check_signature(kind: str, version: str) -> None:
-    if kind != "space":
-        raise ValueError(f"this is a {kind}, not a search space.")
-    if version != str(VERSION):
-        raise ValueError(
-            f"this gemmkit reads search spaces of format {VERSION}, not {version!r:.40}."
-        )
 
 
 def _shape(header: str) -> Shape:
@@ -127,9 +129,9 @@ def _add_setting(sections: list[Section], line: str, place: str) -> None:
         raise ValueError(f"{key} is given twice for this shape. List its values on one line.")
     text = " ".join(setting[1].strip(" \t[]()").split())
     words = re.findall(r"[^\s,;|]+", re.sub(r"(?<=[0-9]) ?[x*\u00d7] ?(?=[0-9])", "x", text))
-    most = 1 if key == "transposed" else _MAX_VALUES
-    if not 0 < len(words) <= most:
-        need = "one value; repeat the [shape] for another" if most == 1 else f"1 to {most} values"
+    limit = 1 if key == "transposed" else _MAX_VALUES
+    if not 0 < len(words) <= limit:
+        need = "one value; repeat the [shape] for another" if limit == 1 else f"1 to {limit} values"
         raise ValueError(f"{key} has {len(words)} values, but takes {need}.")
     section.places[key] = place
     if key == "transposed":
@@ -139,10 +141,10 @@ def _add_setting(sections: list[Section], line: str, place: str) -> None:
         section.axes[key] = tuple(dict.fromkeys(values))
 
 
-def _tile(word: str) -> Tile:
+def _tile(word: str) -> TileSize:
     if not (sides := re.fullmatch(r"([1-9][0-9]{0,3})x([1-9][0-9]{0,3})", word)):
         raise ValueError(f"a tile is rows x columns, like 6x64, not {word!r:.40}.")
-    return Tile(int(sides[1]), int(sides[2]))
+    return TileSize(int(sides[1]), int(sides[2]))
 
 
 def _integer(key: str, word: str) -> int:

@@ -18,11 +18,7 @@ from gemmkit.shapes._controls import native_path
 from gemmkit.shapes._fields import make_shape
 
 VERSION = 1
-
-
-def _this_isa() -> str:
-    isa: str = _native.describe_machine()["isa"]
-    return isa
+_ISA: str = _native.describe_machine()["isa"]
 
 
 @dataclass(frozen=True)
@@ -42,12 +38,12 @@ class TableEntry:
     after: float = 0.0
     top: int | None = 0
     cpu: str = field(default_factory=_native.cpu_name)
-    isa: str = field(default_factory=_this_isa)
+    isa: str = field(default_factory=lambda: _ISA)
 
     @property
     def is_local(self) -> bool:
         """Whether it is for this CPU and ISA."""
-        return machine_of(self) == (_native.cpu_name().lower(), _this_isa())
+        return machine_of(self) == (_native.cpu_name().lower(), _ISA)
 
 
 def machine_of(entry: TableEntry) -> tuple[str, str]:

@@ -14,7 +14,7 @@ from gemmkit._tuning.command import use_threads
 from gemmkit._tuning.shape import Shape
 from gemmkit._tuning.timing import format_seconds, geomean
 from gemmkit.shapes._compiler import find_compiler
-from gemmkit.shapes._generate import Generation, Outcome, stale_shapes
+from gemmkit.shapes._generate import Generation, KernelResult, stale_shapes
 from gemmkit.shapes._read import is_table, read_shapes
 from gemmkit.shapes._space import key_of
 from gemmkit.shapes._table import TableEntry, existing_entries, merge_tables
@@ -37,7 +37,7 @@ def _plan_row(entry: TableEntry) -> str:
     return f"{_row(entry.before, entry.after, entry.shape)} {plan or 'default'}"
 
 
-def _kernel_row(outcome: Outcome) -> str:
+def _kernel_row(outcome: KernelResult) -> str:
     entry, tried, best, verdict = outcome
     before, after, is_won = verdict or (0, 0, False)
     result = "keeps its earlier kernel" if entry.kernel else "keeps the built-in kernels"

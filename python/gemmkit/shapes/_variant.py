@@ -49,7 +49,7 @@ def vocabulary() -> Vocabulary:
     return next(known for known in _VOCABULARIES if isa.startswith(known.name))
 
 
-class Tile(NamedTuple):
+class TileSize(NamedTuple):
     rows: int
     cols: int
 
@@ -60,7 +60,7 @@ class Tile(NamedTuple):
 class Variant(NamedTuple):
     """One point of a search space. docs/shapes-generate.md describes the fields."""
 
-    tile: Tile
+    tile: TileSize
     pack_a: int
     pack_b: int
     block: int
@@ -73,7 +73,7 @@ class Variant(NamedTuple):
         return " ".join(f"{name}={x}" for name, x in self._asdict().items() if x)
 
 
-Value = Tile | int
+Value = TileSize | int
 Axes = Mapping[str, tuple[Value, ...]]
 
 
@@ -104,7 +104,7 @@ class Template:
 
     def objection(self, axis: str, value: Value) -> str | None:
         """Why no kernel can have this value, if so."""
-        if isinstance(value, Tile):
+        if isinstance(value, TileSize):
             return self._objection_to_tile(value)
         if axis == "pack_a" and not value and self._must_pack_a:
             return "this A can only be read from a packed copy"
@@ -114,7 +114,7 @@ class Template:
             return "the dot form reads B in place"
         return None
 
-    def _objection_to_tile(self, tile: Tile) -> str | None:
+    def _objection_to_tile(self, tile: TileSize) -> str | None:
         if tile.cols % self._min_unit:
             return f"its columns must be a multiple of {self._min_unit}"
         if self.signature.panel_width % tile.cols:
@@ -124,7 +124,7 @@ class Template:
             return f"its sums need {sums} registers, and there is room for {self._registers - 1}"
         return None
 
-    def _unit_of(self, tile: Tile) -> int:
+    def _unit_of(self, tile: TileSize) -> int:
         return self._min_unit if tile.cols % self._unit else self._unit
 
     def simplified(self, variant: Variant) -> Variant:
@@ -132,7 +132,7 @@ class Template:
         p = self.signature
         unit = self._unit_of(variant.tile)
         widest = variant.tile.cols if p.panel_width else _round_up(p.n, unit)
-        tile = Tile(min(variant.tile.rows, p.m), min(variant.tile.cols, widest))
+        tile = TileSize(min(variant.tile.rows, p.m), min(variant.tile.cols, widest))
         steps = max(1, p.kc // self._lanes) if self._dots else p.kc
         has_strips = p.m > tile.rows
         if self._transposes_b and tile.cols > self._unit_of(tile):
@@ -149,7 +149,7 @@ class Template:
 
     def source(self, variant: Variant) -> str:
         """The C++ type whose `kernel` is this variant."""
-        constants = ", ".join(f".{name} = {x}" for name, x in vars(self.signature).items())
+        constants = ", ".join(map(str, vars(self.signature).values()))
         unit = self._unit_of(variant.tile)
         isa = f"{self._target.name}::{'Isa' if unit == self._unit else 'HalfIsa'}"
         choices = {
@@ -192,7 +192,7 @@ class Template:
             for axis, values in axes.items()
         }
 
-    def _best_tiles(self) -> tuple[Tile, ...]:
+    def _best_tiles(self) -> tuple[TileSize, ...]:
         """The best few widths at their best heights; a tall one also at a modest height.
 
         The native model cannot rank them: it knows only the built-in tiles, which are smaller.
@@ -203,7 +203,7 @@ class Template:
         for units in range(1, min(math.ceil(p.n / self._unit), 2 if self._dots else 8) + 1):
             cols = units * self._unit
             room = (registers - 1) // (cols + 1) if self._dots else (registers - 1 - units) // units
-            tiles = [Tile(rows, cols) for rows in range(1, min(room, p.m, 16) + 1)]
+            tiles = [TileSize(rows, cols) for rows in range(1, min(room, p.m, 16) + 1)]
             if tiles and not self._objection_to_tile(tiles[0]):
                 columns.append(tiles)
         best = [min(tiles, key=self._cycles) for tiles in columns]
@@ -212,10 +212,10 @@ class Template:
         if self._transposes_b and best[0] not in chosen:
             chosen.append(best[0])
         if p.n <= self._min_unit < self._unit:
-            chosen.insert(0, Tile(best[0].rows, self._min_unit))
+            chosen.insert(0, TileSize(best[0].rows, self._min_unit))
         return tuple(chosen)
 
-    def _cycles(self, tile: Tile) -> float:
+    def _cycles(self, tile: TileSize) -> float:
         """Of one step of k over all of C, with two loads and two 4-cycle multiply-adds a cycle."""
         p, total = self.signature, 0.0
         for rows, strips in _parts(p.m, tile.rows):

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "plan/cpu_profile.h"
-#include "predict/geometry.h"
+#include "predict/hardware.h"
 #include "runtime/machine.h"
 
 namespace gemmkit::runtime {

@@ -16,7 +16,7 @@ namespace gemmkit {
 namespace {
 
 // A family that the library knows nothing of: it sums |a - b| where a product sums a * b.
-struct DistanceFamily : RealFamily<Simd<scalar::Isa, float>> {
+struct DistanceFamily : RealFamily<Simd<scalar::StrictIsa, float>> {
   static Vector multiply_add(Vector a, Vector b, Vector sum) {
     return sum + (a < b ? b - a : a - b);
   }
@@ -43,8 +43,8 @@ Matrix row_major(std::vector<float>& values, Index cols) {
 TEST_CASE("a family defined outside the library runs on every route of the unchanged driver") {
   KernelTable table = *backends[0].kernels;
   const FamilyKernels& usual = *table.families[int(Family::f32)];
-  FamilyKernels distance = make_family<DistanceFamily>(1);
-  distance.accumulator = distance.lhs = distance.rhs = DType::f32;
+  FamilyKernels distance = plain_outline(DistanceFamily::S::Isa::geometry, DType::f32);
+  distance.tiles = tiles_of<DistanceFamily>();
   distance.pack_lhs = usual.pack_lhs, distance.pack_rhs = usual.pack_rhs;
   distance.finish = usual.finish;
   table.families[int(Family::f32)] = &distance;

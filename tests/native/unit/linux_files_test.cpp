@@ -1,4 +1,4 @@
-#include "runtime/linux_files.h"
+#include "runtime/os.h"
 
 #include <doctest/doctest.h>
 
@@ -6,7 +6,7 @@
 #include <fstream>
 #include <random>
 
-namespace gemmkit::runtime {
+namespace gemmkit::runtime::os {
 namespace {
 
 struct MockRoot {
@@ -94,4 +94,4 @@ TEST_CASE_FIXTURE(MockRoot, "caches from sysfs") {
 }
 
 }  // namespace
-}  // namespace gemmkit::runtime
+}  // namespace gemmkit::runtime::os

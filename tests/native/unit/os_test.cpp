@@ -10,7 +10,7 @@
 
 #include "runtime/processor_groups.h"
 #include "tuning/log.h"
-#include "tuning/table_file.h"
+#include "tuning/table.h"
 
 namespace gemmkit::runtime {
 namespace {
@@ -67,11 +67,10 @@ TEST_CASE_FIXTURE(ForeignFolder, "a path may have any letters") {
   CHECK(errno == ENOENT);
   CHECK(os::append_to_file(path.c_str(), "one ", offset));
   CHECK(os::append_to_file(path.c_str(), "two", offset));
-  CHECK(!os::replace_in_file(path.c_str(), offset, "one", "six"));
-  CHECK(os::replace_in_file(path.c_str(), offset, "two", "six"));
-  std::string line;
-  std::getline(std::ifstream(file), line);
-  CHECK(line == "one six");
+  CHECK(offset == 4);
+  CHECK(os::read_file(path) == "one two");
+  CHECK(!os::read_file(os::to_text(folder / "none")));
+  CHECK(errno == ENOENT);
 }
 
 TEST_CASE_FIXTURE(ForeignFolder, "so may that of a log, of a table, and of a table's library") {

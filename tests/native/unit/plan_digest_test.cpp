@@ -9,7 +9,7 @@
 
 #include "plan/cpu_profile.h"
 #include "plan_corpus.h"
-#include "predict/geometry.h"
+#include "predict/hardware.h"
 
 namespace gemmkit {
 namespace {
@@ -134,6 +134,17 @@ TEST_CASE("the plans of each described CPU are pinned") {
                   found.str(), " in its row of described_cpus.");
   }
 }
+
+// The same numbers by name.
+struct CpuNumber {
+  const char* name;
+  double CpuProfile::* value;
+};
+constexpr CpuNumber cpu_numbers[] = {
+#define NUMBER(name, value, fitted_on) {#name, &CpuProfile::name},
+#include "plan/cpu_numbers.h"
+#undef NUMBER
+};
 
 // Otherwise the digests would miss a change to it, and a fit could not learn it.
 TEST_CASE("every number of a profile moves some plan of the corpus") {

@@ -4,9 +4,8 @@
 #include <string>
 
 #include "core/words.h"
-#include "predict/candidates.h"
-#include "predict/geometry.h"
-#include "predict/servers.h"
+#include "predict/hardware.h"
+#include "predict/rank.h"
 
 namespace gemmkit::predict {
 namespace {
@@ -31,10 +30,9 @@ void check_alike(const FamilyKernels& outline, const FamilyKernels& real) {
   CHECK(outline.cycles == real.cycles);
   CHECK(outline.is_exact == real.is_exact);
   CHECK(outline.rhs_in_place == real.rhs_in_place);
-  CHECK(!outline.zero_point_row_sums == !real.zero_point_row_sums);
-  CHECK(!outline.zero_point_col_sums == !real.zero_point_col_sums);
+  CHECK(outline.takes_zero_points == (real.zero_point_row_sums && real.zero_point_col_sums));
   for (int size = 0; size <= largest_fixed_size; ++size)
-    CHECK(!outline.fixed[size][0] == !real.fixed[size][0]);
+    CHECK(!outline.has_fixed_size(size, size) == !real.fixed[size][0]);
   check_alike(outline.tiles, real.tiles);
   check_alike(outline.transposing, real.transposing);
 }
@@ -51,10 +49,10 @@ TEST_CASE("the outline of each backend of this build has the real one's tiles") 
       REQUIRE(!outline.families[family] == !real.families[family]);
       if (real.families[family]) check_alike(*outline.families[family], *real.families[family]);
     }
-    check_alike(*outline.f16, *real.f16);
-    check_alike(*outline.bf16, *real.bf16);
-    check_alike(*outline.quantized8, *real.quantized8);
-    check_alike(*outline.quantized4, *real.quantized4);
+    for (const int which : {0, 1}) {
+      check_alike(*outline.half[which], *real.half[which]);
+      check_alike(*outline.quantized[which], *real.quantized[which]);
+    }
   }
 }
 

@@ -25,7 +25,7 @@ std::string only_warning(const Environment& environment) {
 
 TEST_CASE("every setting has a variable that takes its whole range") {
   for (int setting = 0; setting < setting_count; ++setting) {
-    const SettingRange range = range_of(setting);
+    const Knob range = range_of(setting);
     const std::string name = "GEMMKIT_" + upper_case(range.name) + "= ";
     for (Index value : {range.lowest, range.highest}) {
       const Environment environment = parse({(name + std::to_string(value)).c_str()});

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "call/call.h"
-#include "predict/candidates.h"
+#include "predict/rank.h"
 #include "runtime/machine.h"
 #include "tuning/online.h"
 

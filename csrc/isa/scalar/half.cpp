@@ -1,7 +1,0 @@
-#include "kernel/real_family.h"
-#include "simd/scalar.h"
-
-namespace gemmkit::scalar {
-extern constinit const TileSet float16 = half_tiles<Isa, Float16>();
-extern constinit const TileSet bfloat16 = half_tiles<Isa, BFloat16>();
-}  // namespace gemmkit::scalar
