@@ -47,7 +47,7 @@ void refresh_overrides(runtime::ContextId& copied) {
 PyObject* set_overrides(PyObject*, PyObject* values) {
   // PyGILState does not work in a subinterpreter, so there a block covers its whole thread.
   if (PyInterpreterState_Get() == PyInterpreterState_Main())
-    runtime::set_context_hook(refresh_overrides);
+    runtime::context_hook = refresh_overrides;
   PyObject* token = PyContextVar_Set(overrides_variable, values);
   if (!token) return nullptr;
   Py_DECREF(token);

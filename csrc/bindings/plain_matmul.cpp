@@ -9,15 +9,24 @@ PyArrayObject* as_matrix(PyObject* object) {
   return PyArray_CheckExact(object) && PyArray_NDIM(array) == 2 ? array : nullptr;
 }
 
-// Such an array stays in its buffer, and shares it with no other of its kind.
-bool owns_whole_buffer(PyArrayObject* array) {
-  return PyArray_CHKFLAGS(array, NPY_ARRAY_OWNDATA) && PyArray_ISONESEGMENT(array);
+// The array whose whole buffer this one is, as a transpose is that of its base; or null. Two
+// such buffers are the same or apart.
+PyObject* owner_of(PyArrayObject* array) {
+  if (!PyArray_ISONESEGMENT(array)) return nullptr;
+  if (PyArray_CHKFLAGS(array, NPY_ARRAY_OWNDATA)) return reinterpret_cast<PyObject*>(array);
+  PyArrayObject* base = PyArray_BASE(array) ? as_matrix(PyArray_BASE(array)) : nullptr;
+  const bool is_whole =
+      base && PyArray_CHKFLAGS(base, NPY_ARRAY_OWNDATA) &&
+      PyArray_DATA(base) == PyArray_DATA(array) && PyArray_DESCR(base) == PyArray_DESCR(array) &&
+      PyArray_DIM(base, 0) * PyArray_DIM(base, 1) == PyArray_DIM(array, 0) * PyArray_DIM(array, 1);
+  return is_whole ? PyArray_BASE(array) : nullptr;
 }
 
 // `c` may be null.
 bool is_memory_safe(PyArrayObject* a, PyArrayObject* b, PyArrayObject* c) {
-  if (c && (c == a || c == b || !PyArray_ISONESEGMENT(c) || !is_plainly_writable(c))) return false;
-  if (owns_whole_buffer(a) && owns_whole_buffer(b) && (!c || owns_whole_buffer(c))) return true;
+  if (c && (!PyArray_ISONESEGMENT(c) || !is_plainly_writable(c))) return false;
+  PyObject *first = owner_of(a), *second = owner_of(b), *third = c ? owner_of(c) : Py_None;
+  if (first && second && third) return third != first && third != second;
   Extent read_a, read_b, written;
   return stays_in_buffer(a, read_a) && stays_in_buffer(b, read_b) &&
          (!c || (stays_in_buffer(c, written) && !written.meets(read_a) && !written.meets(read_b)));

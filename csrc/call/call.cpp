@@ -42,8 +42,10 @@ Status Call::plan_and_execute(const Problem& problem) {
   return status == Status::ok ? execute(problem, plan) : status;
 }
 
-Status Call::execute_and_log(const Problem& problem, const Plan& plan) {
-  tuning::Log* log = tuning::current_state().log;
+Status Call::execute(const Problem& problem, const Plan& plan) {
+  if (options_.caller && is_long(plan)) begin_long_work();
+  const bool may_log = tuning::may_have_log.load(std::memory_order_relaxed);
+  tuning::Log* log = may_log ? tuning::current_state().log : nullptr;
   if (!log) return execute_unlogged(problem, plan);
   const Nanoseconds start = now();
   const Status status = execute_unlogged(problem, plan);

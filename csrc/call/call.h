@@ -44,6 +44,8 @@ class ThreadResources {
   }
   void give_back() { is_lent_ = false; }
 
+  const Machine machine = runtime::machine();  // A copy that takes no call to find.
+  ThreadSettings& settings = thread_settings;  // Finding a thread's variable takes a call too.
   PlanCache plans;
   Buffer scratch;
 
@@ -69,36 +71,37 @@ class Call final : Scratch, Executor {
   Settings settings() const;
 
   GEMMKIT_INLINE Status multiply(const Problem& problem) {
-    const Plan* cached = find_cached_plan(problem);
-    return cached ? execute(problem, *cached) : plan_and_execute(problem);
+    CachedPlan* cached = find_cached_plan(problem);
+    if (!cached) return plan_and_execute(problem);
+    if (cached->launches.count == 0) return execute(problem, cached->plan);
+    const StrictRounding rounding(cached->plan.arithmetic.strict);
+    cached->launches.replay(problem.a.data, problem.b.data, problem.c.data, problem.alpha,
+                            problem.beta);
+    return Status::ok;
   }
   Status multiply_each(const Problem* problems, Index count);
 
   // The two halves of `multiply`. The first may time some Plans, but never touches C.
   Status make_plan(const Problem& problem, Plan& plan);
-  GEMMKIT_INLINE Status execute(const Problem& problem, const Plan& plan) {
-    if (options_.caller && is_long(plan)) begin_long_work();
-    const bool may_log = tuning::may_have_log.load(std::memory_order_relaxed);
-    return may_log ? execute_and_log(problem, plan) : execute_unlogged(problem, plan);
-  }
+  Status execute(const Problem& problem, const Plan& plan);
 
  private:
   // The provider of Plans: provider.cpp.
   GEMMKIT_INLINE PlanContext context_of(const Problem& problem) const {
-    return {settings_stamp(), options_.threads, options_.strict, problem.a.data == problem.b.data,
-            options_.has_fixed_scratch};
+    return {resources_->settings.refreshed().stamp, options_.threads, options_.strict,
+            problem.a.data == problem.b.data, options_.has_fixed_scratch};
   }
-  GEMMKIT_INLINE const Plan* find_cached_plan(const Problem& problem) const {
+  GEMMKIT_INLINE CachedPlan* find_cached_plan(const Problem& problem) const {
     return resources_ ? resources_->plans.find(problem, context_of(problem)) : nullptr;
   }
   Status make_new_plan(const Problem& problem, Plan& plan);
   bool tune(const Problem& problem, const Settings& settings, Plan& plan);
 
   Status plan_and_execute(const Problem& problem);
-  Status execute_and_log(const Problem& problem, const Plan& plan);
   GEMMKIT_INLINE Status execute_unlogged(const Problem& problem, const Plan& plan) {
     const StrictRounding rounding(plan.arithmetic.strict);
-    return outcome(gemmkit::execute(problem, plan, machine(), scratch(), *this));
+    return outcome(gemmkit::execute(problem, plan, resources_ ? resources_->machine : machine(),
+                                    scratch(), *this));
   }
   Status outcome(Status status) const { return interrupt_.raised() ? Status::interrupted : status; }
 

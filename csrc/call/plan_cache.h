@@ -20,30 +20,33 @@ struct PlanContext {
   bool operator==(const PlanContext&) const = default;
 };
 
+struct CachedPlan {
+  PlanContext context;
+  ProblemKey key;
+  Launches launches;
+  Plan plan;
+};
+
 // Direct-mapped: a Plan stays until another one takes its slot.
 class PlanCache {
  public:
-  GEMMKIT_INLINE const Plan* find(const Problem& problem, const PlanContext& context) const {
-    const CachedPlan* cached = slots_[slot_of(problem, context)].get();
+  GEMMKIT_INLINE CachedPlan* find(const Problem& problem, const PlanContext& context) const {
+    CachedPlan* cached = slots_[slot_of(problem, context)].get();
     const bool is_hit = cached && cached->context == context && cached->key.matches(problem);
-    return is_hit ? &cached->plan : nullptr;
+    return is_hit ? cached : nullptr;
   }
 
-  // Short of memory, it keeps nothing.
-  void keep(const Problem& problem, const PlanContext& context, const Plan& plan) {
+  // Null if memory is short.
+  CachedPlan* keep(const Problem& problem, const PlanContext& context, const Plan& plan) {
     std::unique_ptr<CachedPlan>& slot = slots_[slot_of(problem, context)];
-    if (!slot) return slot.reset(new (std::nothrow) CachedPlan{context, plan, ProblemKey(problem)});
-    slot->context = context;
-    slot->plan = plan;
+    if (!slot) slot.reset(new (std::nothrow) CachedPlan{context, ProblemKey(problem), {}, plan});
+    if (!slot) return nullptr;
+    slot->context = context, slot->plan = plan, slot->launches.count = 0;
     slot->key.assign(problem);
+    return slot.get();
   }
 
  private:
-  struct CachedPlan {
-    PlanContext context;
-    Plan plan;
-    ProblemKey key;
-  };
   static constexpr int slot_bits = 7;
 
   // It mixes the sizes with what else a program is likely to alternate between.

@@ -7,21 +7,25 @@
 namespace gemmkit::runtime {
 
 Status Call::make_plan(const Problem& problem, Plan& plan) {
-  const Plan* cached = find_cached_plan(problem);
+  const CachedPlan* cached = find_cached_plan(problem);
   if (!cached) return make_new_plan(problem, plan);
-  plan = *cached;
+  plan = cached->plan;
   return Status::ok;
 }
 
 Status Call::make_new_plan(const Problem& problem, Plan& plan) {
   // Taken first: if a setting changes meanwhile, the Plan is kept under a stamp that never returns.
-  const PlanContext context = context_of(problem);
+  const PlanContext context = resources_ ? context_of(problem) : PlanContext{};
   const Settings snapshot = settings();
   const PlanOverrides* overrides = tuning::plan_overrides();
   const Status status = gemmkit::make_plan(problem, machine(), snapshot, plan, overrides);
   if (status != Status::ok) return status;
   const bool is_final = overrides || tune(problem, snapshot, plan);
-  if (is_final && resources_) resources_->plans.keep(problem, context, plan);
+  CachedPlan* kept =
+      is_final && resources_ ? resources_->plans.keep(problem, context, plan) : nullptr;
+  // Opening a log changes the stamp.
+  if (kept && !is_long(plan) && !tuning::current_state().log)
+    record_launches(problem, plan, machine(), kept->launches);
   return outcome(status);
 }
 

@@ -69,6 +69,30 @@ struct Plan {
   }
 };
 
+// The kernel calls of a Plan that `skips_driver`, worked out once: for a tiny product that takes as
+// long as making them.
+struct Launches {
+  static constexpr int capacity = 4;
+  struct Launch {
+    TileKernel kernel;
+    Index a, b;  // From the operands' corners.
+    TileRun run;
+  };
+
+  GEMMKIT_INLINE void replay(const Byte* a, const Byte* b, Byte* c, Scalar alpha, Scalar beta) {
+    output.to.data = c, output.from.data = beta.is_zero() ? nullptr : c;
+    output.alpha = alpha, output.beta = beta;
+    for (Launch* next = all; next < all + count; ++next) {
+      next->run.a = a + next->a, next->run.b = b + next->b;
+      next->kernel(next->run, output);
+    }
+  }
+
+  int count = 0;  // 0 if they do not fit.
+  Output output;
+  Launch all[capacity];
+};
+
 // Calls visit(name, value) for every field. A value is a bool, an Index or a C string.
 template <class Visit>
 void describe(const Plan& plan, Visit&& visit) {

@@ -19,6 +19,7 @@ class ProblemKey {
     if (problem.epilogue) problem_.epilogue = &(epilogue_ = *problem.epilogue);
     for (int axis = 0; axis < problem.stack_rank; ++axis) stack_[axis] = problem.stack[axis];
     problem_.stack = stack_;
+    traits_ = traits_of(problem);
   }
 
   const Problem& problem() const { return problem_; }
@@ -27,33 +28,39 @@ class ProblemKey {
   // agree on whether A and B have one address.
   GEMMKIT_INLINE bool matches(const Problem& x) const {
     const Problem& y = problem_;
-    if (x.m != y.m || x.n != y.n || x.k != y.k || x.stack_rank != y.stack_rank) return false;
+    if (traits_of(x) != traits_ || x.m != y.m || x.n != y.n || x.k != y.k ||
+        !have_one_layout(x.a, y.a) || !have_one_layout(x.b, y.b) || !have_one_layout(x.c, y.c))
+      return false;
     for (int axis = 0; axis < x.stack_rank; ++axis)
       if (x.stack[axis] != stack_[axis]) return false;
-    return are_alike(x.a, y.a) && are_alike(x.b, y.b) && are_alike(x.c, y.c) &&
-           are_alike(x.packed_a, y.packed_a) && are_alike(x.packed_b, y.packed_b) &&
-           are_alike(x.epilogue, y.epilogue) && x.alpha.is_zero() == y.alpha.is_zero() &&
-           x.beta.is_zero() == y.beta.is_zero() && x.conj_a == y.conj_a && x.conj_b == y.conj_b &&
-           x.c_part == y.c_part && x.a_zero_point == y.a_zero_point &&
-           x.b_zero_point == y.b_zero_point;
+    return (!x.packed_b ||
+            (x.packed_b->bits == packed_b_.bits && x.packed_b->group == packed_b_.group)) &&
+           (!x.epilogue || are_alike(*x.epilogue, epilogue_));
   }
 
  private:
-  static bool are_alike(const Matrix& x, const Matrix& y) {
-    return x.row_stride == y.row_stride && x.col_stride == y.col_stride && x.type == y.type;
+  // All the small fields in one word, most of which is a constant to an inlined caller.
+  GEMMKIT_INLINE static uint64_t traits_of(const Problem& p) {
+    const uint64_t types = int(p.a.type) | int(p.b.type) << 4 | int(p.c.type) << 8;
+    const uint64_t flags = p.alpha.is_zero() | p.beta.is_zero() << 1 | p.conj_a << 2 |
+                           p.conj_b << 3 | !p.packed_a << 4 | !p.packed_b << 5 | !p.epilogue << 6 |
+                           int(p.c_part) << 7;
+    const uint64_t zero_points =
+        uint32_t(uint16_t(p.a_zero_point)) << 16 | uint16_t(p.b_zero_point);
+    return zero_points << 32 | uint64_t(p.stack_rank) << 24 | flags << 12 | types;
   }
-  static bool are_alike(const Packed* x, const Packed* y) {
-    return x && y ? x->bits == y->bits && x->group == y->group : x == y;
+  static bool have_one_layout(const Matrix& x, const Matrix& y) {
+    return x.row_stride == y.row_stride && x.col_stride == y.col_stride;
   }
-  static bool are_alike(const Epilogue* x, const Epilogue* y) {
-    if (!x || !y) return x == y;
+  static bool are_alike(const Epilogue& x, const Epilogue& y) {
     const auto agree = [](const Matrix& p, const Matrix& q) {
-      return !p.data == !q.data && are_alike(p, q);
+      return !p.data == !q.data && p.type == q.type && have_one_layout(p, q);
     };
-    return agree(x->bias, y->bias) && agree(x->residual, y->residual) &&
-           agree(x->scale, y->scale) && x->activation == y->activation;
+    return agree(x.bias, y.bias) && agree(x.residual, y.residual) && agree(x.scale, y.scale) &&
+           x.activation == y.activation;
   }
 
+  uint64_t traits_;
   Problem problem_;
   Packed packed_a_, packed_b_;
   Epilogue epilogue_;

@@ -25,7 +25,8 @@ Status execute_job(const Job& job, const Plan& plan, Scratch& scratch, Executor&
 }  // namespace
 
 // What the direct route would do, without making a Job: that takes as long as a 16 x 16 product.
-void execute_without_driver(const Problem& p, const Plan& plan, const Machine& machine) {
+void execute_without_driver(const Problem& p, const Plan& plan, const Machine& machine,
+                            Launches* record) {
   const FamilyKernels& kernels = *table_of(machine, plan.arithmetic.strict)
                                       ->families[static_cast<int>(plan.arithmetic.family)];
   if (plan.generated) return run_generated_without_driver(p, plan, kernels);
@@ -33,10 +34,22 @@ void execute_without_driver(const Problem& p, const Plan& plan, const Machine& m
   Sweep sweep(p, kernels, plan.schedule.transposes_rhs ? kernels.transposing : kernels.tiles,
               plan.schedule.tile_cols);
   sweep.read_in_place(p);
+  sweep.record = record;
   if (plan.schedule.fixed_size) sweep.fixed = kernels.fixed[p.k][p.n == 1];
   if (sweep.fixed && p.m == p.k)
     return sweep.through_stack(sweep.fixed, p.a.data, p.b.data, 0, 0, p.n, {}, output);
   sweep.all(p.a.data, p.b, {{0, p.m}, {0, p.n}}, output);
+}
+
+void record_launches(const Problem& p, const Plan& plan, const Machine& machine,
+                     Launches& launches) {
+  launches.count = 0;
+  if (!plan.skips_driver || plan.generated || p.stack_rank > 0) return;
+  execute_without_driver(p, plan, machine, &launches);
+  if (launches.count > Launches::capacity) launches.count = 0;
+  launches.output = {p.c, p.c, {}, {}, 0, nullptr, nullptr};
+  for (Launches::Launch* one = launches.all; one < launches.all + launches.count; ++one)
+    one->a = one->run.a - p.a.data, one->b = one->run.b - p.b.data;
 }
 
 Status make_plan(const Problem& problem, const Machine& machine, const Settings& settings,

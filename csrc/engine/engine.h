@@ -21,7 +21,8 @@ Status make_plan(const Problem& problem, const Machine& machine, const Settings&
                  Plan& plan, const PlanOverrides* forced = nullptr);
 
 // The two cases of `execute`, which is inline so that a tiny product makes one call.
-void execute_without_driver(const Problem& problem, const Plan& plan, const Machine& machine);
+void execute_without_driver(const Problem& problem, const Plan& plan, const Machine& machine,
+                            Launches* record = nullptr);
 Status execute_with_driver(const Problem& problem, const Plan& plan, const Machine& machine,
                            Scratch& scratch, Executor& executor);
 
@@ -34,6 +35,10 @@ inline Status execute(const Problem& problem, const Plan& plan, const Machine& m
   execute_without_driver(problem, plan, machine);
   return Status::ok;
 }
+
+// What `execute` would call, if that is a few kernels and nothing else. It touches no operand.
+void record_launches(const Problem& problem, const Plan& plan, const Machine& machine,
+                     Launches& launches);
 
 // make_plan, then execute.
 inline Status multiply(const Problem& problem, const Machine& machine, const Settings& settings,

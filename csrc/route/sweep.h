@@ -62,7 +62,7 @@ class Sweep {
     run.a = a, run.b = b, run.cols = cols, run.count = stack.size;
     run.a_next = stack.a, run.b_next = stack.b, run.c_next = stack.c;
     run.row = row, run.col = col, run.row_next = run.col_next = 0;
-    kernel(run, output);
+    call(kernel, output);
   }
 
   // A whole region, one column of tiles after another, with A and B as they lie.
@@ -79,15 +79,21 @@ class Sweep {
 
   TileRun run;
   TileKernel fixed = nullptr;  // If set, `down` takes as many rows at a time as there are steps.
+  Launches* record = nullptr;  // If set, the kernels are only listed.
 
  private:
+  GEMMKIT_INLINE void call(TileKernel kernel, const Output& output) {
+    if (!record) return kernel(run, output);
+    if (record->count++ < Launches::capacity) record->all[record->count - 1] = {kernel, 0, 0, run};
+  }
+
   void launch(const Byte* a, const Byte* b, Index row, Index col, Index rows, Index cols,
               Index count, const Output& output, TileKernel kernel = nullptr) {
     const Index vectors = count_of(cols, lanes_);
     GEMMKIT_ASSERT(vectors > 0 && vectors <= tiles_.max_vectors);
     GEMMKIT_ASSERT(rows > 0 && (kernel || rows <= tiles_.rows[vectors]));
     run.a = a, run.b = b, run.row = row, run.col = col, run.cols = cols, run.count = count;
-    (kernel ? kernel : tiles_.tiles[vectors][rows])(run, output);
+    call(kernel ? kernel : tiles_.tiles[vectors][rows], output);
     // Every step of a chunk visits the tiles in the same order, so each finds its own sums here.
     if (run.partial_sums) run.partial_sums += count * rows * vectors * partial_sum_bytes_;
   }

@@ -3,6 +3,8 @@
 // Precedence: this thread's override > setter > environment > default.
 #pragma once
 
+#include <atomic>
+
 #include "core/knobs.h"
 
 namespace gemmkit::runtime {
@@ -45,19 +47,48 @@ struct ContextId {
   bool operator==(const ContextId&) const = default;
 };
 using ContextHook = void (*)(ContextId& copied);
-void set_context_hook(ContextHook hook);
+inline constinit std::atomic<ContextHook> context_hook{nullptr};
 
 // The thread count for a product that gemmkit takes over from a BLAS, if that library's variables
 // lower it; or else `unset`. A count that was given to gemmkit itself is never lowered.
 int blas_threads();
 
-// All of this thread's settings, valid until it next calls a function of this header.
-const Settings& current_settings();
+// One level of the precedence. It holds each value's complement, so that all zeros is all `unset`.
+template <class Cell>
+class Level {
+ public:
+  Index get(int setting) const { return ~cells_[setting]; }
+  void set(int setting, Index value) { cells_[setting] = ~value; }
 
-// Identifies `current_settings()`: equal stamps mean equal settings, on any thread. Never 0.
-uint64_t settings_stamp();
+ private:
+  static_assert(~unset == 0);
+  Cell cells_[setting_count]{};
+};
 
-// Invalidates every stamp. Call it when something else that Plans depend on has changed.
-void renew_settings_stamps();
+// Counts changes to the shared levels. Each thread keeps its own copy of the outcome, so that a
+// call costs one comparison and no lock is ever held, across a fork or otherwise.
+inline constinit std::atomic<uint64_t> settings_generation{1};
+
+struct ThreadSettings {
+  uint64_t generation = 0;
+  uint64_t stamp = 0;  // Equal stamps mean equal settings, on any thread.
+  Settings resolved;
+  Level<Index> overrides;
+  ContextId context;
+
+  // Valid until this thread next calls a function of this header.
+  GEMMKIT_INLINE const ThreadSettings& refreshed() {
+    if (const ContextHook hook = context_hook.load(std::memory_order_relaxed)) hook(context);
+    if (generation != settings_generation.load(std::memory_order_acquire)) resolve();
+    return *this;
+  }
+  void resolve();
+};
+inline constinit thread_local ThreadSettings thread_settings;
+
+inline const Settings& current_settings() { return thread_settings.refreshed().resolved; }
+
+// Call it when something else that Plans depend on has changed.
+inline void renew_settings_stamps() { ++settings_generation; }
 
 }  // namespace gemmkit::runtime
