@@ -1,5 +1,6 @@
 # The Python extension: gemmkit._native.
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+set(PYBIND11_USE_CROSSCOMPILING ON) # Or a cross-built module gets the file name of the host's.
 find_package(pybind11 CONFIG REQUIRED)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp)

@@ -14,7 +14,8 @@ use_target() {
       use_clang_for x86_64-w64-mingw32
       CXXFLAGS+=" -femulated-tls" # As this libstdc++ was built.
       export SETUPTOOLS_EXT_SUFFIX=.cp311-win_amd64.pyd
-      options=("-DPython_LIBRARY=$target_python/libs/python311.lib")
+      options=("-DPython_LIBRARY=$target_python/libs/python311.lib"
+        "-DCMAKE_STRIP=$(command -v x86_64-w64-mingw32-strip)")
       ;;
     linux-aarch64)
       system=Linux cpu=aarch64 triple=aarch64-manylinux_2_28

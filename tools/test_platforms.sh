@@ -116,7 +116,7 @@ test_windows() {
   export WINEPREFIX=$PWD/build/wine WINEDEBUG=-all WINEDLLOVERRIDES=ucrtbase=n
   export WINEPATH=$PWD/build/win-64/python/Library/bin
   WINEDLLOVERRIDES='' wineboot --init
-  test_finding_clang
+  WINEDLLOVERRIDES='' test_finding_clang
   under_wine build/win-64/python/python.exe -m gemmkit
   under_wine build/win-64/python/python.exe "${pytest[@]}" tests/api tests/numerics
 }
