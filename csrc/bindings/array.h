@@ -67,6 +67,28 @@ inline Layout layout_of(PyArrayObject* array) {
           PyArray_STRIDES(array), PyArray_ITEMSIZE(array)};
 }
 
+// The axes 0 to `rank` - 1 as NumPy's iterator orders them in an array that it allocates, innermost
+// first. stride(operand, axis) is 0 where an operand has no say.
+template <class Stride>
+void order_as_iterator(int rank, int operands, Stride stride, int* order) {
+  for (int count = 0; count < rank; ++count) {
+    const int axis = rank - 1 - count;
+    int place = count;
+    for (int other = count - 1; other >= 0; --other) {
+      bool is_open = true, goes_inside = true;
+      for (int operand = 0; operand < operands; ++operand) {
+        const Index own = magnitude(stride(operand, axis)),
+                    theirs = magnitude(stride(operand, order[other]));
+        if (own && theirs) is_open = false, goes_inside &= own < theirs;
+      }
+      if (!goes_inside) break;
+      if (!is_open) place = other;
+    }
+    for (int moved = count; moved > place; --moved) order[moved] = order[moved - 1];
+    order[place] = axis;
+  }
+}
+
 // The memory that an array is a view of, found through its bases. False if it cannot be told.
 bool find_buffer(PyArrayObject* array, Extent& buffer);
 

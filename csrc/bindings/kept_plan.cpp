@@ -40,7 +40,7 @@ Outcome make(KeptPlan& self, PyObject* const* operands) {
   new (&self.key) ProblemKey(product.problem);
   options.workspace = nullptr;  // Another call may be using it.
   options.threads = self.threads = runtime::Call(options).settings().threads;
-  return run(options, Rules::floating,
+  return run(options, nullptr,
              [&](runtime::Call& call) { return call.make_plan(product.problem, self.plan); });
 }
 

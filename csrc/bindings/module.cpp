@@ -4,6 +4,7 @@
 #include "bindings/dicts.h"
 
 #include "bindings/array.h"
+#include "bindings/hooks.h"
 #include "bindings/run.h"
 #include "engine/prepack.h"
 #include "plan/cpu_profile.h"
@@ -73,6 +74,28 @@ void add_settings(py::module_& module) {
   module.def("set_default", change_setting<runtime::set_default>);
 }
 
+void add_hooks(py::module_& module) {
+  module.attr("ENTRIES") = tuple_of(entry_names, [](const char* name) { return name; });
+  const auto entry_of = [](const std::string& name) {
+    const Index place = Token(name.c_str()).position_in(entry_names, entry_count);
+    return place >= 0 ? Entry(place) : throw py::key_error(name);
+  };
+  module.def("hook", [=](const std::string& name, py::handle target) {
+    const Entry entry = entry_of(name);
+    return (int(entry) < ufunc_count ? replace_loops : replace_function)(entry, target.ptr());
+  });
+  module.def("unhook", [=](const std::string& name) {
+    const Entry entry = entry_of(name);
+    (int(entry) < ufunc_count ? restore_loops : restore_function)(entry);
+  });
+  module.def("tally", [=](const std::string& name, bool has_escaped) {
+    const Tally& tally = (has_escaped ? escaped : taken)[int(entry_of(name))];
+    return std::pair(tally.calls.load(), double(tally.nanoseconds) * 1e-9);
+  });
+  module.def("start_timing", [] { is_timing = true; });
+  module.def("set_dot_warns", [](bool warns) { dot_warns = warns; });
+}
+
 py::dict describe_machine() {
   const Machine& machine = runtime::machine();
   py::list available;
@@ -120,8 +143,8 @@ PYBIND11_MODULE(_native, module, pybind11::mod_gil_not_used()) {
   py::object memmap = py::module_::import("numpy").attr("memmap");
   memmap_type = reinterpret_cast<PyTypeObject*>(memmap.release().ptr());
 
-  for (auto add : {add_arguments, add_batched, add_context, add_entries, add_kept_plan, add_packed,
-                   add_workspace})
+  for (auto add : {add_arguments, add_batched, add_context, add_dot, add_einsum, add_entries,
+                   add_kept_plan, add_packed, add_workspace})
     if (!add(module.ptr())) throw py::error_already_set();
   py::register_local_exception_translator(raise_value_error);
   add_dlpack(module);
@@ -129,14 +152,11 @@ PYBIND11_MODULE(_native, module, pybind11::mod_gil_not_used()) {
   add_tuning(module);
   add_tables(module);
   add_settings(module);
+  add_hooks(module);
   module.def("describe_machine", describe_machine);
   module.def("buffer_bounds", buffer_bounds);
   module.def("is_in_bounds", is_in_bounds);
   module.def("set_main_thread", [](unsigned long identifier) { main_thread = identifier; });
-  module.def("replace_loops", [](py::handle ufunc) { return replace_loops(ufunc.ptr()); });
-  module.def("restore_loops", restore_loops);
-  module.def("loop_totals", loop_totals);
-  module.def("time_loops", time_loops);
   module.def("allocation_count", runtime::allocation_count);
   module.def("usable_cpus", runtime::usable_cpus);
   module.def("blas_threads", runtime::blas_threads);

@@ -32,6 +32,12 @@ bool is_memory_safe(PyArrayObject* a, PyArrayObject* b, PyArrayObject* c) {
          (!c || (stays_in_buffer(c, written) && !written.meets(read_a) && !written.meets(read_b)));
 }
 
+// An array that was unpickled has a descriptor of its own.
+bool is_type_of(const PyArray_Descr* descr, PyArrayObject* array) {
+  const PyArray_Descr* own = PyArray_DESCR(array);
+  return own == descr || (own->type_num == descr->type_num && own->byteorder == descr->byteorder);
+}
+
 GEMMKIT_INLINE Matrix matrix_of(PyArrayObject* array, DType type) {
   return with_plain_strides({static_cast<Byte*>(PyArray_DATA(array)), PyArray_STRIDE(array, 0),
                              PyArray_STRIDE(array, 1), type},
@@ -40,7 +46,8 @@ GEMMKIT_INLINE Matrix matrix_of(PyArrayObject* array, DType type) {
 
 }  // namespace
 
-[[gnu::flatten]] PyObject* run_plain_matmul(PyObject* first, PyObject* second, PyObject* out) {
+[[gnu::flatten]] PyObject* run_plain_matmul(PyObject* first, PyObject* second, PyObject* out,
+                                            int threads) {
   constexpr Index max_side = 1 << 16;  // No count of bytes or multiplications can then overflow.
   PyArrayObject *a = as_matrix(first), *b = as_matrix(second), *c = out ? as_matrix(out) : nullptr;
   if (!a || !b || (out && !c) || !is_memory_safe(a, b, c)) return declined();
@@ -48,10 +55,10 @@ GEMMKIT_INLINE Matrix matrix_of(PyArrayObject* array, DType type) {
   PyArray_Descr* descr = PyArray_DESCR(a);
   const npy_intp m = PyArray_DIM(a, 0), k = PyArray_DIM(a, 1), n = PyArray_DIM(b, 1);
   DType type;
-  if (PyArray_DESCR(b) != descr || !read_type(descr, type) || type == DType::bf16 ||
+  if (!is_type_of(descr, b) || !read_type(descr, type) || type == DType::bf16 ||
       PyArray_DIM(b, 0) != k || (m | n | k) >= max_side)
     return declined();
-  if (c && (PyArray_DESCR(c) != descr || PyArray_DIM(c, 0) != m || PyArray_DIM(c, 1) != n))
+  if (c && (!is_type_of(descr, c) || PyArray_DIM(c, 0) != m || PyArray_DIM(c, 1) != n))
     return declined();
   Py_INCREF(out ? out : reinterpret_cast<PyObject*>(descr));
   if (!out) {
@@ -65,7 +72,7 @@ GEMMKIT_INLINE Matrix matrix_of(PyArrayObject* array, DType type) {
   problem.a = matrix_of(a, type), problem.b = matrix_of(b, type);
   problem.c = matrix_of(reinterpret_cast<PyArrayObject*>(out), type);
   const auto multiply = [&](runtime::Call& call) { return call.multiply(problem); };
-  return result_of(run({}, Rules::matmul, multiply), out);
+  return result_of(run({.threads = threads}, "matmul", multiply), out);
 }
 
 }  // namespace gemmkit::bindings

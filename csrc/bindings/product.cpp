@@ -135,11 +135,22 @@ bool read_factors(const Operand& a, const Operand& b, Product& product) {
 }
 
 // Describes the C that would be allocated. False if its size overflows.
-bool imagine_result(const Product& product, npy_intp* strides, Operand& c) {
+bool imagine_result(Rules rules, Product& product, Operand& c) {
+  const Problem& problem = product.problem;
+  npy_intp* const strides = product.result_strides;
   c = {nullptr, product.result_rank, product.result_shape, strides, product.result_type, {}};
   if (!c.descr || !read_type(c.descr, c.type)) return false;
+  // matmul orders the stack axes as the inputs order theirs.
+  int order[NPY_MAXDIMS];
+  const int ordered = rules == Rules::matmul && problem.stack_rank > 1 ? problem.stack_rank : 0;
+  const auto stride = [&](int operand, int axis) {
+    return operand ? problem.stack[axis].b : problem.stack[axis].a;
+  };
+  order_as_iterator(ordered, 2, stride, order);
+  product.is_c_ordered = ordered == 0;
   npy_intp bytes = size_of(c.type);
-  for (int axis = c.rank; axis-- > 0;) {
+  for (int place = c.rank; place-- > 0;) {
+    const int axis = place < ordered ? order[ordered - 1 - place] : place;
     strides[axis] = bytes;
     if (__builtin_mul_overflow(bytes, max<npy_intp>(c.shape[axis], 1), &bytes)) return false;
   }
@@ -173,20 +184,6 @@ bool read_residual(PyObject* object, const Operand& c, ResultAxes axes, Product&
   return true;
 }
 
-// NumPy orders the stack axes of a new result as the inputs order theirs.
-bool stacks_are_c_ordered(const Problem& problem) {
-  if (problem.stack_rank < 2) return true;
-  for (Index StackAxis::* operand : {&StackAxis::a, &StackAxis::b}) {
-    Index outer = largest_index;
-    for (int axis = 0; axis < problem.stack_rank; ++axis) {
-      const Index step = magnitude(problem.stack[axis].*operand);
-      if (step > outer) return false;
-      if (step) outer = step;
-    }
-  }
-  return true;
-}
-
 bool memory_is_safe(const Arguments& arguments) {
   auto* c = reinterpret_cast<PyArrayObject*>(arguments[arg::c]);
   Extent written;
@@ -216,14 +213,11 @@ bool read_rest(Rules rules, const Arguments& arguments, Trust trust, Operand a, 
   if (!read_factors(a, b, product)) return false;
   Problem& problem = product.problem;
   Operand c;
-  npy_intp new_strides[NPY_MAXDIMS];
   if (arguments[arg::c]) {
     if (!c.read(arguments[arg::c]) || !has_result_shape(c, product)) return false;
   } else {
     product.result_type = default_type(rules, arguments, a, b);
-    if (!imagine_result(product, new_strides, c)) return false;
-    if (rules == Rules::matmul && trust == Trust::none && !stacks_are_c_ordered(problem))
-      return false;
+    if (!imagine_result(rules, product, c)) return false;
   }
   const TypeRule* rule = find_type_rule(rules, a.type, b.type, c.type);
   if (!rule || (trust == Trust::none && !has_expected_type(rules, arguments, a, b, c.type)))
@@ -256,8 +250,9 @@ bool read_rest(Rules rules, const Arguments& arguments, Trust trust, Operand a, 
 PyObject* provide_result(const Arguments& arguments, Product& product) {
   if (arguments[arg::c]) return Py_NewRef(arguments[arg::c]);
   Py_INCREF(product.result_type);
-  PyObject* c = PyArray_NewFromDescr(&PyArray_Type, product.result_type, product.result_rank,
-                                     product.result_shape, nullptr, nullptr, 0, nullptr);
+  PyObject* c = PyArray_NewFromDescr(
+      &PyArray_Type, product.result_type, product.result_rank, product.result_shape,
+      product.is_c_ordered ? nullptr : product.result_strides, nullptr, 0, nullptr);
   if (c) product.problem.c.data = static_cast<Byte*>(PyArray_DATA(as_plain_array(c)));
   return c;
 }

@@ -28,10 +28,11 @@ struct Product {
   TypeSet addends;             // What a bias or a residual may be.
   PyArray_Descr* result_type;  // Borrowed. It and the shape are C's, whether given or not.
   int result_rank;
-  npy_intp result_shape[NPY_MAXDIMS];
+  npy_intp result_shape[NPY_MAXDIMS], result_strides[NPY_MAXDIMS];
+  bool is_c_ordered;
 };
 
-// Without a `c`, the Problem describes a C-ordered one, but for its address.
+// Without a `c`, the Problem describes a new one, but for its address.
 bool read_product(Rules rules, const Arguments& arguments, Trust trust, Product& product);
 
 // A new reference to `c`, allocated if it was not given; or null, with an exception.

@@ -23,6 +23,8 @@ namespace gemmkit::bindings {
 bool add_arguments(PyObject* module);
 bool add_batched(PyObject* module);
 bool add_context(PyObject* module);
+bool add_dot(PyObject* module);
+bool add_einsum(PyObject* module);
 bool add_entries(PyObject* module);
 bool add_kept_plan(PyObject* module);
 bool add_packed(PyObject* module);

@@ -31,14 +31,14 @@ bool read_call_options(const Arguments& arguments, runtime::CallOptions& options
   return read_integer(arguments[arg::threads], 1, max_threads, options.threads);
 }
 
-Outcome report(Status status, runtime::FloatFlags flags) {
+Outcome report(Status status, runtime::FloatFlags flags, const char* name) {
   if (status == Status::unsupported_types) return Outcome::declined;
   if (status == Status::ok) {
     namespace flag = runtime::float_flag;
     const int errors = (flags & flag::invalid ? NPY_FPE_INVALID : 0) |
                        (flags & flag::overflow ? NPY_FPE_OVERFLOW : 0) |
                        (flags & flag::underflow ? NPY_FPE_UNDERFLOW : 0);
-    if (!errors || PyUFunc_GiveFloatingpointErrors("matmul", errors) == 0) return Outcome::done;
+    if (!errors || PyUFunc_GiveFloatingpointErrors(name, errors) == 0) return Outcome::done;
   } else if (status == Status::out_of_memory) {
     PyErr_SetString(PyExc_MemoryError, "Cannot allocate scratch memory for the product.");
   } else if (status == Status::impossible_plan) {
@@ -58,20 +58,21 @@ Outcome refuse_busy_workspace() {
 }
 
 PyObject* attempt(Rules rules, const KeptPlan* kept, Trust trust, arg::Set allowed,
-                  Vectorcall given) {
+                  Vectorcall given, int threads) {
   Arguments arguments;
   if (kept) arguments = kept->defaults;
   Product product;
-  runtime::CallOptions options;
+  runtime::CallOptions options{.threads = threads};
   if (!arguments.read(given, allowed) || !read_product(rules, arguments, trust, product) ||
       (kept && !kept->suits(product.problem)) || !read_call_options(arguments, options))
     return declined();
   if (kept) options.threads = kept->threads;  // A log of shapes records them.
   PyObject* c = provide_result(arguments, product);
   if (!c) return nullptr;
-  const Outcome outcome = run(options, rules, [&](runtime::Call& call) {
-    return kept ? call.execute(product.problem, kept->plan) : call.multiply(product.problem);
-  });
+  const Outcome outcome =
+      run(options, rules == Rules::matmul ? "matmul" : nullptr, [&](runtime::Call& call) {
+        return kept ? call.execute(product.problem, kept->plan) : call.multiply(product.problem);
+      });
   if (outcome == Outcome::done && product.result_rank == 0 && !arguments[arg::c])
     return PyArray_Return(reinterpret_cast<PyArrayObject*>(c));
   return result_of(outcome, c);

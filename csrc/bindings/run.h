@@ -53,26 +53,26 @@ bool read_call_options(const Arguments& arguments, runtime::CallOptions& options
 
 // Raises what the status stands for, and hands the flags to np.errstate. They need no sifting,
 // since the spare lanes of a vector hold quiet NaNs, which raise none.
-Outcome report(Status status, runtime::FloatFlags flags = 0);
+Outcome report(Status status, runtime::FloatFlags flags = 0, const char* name = nullptr);
 Outcome refuse_busy_workspace();
 
-// Runs work(call), which returns a Status. Only matmul reports floating-point errors.
+// Runs work(call), which returns a Status. With a `name`, it reports floating-point errors.
 template <class Work>
-GEMMKIT_INLINE Outcome run(runtime::CallOptions options, Rules rules, Work work) {
+GEMMKIT_INLINE Outcome run(runtime::CallOptions options, const char* name, Work work) {
   auto* workspace = static_cast<runtime::Workspace*>(options.workspace);
   if (workspace && !workspace->try_acquire()) return refuse_busy_workspace();
   PythonCaller caller;
   options.caller = &caller;
   Status status;
-  if (rules == Rules::matmul) runtime::take_float_flags();
+  if (name) runtime::take_float_flags();
   {
     runtime::Call call(options);
     status = work(call);
   }
-  const runtime::FloatFlags flags = rules == Rules::matmul ? runtime::take_float_flags() : 0;
+  const runtime::FloatFlags flags = name ? runtime::take_float_flags() : 0;
   if (workspace) workspace->release();
   caller.end_long_work();
-  return status == Status::ok && !flags ? Outcome::done : report(status, flags);
+  return status == Status::ok && !flags ? Outcome::done : report(status, flags, name);
 }
 
 // Takes the reference of `result`, and gives it, NotImplemented or null.
@@ -84,16 +84,10 @@ inline PyObject* result_of(Outcome outcome, PyObject* result) {
 
 // Reads and runs a product, on a kept Plan if there is one. Returns C, NotImplemented or null.
 PyObject* attempt(Rules rules, const KeptPlan* kept, Trust trust, arg::Set allowed,
-                  Vectorcall given);
+                  Vectorcall given, int threads = runtime::unset);
 
 // The same for matmul(a, b, out) on matrices of one type, where `out` may be null. A loop over
 // small ones would otherwise spend more on reading its arguments than on arithmetic.
-PyObject* run_plain_matmul(PyObject* a, PyObject* b, PyObject* out);
-
-// install()'s loops for np.matmul: ufunc_loops.cpp.
-int replace_loops(PyObject* ufunc);  // Returns for how many types gemmkit's is now in place.
-void restore_loops();
-std::pair<long long, double> loop_totals();  // The products so far, and their seconds while timed.
-void time_loops();
+PyObject* run_plain_matmul(PyObject* a, PyObject* b, PyObject* out, int threads = runtime::unset);
 
 }  // namespace gemmkit::bindings

@@ -1,10 +1,7 @@
-// Inner loops for np.matmul, which gemmkit.install() puts in place of NumPy's.
-#include "bindings/array.h"
-#include "bindings/run.h"
-#include "runtime/spin.h"
+// Inner loops for np.matmul and its relatives, which gemmkit.install() puts in place of NumPy's.
+#include "bindings/hooks.h"
+#include "bindings/tensors.h"
 
-#include <atomic>
-#include <chrono>
 #include <cstdio>
 #include <utility>
 
@@ -23,12 +20,8 @@ struct Loop {
   std::atomic<PyUFuncGenericFunction> numpys;  // Kept after restoring, for calls under way.
   bool is_replaced;
 };
-// install() and uninstall() hold a lock while they change these.
-Loop loops[loop_count];
-PyUFuncObject* matmul = nullptr;  // NumPy keeps it alive.
-
-std::atomic<long long> product_count, nanoseconds;
-std::atomic<bool> is_timing;
+Loop loops[ufunc_count * loop_count];
+PyUFuncObject* ufuncs[ufunc_count];  // NumPy keeps them alive.
 
 bool holds_gil() {
 #if PY_VERSION_HEX >= 0x030d0000
@@ -38,23 +31,6 @@ bool holds_gil() {
   PyThreadState* current = _PyThreadState_UncheckedGet();
   return current && current == PyGILState_GetThisThreadState();
 #endif
-}
-
-// NumPy's bool loop stops at the first true term, which wins on dense operands. The scan is too
-// short to need a look for Ctrl-C, and what it cannot settle goes to the engine, which does look.
-bool ends_early(const Problem& problem) {
-  constexpr Index samples = 16, advantage = 32;
-  if (problem.k < advantage) return false;
-  Index budget = min(problem.k / advantage * samples, CancelPoller::interval);
-  for (Index sample = 0; sample < samples; ++sample) {
-    const Index row = sample * problem.m / samples,
-                col = sample * 7 % samples * problem.n / samples;
-    for (Index p = 0; p < problem.k; ++p) {
-      if (--budget < 0) return false;
-      if (*problem.a.at(row, p) && *problem.b.at(p, col)) break;
-    }
-  }
-  return true;
 }
 
 // A loop cannot return an error. It can only leave an exception set, which NumPy finds after it has
@@ -110,29 +86,56 @@ struct LoopCaller final : runtime::Caller {
   PyThreadState* released = nullptr;
 };
 
-// `sizes` is the stack's, m, k and n. `steps` has the stack's three, then two for each matrix.
-// False leaves the product to NumPy.
-bool multiply(DType type, char** data, const npy_intp* sizes, const npy_intp* steps) {
-  const Index count = sizes[0], m = sizes[1], k = sizes[2], n = sizes[3];
-  if (count == 0 || m == 0 || n == 0 || has_raised()) return true;
-  const auto matrix = [&](int i, Index rows, Index cols) {
-    return with_plain_strides(
-        {reinterpret_cast<Byte*>(data[i]), steps[3 + 2 * i], steps[4 + 2 * i], type}, rows, cols);
+// `sizes` has the stack's and then those of the signature. `steps` has the stack's three, and then
+// those of each operand's own axes.
+GEMMKIT_INLINE Problem problem_of(Entry entry, DType type, char** data, const npy_intp* sizes,
+                                  const npy_intp* steps) {
+  const bool has_rows = entry == Entry::matmul || entry == Entry::matvec;
+  const bool has_cols = entry == Entry::matmul || entry == Entry::vecmat;
+  const Index m = has_rows ? sizes[1] : 1, k = sizes[1 + has_rows],
+              n = has_cols ? sizes[2 + has_rows] : 1;
+  steps += 3;
+  const auto matrix = [&](int i, bool down, Index rows, bool along, Index cols) {
+    const Index row_stride = down ? *steps++ : 0, col_stride = along ? *steps++ : 0;
+    return with_plain_strides({reinterpret_cast<Byte*>(data[i]), row_stride, col_stride, type},
+                              rows, cols);
   };
-  const StackAxis stack{count, steps[0], steps[1], steps[2]};
-  const Problem problem{.m = m,
-                        .n = n,
-                        .k = k,
-                        .a = matrix(0, m, k),
-                        .b = matrix(1, k, n),
-                        .c = matrix(2, m, n),
-                        .stack = &stack,
-                        .stack_rank = count > 1};
-  const npy_intp shape[] = {count, m, n}, strides[] = {steps[2], steps[7], steps[8]};
+  return {.m = m,
+          .n = n,
+          .k = k,
+          .a = matrix(0, has_rows, m, true, k),
+          .b = matrix(1, true, k, has_cols, n),
+          .c = matrix(2, has_rows, m, has_cols, n),
+          .conj_a = !has_rows && is_complex(type)};
+}
+
+// NumPy calls a loop once for each index of all but one axis of a stack. Where that leaves a few
+// multiplications to a call, its own loop is done before a Plan is found. So is its BLAS with a few
+// short inner products.
+GEMMKIT_INLINE bool is_trifling(Entry entry, DType type, int type_number, const npy_intp* sizes) {
+  constexpr double max_work = 96, max_dots = 16;
+  const bool has_rows = entry == Entry::matmul || entry == Entry::matvec;
+  const double k = double(sizes[1 + has_rows]);
+  double elements = entry == Entry::vecdot ? 1 : double(sizes[has_rows ? 1 : 2]);
+  if (entry == Entry::matmul) elements *= double(sizes[3]);
+  const double work = double(sizes[0]) * elements * k;
+  const bool are_dots = elements == 1 && sizes[0] <= max_dots && work < double(largest_index);
+  return (work <= max_work || (are_dots && is_short_inner_product(Index(work), type_number))) &&
+         (is_integral(type) || !runtime::current_settings().strict);
+}
+
+// False leaves the product to NumPy.
+bool multiply(Entry entry, DType type, char** data, const npy_intp* sizes, const npy_intp* steps) {
+  Problem problem = problem_of(entry, type, data, sizes, steps);
+  const StackAxis stack{sizes[0], steps[0], steps[1], steps[2]};
+  if (stack.size == 0 || problem.m == 0 || problem.n == 0 || has_raised()) return true;
+  problem.stack = &stack, problem.stack_rank = stack.size > 1;
+  const npy_intp shape[] = {stack.size, problem.m, problem.n},
+                 strides[] = {stack.c, problem.c.row_stride, problem.c.col_stride};
   if (!has_distinct_elements({problem.c.data, 3, shape, strides, size_of(type)}))
     return refuse_if_strict(type, PyExc_ValueError,
                             "A strict product needs an out whose elements share no memory.");
-  if (type == DType::boolean && ends_early(problem)) return false;
+  if (is_quicker_in_numpy(problem, true)) return false;
 
   LoopCaller caller;
   const runtime::FloatFlags earlier = runtime::take_float_flags();  // Of NumPy's outer loop.
@@ -151,65 +154,66 @@ bool multiply(DType type, char** data, const npy_intp* sizes, const npy_intp* st
   return true;
 }
 
-void run_loop(const Loop& loop, char** data, const npy_intp* sizes, const npy_intp* steps,
-              void* numpys_data) {
-  using Clock = std::chrono::steady_clock;
-  const bool is_timed = is_timing.load(std::memory_order_relaxed);
-  const Clock::time_point start = is_timed ? Clock::now() : Clock::time_point();
-  if (!multiply(loop.type, data, sizes, steps))
+// NumPy passes a replaced loop the old one's data, so each needs a function of its own.
+template <size_t Place>
+void run_loop(char** data, const npy_intp* sizes, const npy_intp* steps, void* numpys_data) {
+  constexpr auto entry = Entry(Place / loop_count);
+  const Loop& loop = loops[Place];
+  if (is_trifling(entry, loop.type, type_numbers[Place % loop_count], sizes))
     return loop.numpys.load()(data, sizes, steps, numpys_data);
-  product_count.fetch_add(sizes[0], std::memory_order_relaxed);
-  if (is_timed) nanoseconds += std::chrono::nanoseconds(Clock::now() - start).count();
+  const Stopwatch watch;
+  if (multiply(entry, loop.type, data, sizes, steps))
+    return watch.count(taken[int(entry)], sizes[0]);
+  loop.numpys.load()(data, sizes, steps, numpys_data);
+  if (watch.is_running()) watch.count(escaped[int(entry)], sizes[0]);
 }
 
-// NumPy passes a replaced loop the old one's data, so each type needs a function of its own.
-template <size_t... I>
-PyUFuncGenericFunction our_loop(size_t position, std::index_sequence<I...>) {
-  static constexpr PyUFuncGenericFunction functions[] = {
-      [](char** data, const npy_intp* sizes, const npy_intp* steps, void* numpys_data) {
-        run_loop(loops[I], data, sizes, steps, numpys_data);
-      }...};
-  return functions[position];
+template <size_t... Place>
+PyUFuncGenericFunction our_loop(size_t place, std::index_sequence<Place...>) {
+  static constexpr PyUFuncGenericFunction functions[] = {run_loop<Place>...};
+  return functions[place];
 }
 
 // Null if the ufunc has no loop for that type.
-PyUFuncGenericFunction find_loop(int number) {
-  for (int i = 0; i < matmul->ntypes; ++i)
-    if (matmul->types[i * matmul->nargs] == number) return matmul->functions[i];
+PyUFuncGenericFunction find_loop(const PyUFuncObject* ufunc, int number) {
+  for (int i = 0; i < ufunc->ntypes; ++i)
+    if (ufunc->types[i * ufunc->nargs] == number) return ufunc->functions[i];
   return nullptr;
 }
 
-bool set_loop(int number, PyUFuncGenericFunction function) {
+bool set_loop(PyUFuncObject* ufunc, int number, PyUFuncGenericFunction function) {
   const int signature[] = {number, number, number};
-  return PyUFunc_ReplaceLoopBySignature(matmul, function, signature, nullptr) == 0;
+  return PyUFunc_ReplaceLoopBySignature(ufunc, function, signature, nullptr) == 0;
 }
 
 }  // namespace
 
-int replace_loops(PyObject* ufunc) {
-  matmul = reinterpret_cast<PyUFuncObject*>(ufunc);
+bool replace_loops(Entry entry, PyObject* target) {
+  static constexpr std::string_view signatures[] = {"(n?,k),(k,m?)->(n?,m?)", "(m,n),(n)->(m)",
+                                                    "(n),(n,m)->(m)", "(n),(n)->()"};
+  auto* ufunc = reinterpret_cast<PyUFuncObject*>(target);
+  if (!Py_IS_TYPE(target, &PyUFunc_Type) || !ufunc->core_signature ||
+      ufunc->core_signature != signatures[int(entry)])
+    return false;
+  ufuncs[int(entry)] = ufunc;
   is_in_main_interpreter = PyInterpreterState_Get() == PyInterpreterState_Main();
-  int replaced = 0;
-  for (size_t i = 0; i < loop_count; ++i) {
-    Loop& loop = loops[i];
-    if (!loop.is_replaced) {
-      read_type(builtin_type(type_numbers[i]), loop.type);
-      loop.numpys = find_loop(type_numbers[i]);  // First: another thread may call ours at once.
-      loop.is_replaced =
-          set_loop(type_numbers[i], our_loop(i, std::make_index_sequence<loop_count>()));
-    }
-    replaced += loop.is_replaced;
+  for (size_t i = 0, place = int(entry) * loop_count; i < loop_count; ++i, ++place) {
+    Loop& loop = loops[place];
+    if (loop.is_replaced) continue;
+    read_type(builtin_type(type_numbers[i]), loop.type);
+    loop.numpys =
+        find_loop(ufunc, type_numbers[i]);  // First: another thread may call ours at once.
+    loop.is_replaced = set_loop(ufunc, type_numbers[i],
+                                our_loop(place, std::make_index_sequence<std::size(loops)>()));
+    if (!loop.is_replaced) return restore_loops(entry), false;
   }
-  return replaced;
+  return true;
 }
 
-void restore_loops() {
+void restore_loops(Entry entry) {
   for (size_t i = 0; i < loop_count; ++i)
-    if (std::exchange(loops[i].is_replaced, false)) set_loop(type_numbers[i], loops[i].numpys);
+    if (Loop& loop = loops[int(entry) * loop_count + i]; std::exchange(loop.is_replaced, false))
+      set_loop(ufuncs[int(entry)], type_numbers[i], loop.numpys);
 }
-
-std::pair<long long, double> loop_totals() { return {product_count, nanoseconds * 1e-9}; }
-
-void time_loops() { is_timing = true; }
 
 }  // namespace gemmkit::bindings

@@ -44,6 +44,7 @@ Status Call::plan_and_execute(const Problem& problem) {
 
 Status Call::execute(const Problem& problem, const Plan& plan) {
   if (options_.caller && is_long(plan)) begin_long_work();
+  is_brief_ = plan.schedule.is_brief;
   const bool may_log = tuning::may_have_log.load(std::memory_order_relaxed);
   tuning::Log* log = may_log ? tuning::current_state().log : nullptr;
   if (!log) return execute_unlogged(problem, plan);
@@ -95,7 +96,7 @@ bool Call::reverse_next_pass() {
 }
 
 void Call::run(int workers, Index tasks, Task task, const void* context) {
-  run_on_pool(workers, tasks, task, context, interrupt_);
+  run_on_pool(workers, tasks, task, context, interrupt_, is_brief_);
 }
 
 }  // namespace gemmkit::runtime

@@ -126,6 +126,7 @@ class Call final : Scratch, Executor {
   ThreadResources* const resources_ = ThreadResources::borrow();
   Buffer own_scratch_;  // For want of the thread's.
   Interrupt interrupt_;
+  bool is_brief_ = false;
 };
 
 }  // namespace gemmkit::runtime

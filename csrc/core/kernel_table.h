@@ -92,6 +92,7 @@ struct DotRun {
   Byte* sums;     // Each row has room for `cols` rounded up to twice dot_cols.
   Index sums_row;
   ZeroPoints zero_points{};
+  bool conj_a = false, conj_b = false;
 };
 using DotKernel = void (*)(const DotRun&);
 inline constexpr int dot_cols = 4;
@@ -108,6 +109,19 @@ struct StreamRun {
 // Returns where in its first row the sums begin.
 using StreamKernel = const Byte* (*)(const StreamRun&);
 inline constexpr int max_stream_rows = 4;
+
+// One element of each of `count` products, side by side: vectors run across the stack, along which
+// both operands are contiguous. Steps are in bytes.
+struct AcrossRun {
+  const Byte *a, *b;
+  Index a_step, b_step;
+  Index steps, count;
+  Byte* sums;  // Whole vectors. While suspended, a complex sum has a second part `part` bytes on.
+  Index part;
+  bool resume, suspend;  // As in TileRun.
+  bool conj_a, conj_b;
+};
+using AcrossKernel = void (*)(const AcrossRun&);
 
 // A packed matrix: panels of `width` columns, `stride` bytes apart, in which each row (or group
 // of rows) is contiguous. A row-major copy is a single wide panel.
@@ -158,6 +172,8 @@ struct FamilyKernels {
   FinishKernel finish;
   int largest_fixed;                            // The largest k with a fully unrolled kernel, or 0.
   TileKernel fixed[largest_fixed_size + 1][2];  // By k, then whether B is a single column.
+  bool runs_across;
+  AcrossKernel across;
   ZeroPointSumKernel zero_point_row_sums, zero_point_col_sums;
   Index (*peak)(Index rounds);  // Multiply-adds in registers alone; returns the operations done.
   bool is_exact;                // Whether every order of summation gives the same bits.

@@ -71,8 +71,12 @@ constexpr FamilyKernels plain_outline(Registers registers, DType type) {
                   : is_integral(type)
                       ? tile_outline(registers, {.bits = bits, .spare_registers = 1})
                       : float_outline(registers, bits);
-  if (is_integral(type)) kernels.tiles.dot_rows = dot_rows_for(registers);
-  if (is_integral(type) || !registers.has_special_kernels) return kernels;
+  if (!registers.has_special_kernels) return kernels;
+  kernels.runs_across = true;
+  // A complex row of A counts as two, and their signs take two more registers.
+  kernels.tiles.dot_rows = is_complex(type) ? max(1, (registers.count - 3) / (2 * dot_cols + 2))
+                                            : dot_rows_for(registers);
+  if (is_integral(type)) return kernels;
   // Larger complex products have enough arithmetic to hide the general kernel's loop.
   kernels.largest_fixed = largest_fixed_size / kernels.parts;
   if (!is_complex(type)) kernels.transposing = tile_outline({registers.bytes, 32, 1, 1}, {bits});

@@ -18,7 +18,8 @@ struct Arithmetic {
   Family family = Family::f32;
   Form form = Form::chain;
   bool strict = false;
-  Index kc = 0;  // The sum of each chunk of this depth starts from zero and is added to C.
+  bool as_real = false;  // A real A meets the parts of a complex B as columns of their own.
+  Index kc = 0;          // The sum of each chunk of this depth starts from zero and is added to C.
 };
 
 // The half that decides only the speed. Rows and columns are those after `transposed`.
@@ -30,6 +31,7 @@ struct Schedule {
   bool streams_rhs = false;     // Whole rows of B pass a few rows of A that stay in registers.
   bool sweep_down = false;  // Tiles follow each other down a column of C rather than along a row.
   bool fixed_size = false;  // A fully unrolled kernel runs along the stack or down the rows.
+  bool across = false;      // Each lane has a product of the stack, or on the deep-K route a chunk.
   bool aligns_rhs = false;  // The columns before B's first aligned one get a tile of their own.
   bool prefetch_lhs = false, prefetch_c = false;
   Index rhs_lookahead = 0;  // In bytes; 0 for no prefetch.
@@ -41,7 +43,8 @@ struct Schedule {
   // Every other call takes each worker's tasks backwards. A program that multiplies by the same
   // large operand again then begins with the part that is still in the cache.
   bool alternates = false;
-  Index split_k_slots = 0;  // Chunks whose sums the deep-K route holds at once.
+  bool is_brief = false;    // It is not worth waking a worker for.
+  Index split_k_slots = 0;  // If workers share out chunks, those whose sums are held at once.
 };
 
 // Offsets into one worker's scratch, which begins with the packed block of B.
@@ -143,6 +146,7 @@ struct PlanOverrides {
   Index streams_rhs = unset;
 
   bool operator==(const PlanOverrides&) const = default;
+  bool is_about_workers_alone() const { return *this == PlanOverrides{.workers = workers}; }
 };
 
 using OverrideField = Field<PlanOverrides>;

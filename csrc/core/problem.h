@@ -32,6 +32,16 @@ struct StackAxis {
 };
 inline constexpr int max_stack_axes = 64;
 
+// An operand that is a tensor: its lines, which are the rows of A or the columns of B, and its
+// depth each run through several axes, outermost first. It is gathered as it is packed.
+struct Scatter {
+  struct Dimension {
+    Index size, stride;
+  };
+  Dimension lines[max_stack_axes], depth[max_stack_axes];
+  int line_rank = 0, depth_rank = 0;
+};
+
 // A part of a square matrix. Both triangles include the diagonal.
 enum class Triangle : uint8_t { all, upper, lower };
 
@@ -49,6 +59,9 @@ struct Problem {
   // When set, only the `type` of the matrix of that name is read; it must be the packed type.
   const Packed* packed_a = nullptr;
   const Packed* packed_b = nullptr;
+  // When set, the strides of the matrix of that name are those of the innermost axes.
+  const Scatter* scatter_a = nullptr;
+  const Scatter* scatter_b = nullptr;
   Scalar alpha{1}, beta{0};
   bool conj_a = false, conj_b = false;
   Triangle c_part = Triangle::all;  // Unless `all`, m is n. The rest of C is not read or written.
@@ -56,6 +69,8 @@ struct Problem {
   const Epilogue* epilogue = nullptr;
   const StackAxis* stack = nullptr;  // Outermost axis first.
   int stack_rank = 0;
+
+  bool is_scattered() const { return scatter_a || scatter_b; }
 };
 
 }  // namespace gemmkit

@@ -44,7 +44,7 @@ class ProblemKey {
     const uint64_t types = int(p.a.type) | int(p.b.type) << 4 | int(p.c.type) << 8;
     const uint64_t flags = p.alpha.is_zero() | p.beta.is_zero() << 1 | p.conj_a << 2 |
                            p.conj_b << 3 | !p.packed_a << 4 | !p.packed_b << 5 | !p.epilogue << 6 |
-                           int(p.c_part) << 7;
+                           int(p.c_part) << 7 | !p.scatter_a << 9 | !p.scatter_b << 10;
     const uint64_t zero_points =
         uint32_t(uint16_t(p.a_zero_point)) << 16 | uint16_t(p.b_zero_point);
     return zero_points << 32 | uint64_t(p.stack_rank) << 24 | flags << 12 | types;

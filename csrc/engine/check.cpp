@@ -3,22 +3,6 @@
 namespace gemmkit {
 namespace {
 
-// The bytes that an array touches, modulo a period: at most `length` from `start`, wrapping round.
-struct Arc {
-  uint64_t start, length;
-};
-
-Arc arc_of(const Layout& array, Index period) {
-  uint64_t start = reinterpret_cast<uintptr_t>(array.data), length = array.item_size;
-  for (int axis = 0; axis < array.rank; ++axis) {
-    if (array.strides[axis] % period == 0) continue;
-    const Index reach = (array.shape[axis] - 1) * array.strides[axis];
-    start += min<Index>(reach, 0);
-    length += magnitude(reach);
-  }
-  return {start % period, length};
-}
-
 bool alternate_along_an_axis_of(const Layout& x, const Layout& y) {
   for (int axis = 0; axis < x.rank; ++axis) {
     if (x.shape[axis] == 1 || x.strides[axis] == 0) continue;
@@ -31,6 +15,17 @@ bool alternate_along_an_axis_of(const Layout& x, const Layout& y) {
 }
 
 }  // namespace
+
+Arc arc_of(const Layout& array, Index period) {
+  uint64_t start = reinterpret_cast<uintptr_t>(array.data), length = array.item_size;
+  for (int axis = 0; axis < array.rank; ++axis) {
+    if (array.strides[axis] % period == 0) continue;
+    const Index reach = (array.shape[axis] - 1) * array.strides[axis];
+    start += min<Index>(reach, 0);
+    length += magnitude(reach);
+  }
+  return {start % period, length};
+}
 
 bool has_distinct_elements(const Layout& array) {
   for (int axis = 0; axis < array.rank; ++axis) {

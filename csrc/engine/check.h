@@ -48,7 +48,13 @@ GEMMKIT_INLINE bool find_extent(const Layout& array, Extent& extent) {
   return !overflow;
 }
 
-// These two take arrays that have an extent, and not an empty one.
+// The rest take arrays that have an extent, and not an empty one.
+
+// The bytes that an array touches, modulo a period: at most `length` from `start`, wrapping round.
+struct Arc {
+  uint64_t start, length;
+};
+Arc arc_of(const Layout& array, Index period);
 
 // No two elements share a byte, because each axis steps over all those with smaller strides.
 bool has_distinct_elements(const Layout& array);

@@ -137,7 +137,7 @@ template <class S, int Parts>
 void pack_elements(const Matrix& source, Index rows, Index cols, const Panels& target) {
   constexpr Index size = Parts * sizeof(typename S::Scalar);
   // Where columns are the nearer together, few of them at a time, so that their lines stay cached.
-  const bool downwards = magnitude(source.row_stride) < magnitude(source.col_stride);
+  const bool downwards = rows > 1 && magnitude(source.row_stride) < magnitude(source.col_stride);
   const Index band = downwards ? 256 : rows_in_flight, strip = downwards ? 8 : cols;
   for_each_band(
       rows, cols, band, target, [&](Index row, Index col, Index height, Index width, Byte* to) {
@@ -153,9 +153,11 @@ bool pack_vectors(const Matrix& source, Index rows, Index cols, const Panels& ta
   if (source.type != dtype_of<Source>) return false;
   if (source.has_contiguous_rows())
     return pack_rows<S, Source, 1>(source, rows, cols, target), true;
-  if (source.has_contiguous_cols()) {
+  if (source.has_contiguous_cols() && rows > 1) {
     if constexpr (same<Source, typename S::Scalar>)
       if (rows < 2 * S::lanes) return pack_short_columns<S>(source, rows, cols, target), true;
+    // A square of registers costs as much as a quarter of its elements, taken one by one.
+    if (4 * rows < S::lanes) return false;
     return pack_columns<S, Source>(source, rows, cols, target), true;
   }
   if constexpr (same<Source, typename S::Scalar>)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/outline.h"
+#include "kernel/across.h"
 #include "kernel/dot.h"
 #include "kernel/finish.h"
 #include "kernel/pack.h"
@@ -44,10 +45,11 @@ struct RealFamily {
   }
 };
 
-template <class S, class Source, int MaxRows>
+template <class S, class Source, int MaxRows, int Parts = 1>
 constexpr void add_dots(TileSet& set) {
-  if constexpr (MaxRows > 0) set.dot_pairs = multiply_dot_pairs<S, Source>;
-  for_each_size<MaxRows>([&]<int Rows> { set.dots[Rows] = multiply_dots<S, Source, Rows>; });
+  if constexpr (MaxRows > 0) set.dot_pairs = multiply_dot_pairs<S, Source, Parts>;
+  for_each_size<MaxRows>(
+      [&]<int Rows> { set.dots[Rows] = multiply_dots<S, Source, Rows * Parts, Parts>; });
 }
 
 // All the kernels that read a B of type `Source`, and widen it if need be.
@@ -72,6 +74,7 @@ constexpr FamilyKernels real_kernels() {
     kernels.transposing.tiles[1][Rows] = multiply_transposing<RealFamily<S>, Rows>;
   });
   add_fixed_sizes<RealFamily<S>, outline.largest_fixed>(kernels);
+  if constexpr (outline.runs_across) kernels.across = multiply_across<RealFamily<S>>;
   kernels.pack_lhs = kernels.pack_rhs = pack_real<S, T, Narrow...>;
   kernels.finish = finish<S>;
   if constexpr (S::is_float) kernels.peak = fma_peak<S>;

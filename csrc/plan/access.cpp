@@ -83,14 +83,16 @@ class AccessStep : public PlanStep {
   }
 
   bool choose_packing() {
-    const bool reads_lhs =
-        job_.reads_lhs(job_.a, job_.packed_a) && (!dots_ || job_.a.has_contiguous_rows());
-    const bool transposes = !dots_ && !job_.packed_b && !s_.symmetric &&
+    const bool reads_lhs = job_.reads_lhs(job_.a, job_.packed_a) && !job_.scatter_a &&
+                           (!dots_ || job_.a.has_contiguous_rows());
+    const bool transposes = !dots_ && !job_.packed_b && !job_.scatter_b && !s_.symmetric &&
                             job_.can_transpose(job_.b) &&
                             forced_or(in_.forced.tile_cols, kernels_.lanes) == kernels_.lanes;
-    const bool reads_rhs = dots_ ? job_.dots_read(job_.b)
-                                 : transposes || s_.streams_rhs ||
-                                       (stored_ && (job_.packed_b || job_.b.has_contiguous_rows()));
+    const bool reads_rhs = job_.scatter_b ? false
+                           : dots_
+                               ? job_.dots_read(job_.b)
+                               : transposes || s_.streams_rhs ||
+                                     (stored_ && (job_.packed_b || job_.b.has_contiguous_rows()));
     const bool wants_lhs = !dots_ && packs_lhs();
     const bool wants_rhs =
         transposes ? !transposing_wins(in_) : !dots_ && !s_.streams_rhs && packs_rhs();
@@ -177,7 +179,7 @@ class AccessStep : public PlanStep {
     const bool reads_bytes = job_.shifts_rhs_in_place();
     const TileSet* set = reads_bytes && job_.b.type != DType::boolean ? &kernels_.tiles : stored_;
     const bool can =
-        !dots_ && set && job_.m <= set->stream_rows && !job_.packed_b &&
+        !dots_ && set && job_.m <= set->stream_rows && !job_.packed_b && !job_.scatter_b &&
         job_.b.has_contiguous_rows() && !s_.symmetric && forced_or(forced.pack_rhs, 0) == 0 &&
         forced_or(forced.tile_rows, job_.m) == job_.m && forced_or(forced.depth_step, kc_) >= kc_;
     // Bytes would have to be packed otherwise.

@@ -19,10 +19,12 @@ class OrientedCosts {
         b_(transposed ? job_.a.transposed() : job_.b),
         c_(transposed ? job_.c.transposed() : job_.c),
         packed_a_(transposed ? job_.packed_b : job_.packed_a),
-        packed_b_(transposed ? job_.packed_a : job_.packed_b) {}
+        packed_b_(transposed ? job_.packed_a : job_.packed_b),
+        gathers_a_(transposed ? job_.scatter_b : job_.scatter_a),
+        gathers_b_(transposed ? job_.scatter_a : job_.scatter_b) {}
 
   double chain() const {
-    const bool transposes = !packed_b_ && job_.can_transpose(b_);
+    const bool transposes = !packed_b_ && !gathers_b_ && job_.can_transpose(b_);
     return lhs() + (transposes ? min(transposing_tiles(), tiles()) : tiles());
   }
 
@@ -66,9 +68,10 @@ class OrientedCosts {
                             : !fills_line && m_ > 2 ? cpu_.short_vector_dot_slowdown
                             : rereads               ? cpu_.rereading_dot_slowdown
                                                     : cpu_.dot_slowdown;
-    const double lane_sum_cycles = m_ == 1 ? cpu_.one_row_lane_sum_cycles : cpu_.lane_sum_cycles;
+    const double lane_sum_cycles =
+        kernels_.parts * (m_ == 1 ? cpu_.one_row_lane_sum_cycles : cpu_.lane_sum_cycles);
     if (m_ == 1 && n_ == 1 && job_.products >= dot_cols && a_.has_contiguous_rows() &&
-        b_.has_contiguous_cols())
+        job_.reads_lhs(a_, nullptr) && b_.has_contiguous_cols())
       return 2 * steps + 2 * lane_sum_cycles;  // Beside its neighbours in the stack.
     const auto packing = [&](const Matrix& matrix, Index rows) {
       return matrix.has_contiguous_rows() ? 0 : packing_cycles(in_, matrix, rows, job_.k);
@@ -97,7 +100,7 @@ class OrientedCosts {
     }
     const bool is_compact =
         magnitude(a_.col_stride) <= cpu_.compact_lhs_step_bytes || job_.k <= cpu_.compact_lhs_max_k;
-    if (job_.reads_lhs(a_, nullptr) && is_compact) return 0;
+    if (job_.reads_lhs(a_, nullptr) && is_compact && !gathers_a_) return 0;
     if (kernels_.group > 1 && !a_.has_contiguous_rows())
       return cpu_.gather_cycles * double(m_) * double(job_.k);
     return packing_cycles(in_, a_, m_, job_.k);
@@ -105,7 +108,7 @@ class OrientedCosts {
 
   double rhs() const {
     if (packed_b_) return 0;
-    if (b_.has_contiguous_rows() && job_.tiles_for(b_, nullptr))
+    if (b_.has_contiguous_rows() && job_.tiles_for(b_, nullptr) && !gathers_b_)
       return cpu_.read_cycles * double(vectors_) * double(job_.k);
     return driver() + packing_cycles(in_, b_, job_.k, n_);
   }
@@ -125,6 +128,7 @@ class OrientedCosts {
   const Index m_, n_, vectors_ = count_of(n_, kernels_.lanes);
   const Matrix a_, b_, c_;
   const Packed *const packed_a_, *const packed_b_;
+  const bool gathers_a_, gathers_b_;
 };
 
 }  // namespace
@@ -157,6 +161,27 @@ double chain_cycles(const PlanInputs& in, bool transposed) {
 
 double dot_cycles(const PlanInputs& in, bool transposed) {
   return OrientedCosts(in, transposed).dots();
+}
+
+double across_cycles(const PlanInputs& in, const StackAxis& next) {
+  const Job& job = in.job;
+  const CpuProfile& cpu = in.cpu;
+  const FamilyKernels& kernels = *job.table->families[static_cast<int>(job.plain_family())];
+  const double lanes = kernels.lanes;
+  // For each element, as its operand is brought into the lanes.
+  const auto moving = [&](const Matrix& x, Index stride, Index run, double elementwise) {
+    if (stride == size_of(x.type))
+      return (x.type == kernels.accumulator ? cpu.read_cycles : cpu.copy_cycles) / lanes;
+    const bool transposes = size_of(x.type) > 1 && x.type != DType::c128 &&
+                            (x.has_contiguous_rows() || x.has_contiguous_cols());
+    return transposes ? min(elementwise, cpu.transpose_cycles / min(double(run), lanes))
+                      : elementwise;
+  };
+  const double m = double(job.m), n = double(job.n), k = double(job.k);
+  return m * k * moving(job.a, next.a, job.m * job.k, cpu.gather_cycles) +
+         k * n * moving(job.b, next.b, job.k * job.n, cpu.gather_cycles) +
+         m * n * (k * (kernels.cycles + cpu.read_cycles) + cpu.tile_cycles / 2) / lanes +
+         m * n * (next.c == size_of(job.c.type) ? cpu.store_cycles / lanes : cpu.scatter_cycles);
 }
 
 bool transposing_wins(const PlanInputs& in) {

@@ -180,6 +180,9 @@ NUMBER(alternate_task_l2, 0.25, icelake)  // and the bytes of each task then.
 NUMBER(stack_products_per_worker, 4, icelake)  // Enough to share out whole.
 NUMBER(min_product_cycles, 100, icelake)
 NUMBER(split_k_slots_l2, 0.25, icelake)
+NUMBER(split_k_bytes_per_cycle, 4, icelake)  // Of a chunk's sums, stored and added by another core.
+NUMBER(split_k_round_cycles, 6000, icelake)
+NUMBER(wake_cycles, 120000, icelake)  // Shorter work is over before a sleeping worker can help.
 NUMBER(task_cycles, 400, icelake)
 NUMBER(far_bytes_per_cycle, 8, icelake)  // Read from beyond the fast cache,
 NUMBER(fast_bytes_per_cycle, 8, icelake)

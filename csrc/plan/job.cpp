@@ -45,6 +45,8 @@ void Job::choose_family() {
   if (!rule) return;
   // A count of true products must not wrap to false.
   use(c.type == DType::boolean && k > UINT32_MAX ? Family::int64 : rule->family);
+  // A tensor's pieces may end in the middle of a group.
+  if (is_scattered() && kernels->group > 1) use(Family::int32);
   if (const DType sum = kernels->accumulator; is_integral(sum))
     drop_sign(a, sum), drop_sign(b, sum), drop_sign(c, sum);
   const auto fits = [&](const Packed* packed) {
@@ -60,7 +62,7 @@ void Job::choose_family() {
 // If the products along `axis` share B and continue each other's rows, makes them more rows.
 bool Job::fold(const StackAxis& axis) {
   const Index a_next = transposed ? axis.b : axis.a, b_next = transposed ? axis.a : axis.b;
-  if (b_next != 0 || packed_a || c_part != Triangle::all) return false;
+  if (b_next != 0 || packed_a || scatter_a || c_part != Triangle::all) return false;
   const auto continues = [&](const Matrix& matrix, Index next) {
     return m == 1 || follows(matrix.row_stride, m, next);
   };
@@ -104,6 +106,13 @@ void Job::fold_stack() {
   }
   products = inner.size;
   for (int axis = 0; axis < stack_rank; ++axis) products *= stack[axis].size;
+  // Tiny products are run many to a call, along `inner`, so that should be a long axis.
+  constexpr Index short_axis = 16, tiny_work = 4096;
+  if (inner.size >= short_axis || saturating_product(m * n, k) > tiny_work) return;
+  for (int axis = 0; axis < stack_rank; ++axis)
+    if (stack[axis].size > (swapped_level_ < 0 ? 4 * inner.size : stack[swapped_level_].size))
+      swapped_level_ = axis;
+  if (swapped_level_ >= 0) swapped_ = inner, inner = stack[swapped_level_];
 }
 
 void Job::transpose() {
@@ -113,6 +122,7 @@ void Job::transpose() {
   swap(a, b);
   a = a.transposed(), b = b.transposed(), c = c.transposed();
   swap(packed_a, packed_b);
+  swap(scatter_a, scatter_b);
   swap(conj_a, conj_b);
   swap(a_zero_point, b_zero_point);
   swap(inner.a, inner.b);
@@ -122,13 +132,36 @@ void Job::transpose() {
   e.scale = e.scale.transposed();
 }
 
+bool Job::has_real_view() const {
+  const DType part = c.type == DType::c64 ? DType::f32 : DType::f64;
+  const auto is_split = [&](const Matrix& real, const Matrix& complex, const Matrix& result) {
+    return real.type == part && complex.type == c.type && complex.has_contiguous_rows() &&
+           result.has_contiguous_rows();
+  };
+  return is_complex(c.type) && alpha.imag == 0 && beta.imag == 0 && !conj_a && !conj_b &&
+         !epilogue && !packed_a && !packed_b && !is_scattered() && c_part == Triangle::all &&
+         (is_split(a, b, c) || is_split(b, a.transposed(), c.transposed()));
+}
+
+void Job::view_as_real() {
+  const bool splits_rows = is_complex(a.type);
+  const DType part = splits_rows ? b.type : a.type;
+  (splits_rows ? m : n) *= 2;
+  a.type = b.type = c.type = part;
+  if (splits_rows)
+    a.row_stride = c.row_stride = size_of(part);
+  else
+    b.col_stride = c.col_stride = size_of(part);
+  use(part == DType::f32 ? Family::f32 : Family::f64);
+}
+
 StackAxis Job::locate(Index product) const {
   const Index i = product < inner.size ? product : product % inner.size;
   StackAxis at{inner.size - i, i * inner.a, i * inner.b, i * inner.c, i * inner.residual};
   if (product < inner.size) return at;
   product /= inner.size;
   for (int level = stack_rank - 1; level >= 0; --level) {
-    const StackAxis& axis = stack[level];
+    const StackAxis& axis = outer(level);
     const Index j = product % axis.size;
     product /= axis.size;
     at.a += j * (transposed ? axis.b : axis.a);

@@ -13,7 +13,7 @@ inline const KernelTable* table_of(const Machine& machine, bool strict) {
 }
 
 // A stack that amounts to a single product is folded into m or n, the innermost axes are merged
-// into `inner`, and a dimension of length 1 counts as contiguous. `stack` keeps the other axes.
+// into `inner`, and a dimension of length 1 counts as contiguous. `outer` has the other axes.
 struct Job : Problem {
   Job(const Problem& problem, const Machine& machine, bool strict);
   Job(const Job&) = delete;
@@ -21,8 +21,18 @@ struct Job : Problem {
   // Turns it into the product of the transposes, in the other order.
   void transpose();
 
+  // Whether a real operand meets a complex one whose parts, like those of C, can pass for adjacent
+  // columns or rows. That real product has half the multiplications, and converts nothing.
+  bool has_real_view() const;
+  void view_as_real();
+
   // The offsets of one product of the stack; its `size` is how many follow evenly, itself included.
   StackAxis locate(Index product) const;
+
+  // One of the `stack_rank` axes outside `inner`, with A and B as they were given.
+  const StackAxis& outer(int level) const {
+    return level == swapped_level_ ? swapped_ : stack[level];
+  }
 
   bool has_sum() const { return m > 0 && n > 0 && k > 0 && products > 0 && !alpha.is_zero(); }
 
@@ -71,6 +81,11 @@ struct Job : Problem {
     return kernels->zero_points(a.type, a_zero_point, b.type, b_zero_point);
   }
 
+  // The family that takes one k at a time for these types.
+  Family plain_family() const {
+    return kernels->group == 1 ? family : kernels->is_exact ? Family::int32 : Family::f32;
+  }
+
   void use(Family chosen) {
     family = chosen;
     kernels = table->families[static_cast<int>(chosen)];
@@ -88,6 +103,10 @@ struct Job : Problem {
   void fold_stack();
   bool fold(const StackAxis& axis);
 
+  int swapped_level_ = -1;
+  union {
+    StackAxis swapped_;
+  };
   union {
     Epilogue own_epilogue_;  // Left unwritten without one, since every call pays for this type.
   };

@@ -31,9 +31,14 @@ class PartitionStep : PlanStep {
     const double share = bytes() / s_.workers;
     s_.alternates = share > cpu_.alternate_min_l2 * l2() && share < cpu_.alternate_max_l2 * l2() &&
                     bytes() > cycles() * double(job_.products) && !is_triangular();
-    if (s_.workers > 1 || s_.alternates || !is_whole ||
-        cycles() * double(job_.products) > max_task_cycles)
+    if (s_.across)
+      cut_across();
+    else if (s_.workers > 1 || s_.alternates || !is_whole ||
+             cycles() * double(job_.products) > max_task_cycles)
       cut();
+    s_.is_brief = s_.workers > 1 && (cycles() + cycles_beside_sums()) * double(job_.products) +
+                                            bytes() / cpu_.far_bytes_per_cycle <
+                                        cpu_.wake_cycles;
     lay_out_scratch();
   }
 
@@ -49,6 +54,7 @@ class PartitionStep : PlanStep {
 
   // Storing, calling and packing take most of the time of a shallow or tiny product.
   double cycles_beside_sums() const {
+    if (s_.across && plan_.route == Route::direct) return across_cycles(in_, job_.inner);
     const double finishing = job_.epilogue             ? cpu_.epilogue_cycles
                              : job_.has_plain_output() ? cpu_.store_cycles
                                                        : cpu_.converting_store_cycles;
@@ -93,22 +99,67 @@ class PartitionStep : PlanStep {
       s_.col_tasks = min(col_tiles_, round_up(ceil_div(job_.n, s_.nc), s_.workers));
       plan_.tasks = s_.col_tasks * ceil_div(s_.workers, s_.col_tasks);
     } else {
-      if (job_.products < wanted && (s_.alternates || !has_stack_to_share))
-        refine_grid(is_triangular() ? 2 * wanted : wanted);
-      while (task_cycles(s_.row_tasks, s_.col_tasks) > max_task_cycles && split_grid(2, 2, true))
-        continue;
-      const Index grid = s_.row_tasks * s_.col_tasks;
-      if (grid == 1) {
-        const double limit = max(1.0, max_task_cycles / (cycles() + cpu_.min_product_cycles));
-        s_.task_products = static_cast<Index>(min(limit, double(ceil_div(job_.products, wanted))));
-      }
-      plan_.tasks = grid * ceil_div(job_.products, s_.task_products);
+      const Schedule uncut = s_;
+      cut_output(wanted, has_stack_to_share);
+      if (!has_stack_to_share && job_.k > plan_.arithmetic.kc && !job_.packed_a && !job_.packed_b)
+        consider_split_depth(uncut);
     }
     s_.mc = min(job_.m, ceil_div(row_tiles_, s_.row_tasks) * s_.tile_rows);
     s_.task_cols = min(job_.n, ceil_div(col_tiles_, s_.col_tasks) * s_.tile_cols);
     // Equal blocks, so that no thin last one costs a whole pass over A.
     const Index task_tiles = ceil_div(s_.task_cols, s_.tile_cols);
     s_.nc = min(s_.task_cols, ceil_div(task_tiles, ceil_div(s_.task_cols, s_.nc)) * s_.tile_cols);
+    s_.workers = static_cast<int>(min<Index>(s_.workers, plan_.tasks));
+  }
+
+  void cut_output(Index wanted, bool has_stack_to_share) {
+    if (job_.products < wanted && (s_.alternates || !has_stack_to_share))
+      refine_grid(is_triangular() ? 2 * wanted : wanted);
+    while (task_cycles(s_.row_tasks, s_.col_tasks) > max_task_cycles && split_grid(2, 2, true))
+      continue;
+    const Index grid = s_.row_tasks * s_.col_tasks;
+    if (grid == 1) {
+      const double limit = max(1.0, max_task_cycles / (cycles() + cpu_.min_product_cycles));
+      s_.task_products = static_cast<Index>(min(limit, double(ceil_div(job_.products, wanted))));
+    }
+    plan_.tasks = grid * ceil_div(job_.products, s_.task_products);
+  }
+
+  // Every part of a grid reads all of k again, and chunks do not. But their sums go through the
+  // cache, and the workers meet twice for each round of slots. The bits are the same.
+  void consider_split_depth(const Schedule& uncut) {
+    const Schedule by_grid = s_;
+    const Index grid_tasks = plan_.tasks;
+    const double grid_cycles = total_cycles(s_.row_tasks, s_.col_tasks);
+    s_ = uncut;
+    split_depth();
+    const Index chunks = ceil_div(job_.k, plan_.arithmetic.kc), grid = s_.row_tasks * s_.col_tasks;
+    const double sums = double(job_.m * chunk_row_bytes(job_));
+    const double task = task_cycles(s_.row_tasks, s_.col_tasks) / double(chunks) +
+                        cpu_.task_cycles + sums / double(grid) / cpu_.split_k_bytes_per_cycle;
+    const auto round = [&](Index slots) {
+      return (double(ceil_div(slots * grid, s_.workers)) + cpu_.last_task_wait) * task +
+             cpu_.split_k_round_cycles;
+    };
+    const Index slots = s_.split_k_slots, rest = chunks % slots;
+    const double cycles = double(chunks / slots) * round(slots) + (rest ? round(rest) : 0);
+    const bool fits = sums * double(slots) <= s_.workers * l2();
+    if (!fits || cycles * double(job_.products) >= grid_cycles)
+      s_ = by_grid, plan_.tasks = grid_tasks;
+  }
+
+  // Each task has whole products or whole chunks, many vectors of them.
+  void cut_across() {
+    s_.alternates = false;
+    const Index wanted = s_.workers > 1 ? s_.workers * oversample() : 1;
+    if (plan_.route == Route::deep_k) {
+      split_depth();
+      plan_.tasks = min(wanted, count_of(s_.split_k_slots, kernels_.lanes));
+    } else {
+      const double limit = min(max_task_cycles / cycles(), double(ceil_div(job_.products, wanted)));
+      s_.task_products = round_up(max<Index>(Index(limit), 1), cache_line);
+      plan_.tasks = ceil_div(job_.products, s_.task_products);
+    }
     s_.workers = static_cast<int>(min<Index>(s_.workers, plan_.tasks));
   }
 
@@ -122,8 +173,13 @@ class PartitionStep : PlanStep {
     const Index chunks = ceil_div(job_.k, plan_.arithmetic.kc);
     const Index held = share_of(s_.workers * in_.caches.l2, cpu_.split_k_slots_l2) /
                        (job_.m * chunk_row_bytes(job_));
-    s_.split_k_slots = min(chunks, round_up(max<Index>(held, 1), s_.workers));
-    plan_.tasks = s_.split_k_slots;
+    const bool has_slot_each = 2 * held >= s_.workers || s_.across;
+    s_.split_k_slots = min(
+        chunks, has_slot_each ? round_up(max<Index>(held, 1), s_.workers) : max<Index>(held, 2));
+    while (!s_.across && 2 * s_.split_k_slots * s_.row_tasks * s_.col_tasks <= s_.workers &&
+           split_grid(2, 2, true))
+      continue;
+    plan_.tasks = s_.split_k_slots * s_.row_tasks * s_.col_tasks;
   }
 
   // The time of the largest task of a grid. Each task packs, or at least reads, its own A and B.
@@ -226,14 +282,15 @@ class PartitionStep : PlanStep {
       layout.zero_point_col_sums = take(4 * s_.nc + widest_vector);
     if (s_.split_k_slots)
       layout.shared_bytes = (s_.split_k_slots + 1) * job_.m * chunk_row_bytes(job_);
-    layout.worker_bytes = end;
+    layout.worker_bytes = s_.across ? 4 * across_bytes : end;
   }
 
   const double m_ = double(job_.m), n_ = double(job_.n), k_ = double(job_.k);
   // In float32 multiply-adds: a narrow C still costs whole vectors.
-  const double work_ = m_ * k_ *
-                       (dots_ ? n_ : double(count_of(job_.n, kernels_.lanes) * kernels_.lanes)) *
-                       kernels_.cycles * double(sum_size()) / (2 * kernels_.group);
+  const double work_ =
+      m_ * k_ *
+      (dots_ || s_.across ? n_ : double(count_of(job_.n, kernels_.lanes) * kernels_.lanes)) *
+      kernels_.cycles * double(sum_size()) / (2 * kernels_.group);
   Index row_tiles_ = 1, col_tiles_ = 1;
 };
 

@@ -21,15 +21,15 @@ bool takes_bf16_pairs(const Job& job, const CpuProfile& cpu, const Settings& set
   if (job.a.type != DType::bf16 || job.b.type != DType::bf16 ||
       job.kernels->accumulator != DType::f32 ||
       !job.table->families[static_cast<int>(Family::bf16_dot)] || settings.strict ||
-      is_packed(job) || job.k < cpu.bf16_dot_min_k)
+      is_packed(job) || job.is_scattered() || job.k < cpu.bf16_dot_min_k)
     return false;
   return min(job.m, job.n) >= cpu.bf16_dot_min_side ||
          (job.a.has_contiguous_rows() && job.b.has_contiguous_cols() && job.k % 2 == 0);
 }
 
-// Exact sums have the same bits in any order. Only the grouped families use that freedom.
+// Exact sums have the same bits in any order.
 bool has_fixed_order(const Job& job, const Plan& plan) {
-  return plan.arithmetic.strict && !(job.kernels->is_exact && job.kernels->group > 1);
+  return plan.arithmetic.strict && !job.kernels->is_exact;
 }
 
 // Chooses the form and the orientation. Neither may depend on the number of workers.
@@ -149,6 +149,12 @@ Index choose_kc(const PlanInputs& in, const Plan& plan) {
   if (in.knobs.kc > 0) return in.knobs.kc;
   const Index size = size_of(job.kernels->lhs);
   if (plan.arithmetic.form == Form::dot) {  // The rows of A stay in L1.
+    // One chain would wait for each multiply-add, so a lone sum is cut into chunks side by side.
+    constexpr Index min_vectors = 16;
+    const Index unit = job.kernels->lanes, side_by_side = round_down(job.k / dot_cols, unit);
+    if (job.m * job.n * job.products == 1 && job.tiles_for(job.b, nullptr) == &job.kernels->tiles &&
+        side_by_side >= min_vectors * unit)
+      return min(side_by_side, best_depth(in));
     const Index rows = min<Index>(min(job.m, job.n), job.kernels->tiles.dot_rows);
     return balanced(job.k,
                     round_down(share_of(in.caches.l1d, in.cpu.resident_l1) / (rows * size), 64));
@@ -160,7 +166,7 @@ bool is_own_transpose(const Job& job) {
   return job.a.data == job.b.data && job.m == job.n && job.a.type == job.b.type &&
          job.a.row_stride == job.b.col_stride && job.a.col_stride == job.b.row_stride &&
          job.inner.a == job.inner.b && job.stack_rank == 0 && !is_packed(job) &&
-         job.conj_a == job.conj_b && job.a_zero_point == job.b_zero_point;
+         !job.is_scattered() && job.conj_a == job.conj_b && job.a_zero_point == job.b_zero_point;
 }
 
 // Any route gives a symmetric result here; this is whether it pays to compute only half.
@@ -169,6 +175,38 @@ bool halves_work(const Job& job, const CpuProfile& cpu, const Plan& plan) {
          job.m >= cpu.symmetric_min_vectors * job.kernels->lanes && job.k >= cpu.symmetric_min_k &&
          job.beta.is_zero() && !job.epilogue && job.has_plain_output() &&
          job.kernels->lhs == job.kernels->accumulator && plan.arithmetic.form == Form::chain;
+}
+
+// Whether to give each lane a product of the stack, or a chunk of a sum whose order is fixed. A
+// tile that is narrower than a vector leaves lanes idle, and one with few sums waits for each in
+// turn.
+bool runs_across(const PlanInputs& in, Plan& plan) {
+  const Job& job = in.job;
+  const FamilyKernels& plain = *job.table->families[static_cast<int>(job.plain_family())];
+  if (max(job.m, job.n) > max_across_side || !plain.runs_across || job.epilogue || is_packed(job) ||
+      job.is_scattered() || job.c_part != Triangle::all || job.a_zero_point || job.b_zero_point ||
+      !in.forced.is_about_workers_alone())
+    return false;
+  const bool by_chunks = job.inner.size < plain.lanes;
+  if (by_chunks && !(has_fixed_order(job, plan) && job.k >= plain.lanes * strict_kc / 2))
+    return false;
+  const StackAxis chunks{0, strict_kc * job.a.col_stride, strict_kc * job.b.row_stride};
+  double usual = min(chain_cycles(in, false), chain_cycles(in, true));
+  if (job.kernels->tiles.dot_rows > 0 && !has_fixed_order(job, plan))
+    usual = min(usual, dot_cycles(in, job.m > job.n));
+  if (across_cycles(in, by_chunks ? chunks : job.inner) >= usual) return false;
+  plan.route = by_chunks ? Route::deep_k : Route::direct;
+  return true;
+}
+
+// It takes the chain form, whose bits do not depend on how the products are arranged.
+void plan_across(const PlanInputs& in, Job& job, Plan& plan) {
+  job.use(plan.arithmetic.family = job.plain_family());
+  Schedule& s = plan.schedule;
+  s.across = true;
+  s.depth_step = plan.arithmetic.kc = choose_kc(in, plan);
+  s.mc = s.tile_rows = static_cast<int>(job.m);
+  s.nc = s.task_cols = s.tile_cols = static_cast<int>(job.n);
 }
 
 // What the routes rely on, whatever was forced or tuned.
@@ -206,13 +244,23 @@ bool plan_job(Job& job, const Machine& machine, const Settings& settings,
 
   const PlanInputs inputs{job, bounded(machine.caches.or_typical()), *machine.profile,
                           settings.knobs, forced};
+  // Strict mode's definition has the products with a real operand's imaginary part, which is zero.
+  if (!settings.strict && job.has_real_view() && forced.is_about_workers_alone()) {
+    job.view_as_real();
+    plan.arithmetic.as_real = true, plan.arithmetic.family = job.family;
+  }
+  if (runs_across(inputs, plan)) {
+    plan_across(inputs, job, plan);
+    partition(inputs, settings.threads, plan);
+    return true;
+  }
   if (takes_bf16_pairs(job, inputs.cpu, settings))
     job.use(plan.arithmetic.family = Family::bf16_dot);
   if (!choose_form(inputs, plan)) return false;
   if (forced.route != PlanOverrides::unset && !can_take(job, forced.route)) return false;
   plan.route =
       forced.route != PlanOverrides::unset ? Route(forced.route) : choose_route(inputs, plan);
-  adopt(job, plan);
+  if (plan.schedule.transposed) job.transpose();
 
   const Index kc = choose_kc(inputs, plan);
   plan.arithmetic.kc = job.kernels->group > 1 ? round_up(kc, depth_unit) : kc;
@@ -222,8 +270,8 @@ bool plan_job(Job& job, const Machine& machine, const Settings& settings,
   choose_prefetch(inputs, plan);
   partition(inputs, settings.threads, plan);
   plan.skips_driver = runs_direct(job, plan) && plan.tasks == 1 && !job.transposed &&
-                      !plan.schedule.symmetric && job.b.type == job.kernels->rhs &&
-                      job.has_plain_output();
+                      !plan.arithmetic.as_real && !plan.schedule.symmetric &&
+                      job.b.type == job.kernels->rhs && job.has_plain_output();
   assert_runnable(job, plan);
   return true;
 }

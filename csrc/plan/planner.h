@@ -40,9 +40,14 @@ bool plan_job(Job& job, const Machine& machine, const Settings& settings,
 
 // Gives a fresh Job the family and the orientation of its Plan.
 inline void adopt(Job& job, const Plan& plan) {
+  if (plan.arithmetic.as_real) job.view_as_real();
   job.use(plan.arithmetic.family);
   if (plan.schedule.transposed) job.transpose();
 }
+
+// The bytes of each of the four buffers of a Plan that runs `across`: A, B, sums and totals.
+inline constexpr Index across_bytes = 8192;
+inline constexpr Index max_across_side = 8;
 
 bool choose_access(const PlanInputs& inputs, Plan& plan);
 // Leaves `mc` and `task_cols` as upper bounds.
@@ -71,17 +76,16 @@ inline bool stages(const Job& job, const Plan& plan) {
 // Whether the tiles can run on the operands as they are, with nothing to prepare or keep.
 inline bool runs_direct(const Job& job, const Plan& plan) {
   const Schedule& s = plan.schedule;
-  return plan.route == Route::direct && plan.arithmetic.form == Form::chain && s.sweep_down &&
-         !s.pack_lhs && !s.pack_rhs && !job.packed_b && !job.epilogue &&
+  return plan.route == Route::direct && !s.across && plan.arithmetic.form == Form::chain &&
+         s.sweep_down && !s.pack_lhs && !s.pack_rhs && !job.packed_b && !job.epilogue &&
          job.c_part == Triangle::all && job.k <= min(plan.arithmetic.kc, s.depth_step);
 }
 
-// Whether a stack of inner products can run as one row of them.
+// Whether inner products can run side by side: those of a stack, or the chunks of a single one.
 inline bool runs_as_pairs(const Job& job, const Plan& plan) {
   const Schedule& s = plan.schedule;
-  return job.m == 1 && job.n == 1 && job.products > 1 && plan.arithmetic.form == Form::dot &&
-         !s.pack_lhs && !s.pack_rhs && !job.epilogue && job.tiles(s).dot_pairs &&
-         !stages(job, plan);
+  return job.m == 1 && job.n == 1 && plan.arithmetic.form == Form::dot && !s.pack_lhs &&
+         !s.pack_rhs && !job.epilogue && job.tiles(s).dot_pairs && !stages(job, plan);
 }
 
 inline bool needs_zero_point_row_sums(const Job& job) { return job.zero_points().rhs_shift != 0; }
@@ -103,6 +107,9 @@ double packing_cycles(const PlanInputs& in, const Matrix& source, Index rows, In
 // Of one product in either form, as it stands or transposed. Dots must exist for the family.
 double chain_cycles(const PlanInputs& in, bool transposed);
 double dot_cycles(const PlanInputs& in, bool transposed);
+
+// Of one product, if `count` like it lie these bytes apart and run across the lanes.
+double across_cycles(const PlanInputs& in, const StackAxis& next);
 
 // Whether transposing tiles beat packing, for a B that they can read.
 bool transposing_wins(const PlanInputs& in);

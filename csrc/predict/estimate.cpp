@@ -50,6 +50,13 @@ double memory_cycles(const Loops& l, const Traffic& t) {
 }
 
 double product_cycles(const Loops& l, const Traffic& t) {
+  if (l.s.across) {
+    const Knobs knobs = default_knobs();
+    const PlanOverrides none;
+    const PlanInputs inputs{l.job, {}, *l.hardware.machine.profile, knobs, none};
+    return overlap(across_cycles(inputs, l.job.inner), t.lhs.far + t.rhs.far + t.output.far,
+                   l.costs.far_exposed);
+  }
   if (runs_as_pairs(l.job, l.plan))
     return overlap(pair_cycles(l), t.lhs.near + t.lhs.far + t.rhs.near + t.rhs.far,
                    l.costs.far_exposed);
@@ -67,11 +74,12 @@ double rounds_of(const Loops& l) {
 // The part of all the work that falls to the worker who finishes last.
 double busiest_share(const Loops& l) {
   const Schedule& s = l.s;
-  const double tasks = s.split_k_slots ? l.chunks : double(l.plan.tasks);
+  const double tasks =
+      s.split_k_slots ? l.chunks * l.row_tasks * l.col_tasks : double(l.plan.tasks);
   const double worker_tasks = parts_of(Index(tasks), Index(l.workers));
   double largest = 1 / tasks;
   if (s.split_k_slots)
-    largest = double(l.plan.arithmetic.kc) / l.k;
+    largest = double(l.plan.arithmetic.kc) / l.k * double(s.mc) / l.m * double(s.task_cols) / l.n;
   else if (!s.shared_lhs)
     largest = double(s.mc) / l.m * double(s.task_cols) / l.n * double(s.task_products) / l.products;
   const double others = tasks > 1 ? max(0.0, 1 - largest) / (tasks - 1) : 0;

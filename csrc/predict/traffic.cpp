@@ -28,7 +28,7 @@ double distinct(const Job& job, bool of_lhs) {
   };
   double all = count(job.inner, of_lhs);
   for (int axis = 0; axis < job.stack_rank; ++axis)
-    all *= count(job.stack[axis], of_lhs != job.transposed);
+    all *= count(job.outer(axis), of_lhs != job.transposed);
   return all;
 }
 

@@ -250,8 +250,7 @@ class Driver {
     const Span rows = rows_for(cols);
     Matrix b = rhs_.from(block_.begin, cols.begin);
     if (s_.pack_rhs) {
-      kernels_.pack_lhs(b.transposed(), cols.size(), block_.size(),
-                        {scratch_, layout_.rhs_panel, block_.size(), 0});
+      pack_rhs_columns(job_, rhs_, cols, block_, scratch_, layout_.rhs_panel);
       b.data = scratch_, b.col_stride = layout_.rhs_panel;
     }
     for_each_chunk(rows.size() * cols.size(), [&](Index, Index depth, const Output& output) {
@@ -262,7 +261,7 @@ class Driver {
           const Index count = min(width, cols.size() - j);
           tiles_.dots[height]({a_ + row * a_row, b.at(0, j), a_row, b.col_stride, depth, count,
                                first == rows.begin ? s_.rhs_lookahead : 0, sums, sums_row,
-                               zero_points_from(row)});
+                               zero_points_from(row), job_.conj_a, job_.conj_b});
           finish_part(kernels_, part_, diagonal(),
                       {sums, sums_row, row, cols.begin - region_.cols.begin + j, height, count},
                       output);

@@ -21,15 +21,32 @@ void run_deep_k(const Job& job, const Plan& plan, const Subproblem& product, Byt
   for (Index first = 0; first < chunks; first += s.split_k_slots) {
     if (first > 0 && executor.wants_stop(0)) return;
     const Index count = min(s.split_k_slots, chunks - first);
-    for_each_task(executor, s, count, [&](Index slot, int worker) {
+    const auto chunk_of = [&](Index slot) {
       Subproblem chunk = product;
       chunk.depth = {(first + slot) * kc, min(job.k, (first + slot + 1) * kc)};
       // Starting from -0 stores each sum exactly, a -0 too.
       chunk.output = {Matrix{}, sums_of(slot), {1}, {0}, -0.0, nullptr, nullptr};
+      return chunk;
+    };
+    const Index grid = s.row_tasks * s.col_tasks;
+    const Index tasks =
+        s.across ? min(plan.tasks, count_of(count, job.kernels->lanes)) : count * grid;
+    for_each_task(executor, s, tasks, [&](Index task, int worker) {
       CancelPoller poller(executor, worker);
-      for (Index task = 0; task < s.row_tasks * s.col_tasks; ++task)
-        run_blocked(job, plan, chunk, region_of(job, s, task), chunk.depth,
-                    worker_scratch(plan, scratch, worker), poller);
+      Byte* const own = worker_scratch(plan, scratch, worker);
+      if (!s.across) {
+        const Subproblem chunk = chunk_of(task / grid);
+        return run_blocked(job, plan, chunk, region_of(job, s, task % grid), chunk.depth, own,
+                           poller);
+      }
+      // The chunks are a stack, but for a short last one.
+      const Span slots = part_of(count, job.kernels->lanes, tasks, task);
+      const Index end = min(slots.end, job.k / kc - first);
+      StackAxis next{end - slots.begin, kc * job.a.col_stride, kc * job.b.row_stride,
+                     job.m * row_bytes};
+      run_across(job, plan, chunk_of(slots.begin), next, own, poller);
+      next.size = slots.end - end;
+      if (next.size) run_across(job, plan, chunk_of(end), next, own, poller);
     });
 
     const Index bands =

@@ -20,6 +20,10 @@ void run_direct(const Job& job, const Plan& plan, const StackAxis& at, Index cou
 void run_pairs(const Job& job, const Plan& plan, const StackAxis& at, Index count,
                CancelPoller& poller);
 
+// `stack.size` products from `first` on, for a Plan that runs `across`.
+void run_across(const Job& job, const Plan& plan, const Subproblem& first, const StackAxis& stack,
+                Byte* scratch, CancelPoller& poller);
+
 // The five loops, over `depth` of one region. `shared_lhs` is its block of A, if that is packed
 // already.
 void run_blocked(const Job& job, const Plan& plan, const Subproblem& product, const Region& region,
@@ -64,6 +68,9 @@ inline Byte* worker_scratch(const Plan& plan, Byte* scratch, int worker) {
 // Bring blocks of A and B, prepacked ones too, into the form that the family's kernels read.
 void pack_lhs_block(const Job& job, const Matrix& a, Span rows, Span depth, Byte* target,
                     Index target_row);
+// The same for the columns of B, as the dot form reads them.
+void pack_rhs_columns(const Job& job, const Matrix& b, Span cols, Span depth, Byte* target,
+                      Index target_col);
 void pack_rhs_block(const Job& job, const Matrix& b, Span depth, Span cols, const Panels& target);
 
 // Tells a run that starts at depth `k` of a quantised panel where its scales are.

@@ -18,6 +18,7 @@ class Sweep {
     run.a_ahead = run.b_ahead = run.c_ahead = 0;
     run.conj_a = problem.conj_a, run.conj_b = problem.conj_b;
     run.zero_point_row_sums = run.zero_point_col_sums = nullptr;
+    run.zero_point_col_sums_from = run.scales_offset = run.group = run.first_group = 0;
   }
 
   // `rows` x `cols` elements from (row, col), at most one tile wide; `a` and `b` are theirs.

@@ -21,6 +21,9 @@ void run_task(const Job& job, const Plan& plan, Index task, Byte* scratch, Cance
       if (poller.stops_before(count * work)) return;
       plan.generated ? run_generated(job, plan, at, count, region, scratch, poller)
                      : run_direct(job, plan, at, count, region);
+    } else if (s.across) {
+      run_across(job, plan, Subproblem(job, at), {count, job.inner.a, job.inner.b, job.inner.c},
+                 scratch, poller);
     } else if (runs_as_pairs(job, plan)) {
       run_pairs(job, plan, at, count, poller);
     } else {

@@ -4,9 +4,7 @@
 
 #include <stdint.h>
 
-#if defined(__x86_64__)
-#include <xmmintrin.h>
-#elif !defined(__aarch64__) && !defined(__wasm__)
+#if !defined(__x86_64__) && !defined(__aarch64__) && !defined(__wasm__)
 #include <fenv.h>
 #endif
 
@@ -24,10 +22,11 @@ inline constexpr FloatFlags invalid = 0x01, overflow = 0x08, underflow = 0x10;
 }
 inline constexpr FloatMode float_mode_bits = 0xe040;  // FTZ, RC and DAZ.
 
-inline uint32_t read_float_control() { return _mm_getcsr(); }
-inline void write_float_control(uint32_t bits) { _mm_setcsr(bits); }
-inline uint32_t read_float_status() { return _mm_getcsr(); }
-inline void write_float_status(uint32_t bits) { _mm_setcsr(bits); }
+// Builtins, because <xmmintrin.h> needs a hosted C library.
+inline uint32_t read_float_control() { return __builtin_ia32_stmxcsr(); }
+inline void write_float_control(uint32_t bits) { __builtin_ia32_ldmxcsr(bits); }
+inline uint32_t read_float_status() { return __builtin_ia32_stmxcsr(); }
+inline void write_float_status(uint32_t bits) { __builtin_ia32_ldmxcsr(bits); }
 
 #elif defined(__aarch64__)
 

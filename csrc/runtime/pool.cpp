@@ -6,6 +6,8 @@
 // 3. Each works through its own range from the front, then steals from the back of the others'.
 // 4. Having found every range empty, the caller closes the gate and waits for those inside.
 //    So it never waits for a worker that has not started.
+// 5. The workers spin for a moment and sleep. If the program has a Rhythm, they wake up by
+//    themselves in time for the next region.
 #include "runtime/pool.h"
 
 #include <atomic>
@@ -15,6 +17,7 @@
 #include "core/knobs.h"
 #include "runtime/float_env.h"
 #include "runtime/os.h"
+#include "runtime/rhythm.h"
 #include "runtime/spin.h"
 
 namespace gemmkit::runtime {
@@ -27,7 +30,7 @@ constexpr Nanoseconds caller_spin = 1 * millisecond, caller_polite_after = 100 *
 constexpr Nanoseconds long_region = 2 * millisecond;
 constexpr Nanoseconds longest_gap = 20 * millisecond;        // Between regions of one burst.
 constexpr Nanoseconds resize_interval = 1000 * millisecond;  // Between tries that fell short.
-constexpr Nanoseconds poll_interval = 100 * millisecond;
+constexpr Nanoseconds poll_interval = 100 * millisecond, never = INT64_MAX;
 
 // Two cache lines, since CPUs fetch them in pairs.
 constexpr size_t unshared = 2 * cache_line;
@@ -130,6 +133,7 @@ struct ParallelRegion {
   const void* context = nullptr;
   int workers = 0, ranges = 0;
   FloatMode mode = ieee_mode;
+  bool wakes_sleepers = true;
 };
 
 void run_alone(Index tasks, Executor::Task task, const void* context, Interrupt& interrupt) {
@@ -145,7 +149,7 @@ class Pool {
  public:
   // False, with nothing done, if the pool is taken or has no thread.
   bool try_run(int workers, Index tasks, Executor::Task task, const void* context,
-               Interrupt& interrupt) {
+               Interrupt& interrupt, bool is_brief) {
     if (!try_take()) return false;
     const Nanoseconds start = now();
     if (workers > min(threads() + 1, cpus())) resize(workers, start);
@@ -156,7 +160,9 @@ class Pool {
     }
     const int assumed = assumed_cpus.load(std::memory_order_relaxed);
     const int ranges = min(workers, assumed ? assumed : cpus());
-    lead({task, context, workers, ranges, float_mode()}, tasks, interrupt, start);
+    const bool expects_more = follow_rhythm(start - last_end_);
+    lead({task, context, workers, ranges, float_mode(), !is_brief || expects_more}, tasks,
+         interrupt, start);
     return true;
   }
 
@@ -187,6 +193,16 @@ class Pool {
   static constexpr int invited_bits = 16;
   static int invited_by(uint64_t invitation) { return invitation & ((1 << invited_bits) - 1); }
 
+  // Whether workers that are woken now are likely to be awake for the next region.
+  bool follow_rhythm(Nanoseconds pause) {
+    if (pause < worker_spin) return true;
+    rhythm_.note_pause(pause);
+    const auto [from, until] = rhythm_.window();
+    expected_from_.store(from, std::memory_order_relaxed);
+    expected_until_.store(until, std::memory_order_relaxed);
+    return until > 0;
+  }
+
   // Ends the region also when the caller's thread is ended inside a poll, as Python does to a
   // daemon thread at exit: the workers are still reading its stack.
   struct Closer {
@@ -213,7 +229,7 @@ class Pool {
     if (displaced_.load(std::memory_order_relaxed))
       stalls_.charge(min(displaced_.exchange(0), start - busy_since_), start);
     int invited = stalls_.is_spent(start) ? 1 : region.ranges;
-    if (invited > 1) invite(invited, min(invited, 3));
+    if (invited > 1) invite(invited, region.wakes_sleepers ? min(invited, 3) : 0);
     const bool finished = work(region, 0, [&] {
       if (invited < region.workers && now() - start > long_region) {
         invited = region.workers;
@@ -243,6 +259,7 @@ class Pool {
       for (const Nanoseconds closed = now(); !gate_.wait_until_empty(closed);) continue;
     }
     if (flags_.load(std::memory_order_relaxed)) raise_float_flags(flags_.exchange(0));
+    last_end_ = now();
     release();
   }
 
@@ -328,19 +345,32 @@ class Pool {
           overrun >= StallBudget::min_stall && worker == 1)
         displaced_.store(overrun, std::memory_order_relaxed);
     }
-    if (!has_arrived) {
-      asleep_[worker].store(1);
-      if (arrived() && worker < invited_by(invitation_.load())) asleep_[worker].store(0);
-      while (asleep_[worker].load()) os::wait(asleep_[worker], 1);
-    }
+    if (has_arrived) return invitation_.load();
+    const Nanoseconds from = last_needed + expected_from_.load(std::memory_order_relaxed),
+                      until = last_needed + expected_until_.load(std::memory_order_relaxed);
+    const bool anticipates =
+        worker < cpus() && worker * (until - from) <= Rhythm::budget && now() < until;
+    if (!anticipates || !(sleep(worker, seen, from) || spin_until(arrived, 0, until)))
+      sleep(worker, seen, never);
     return invitation_.load();
+  }
+
+  // False if it was the deadline that ended the sleep.
+  bool sleep(int worker, uint64_t seen, Nanoseconds deadline) {
+    std::atomic<uint32_t>& asleep = asleep_[worker];
+    asleep.store(1);
+    if (const uint64_t latest = invitation_.load(); latest != seen && worker < invited_by(latest))
+      asleep.store(0);
+    for (Nanoseconds left; asleep.load() && (left = deadline - now()) > 0;)
+      deadline == never ? os::wait(asleep, 1) : os::wait(asleep, 1, left);
+    return !asleep.exchange(0);
   }
 
   void help(int worker) {
     if (!gate_.enter()) return;
     const ParallelRegion region = region_;  // Possibly a later one than it was invited to.
     if (worker < region.workers) {
-      wake(2 * worker + 1, min(2 * worker + 3, region.ranges));
+      if (region.wakes_sleepers) wake(2 * worker + 1, min(2 * worker + 3, region.ranges));
       exchange_float_mode(region.mode);
       work(region, worker, [] { return true; });
       if (const FloatFlags flags = take_float_flags()) flags_.fetch_or(flags);
@@ -353,6 +383,8 @@ class Pool {
   bool abandoned_ = false;  // This process is a child that was forked inside a poll.
   uint64_t invitations_ = 0;
   Nanoseconds retry_threads_at_ = 0, recount_cpus_at_ = 0, last_start_ = 0, busy_since_ = 0;
+  Nanoseconds last_end_ = 0;
+  Rhythm rhythm_;
   StallBudget stalls_;
   std::atomic<int> threads_{0};
   std::atomic<Nanoseconds> displaced_{0};  // How long worker 1 last lost its CPU while spinning.
@@ -361,6 +393,7 @@ class Pool {
   alignas(unshared) std::atomic<uint64_t> invitation_{0};  // A serial number and the head count.
   std::atomic<int> cpus_{1}, callers_cpu_{-1};
   std::atomic<bool> stopping_{false};
+  std::atomic<Nanoseconds> expected_from_{0}, expected_until_{0};  // The Rhythm's window.
 
   // In the gate's cache line, so that a worker that enters has the region without another miss.
   alignas(unshared) Gate gate_;
@@ -414,11 +447,12 @@ bool Interrupt::check_clock() {
 }
 
 void run_on_pool(int workers, Index tasks, Executor::Task task, const void* context,
-                 Interrupt& interrupt) {
+                 Interrupt& interrupt, bool is_brief) {
   workers = static_cast<int>(min<Index>(min(workers, max_threads), tasks));
   // A range counts in 32 bits. No plan comes near that, so more tasks simply run on the caller.
   if (workers > 1 && tasks <= TaskRange::max_tasks && !interrupt.raised())
-    if (Pool* shared = pool(); shared && shared->try_run(workers, tasks, task, context, interrupt))
+    if (Pool* shared = pool();
+        shared && shared->try_run(workers, tasks, task, context, interrupt, is_brief))
       return;
   run_alone(tasks, task, context, interrupt);
 }

@@ -34,9 +34,9 @@ class Interrupt {
 // Executor::run. The caller is worker 0 and checks `interrupt` between its tasks and while it
 // waits; once that is raised, tasks are skipped. The others work in the caller's floating-point
 // mode and their exception flags become the caller's. A caller that finds the pool taken works
-// alone.
+// alone. Brief work wakes no sleeper, unless more is likely to follow while it is awake.
 void run_on_pool(int workers, Index tasks, Executor::Task task, const void* context,
-                 Interrupt& interrupt);
+                 Interrupt& interrupt, bool is_brief = false);
 
 // Threads that the pool has now. It ends them before a fork, if it is idle.
 int pool_thread_count();

@@ -66,7 +66,7 @@ Spread spread_of(const Matrix& vector, Spread if_constant) {
 
 bool is_shared(const Job& job, Index StackAxis::* operand) {
   for (int axis = 0; axis < job.stack_rank; ++axis)
-    if (job.stack[axis].size > 1 && job.stack[axis].*operand != 0) return false;
+    if (job.outer(axis).size > 1 && job.outer(axis).*operand != 0) return false;
   return job.inner.*operand == 0;
 }
 
@@ -119,7 +119,8 @@ Epilogue epilogue_of(const Shape& shape, const Matrix& c) {
 std::optional<Shape> shape_of(const Problem& problem, const Machine& machine, int threads,
                               bool strict) {
   const Job job(problem, machine, strict);
-  if (!job.kernels || !job.has_sum() || problem.c_part != Triangle::all) return std::nullopt;
+  if (!job.kernels || !job.has_sum() || problem.c_part != Triangle::all || problem.is_scattered())
+    return std::nullopt;
   Shape s{.m = job.m, .n = job.n, .k = job.k, .batch_count = job.products, .threads = threads};
   s.layout[0] = job.packed_a ? prepacked : order_of(job.a, job.m, job.k, s.lda);
   s.layout[1] = job.packed_b ? prepacked : order_of(job.b, job.k, job.n, s.ldb);

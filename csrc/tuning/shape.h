@@ -43,8 +43,8 @@ struct Shape {
   bool operator==(const Shape&) const = default;
 };
 
-// Nothing for a product that a log or a table cannot name: one without a kernel or a sum, or on a
-// triangle of C.
+// Nothing for a product that a log or a table cannot name: one without a kernel or a sum, on a
+// triangle of C, or gathered from a tensor.
 std::optional<Shape> shape_of(const Problem& problem, const Machine& machine, int threads,
                               bool strict);
 

@@ -12,7 +12,11 @@ from gemmkit import _native, _threadpoolctl, tuning, unchecked
 from gemmkit._batched import gemm_batched
 from gemmkit._dot import dot, tensordot
 from gemmkit._dropin.install import install, uninstall
+from gemmkit._dropin.install import load_ipython_extension as load_ipython_extension
+from gemmkit._dropin.install import unload_ipython_extension as unload_ipython_extension
+from gemmkit._einsum import einsum
 from gemmkit._gemm import gemm, gemm_fused, gemm_i8, gemm_i8_requant
+from gemmkit._info import info
 from gemmkit._library import get_include, get_library
 from gemmkit._matmul import matmul
 from gemmkit._memory import view
@@ -20,7 +24,7 @@ from gemmkit._native import Workspace
 from gemmkit._packed import Packed, pack_lhs, pack_rhs
 from gemmkit._plan import Plan, plan
 from gemmkit._quantize import Quantized, quantize
-from gemmkit._settings import get_num_threads, get_strict, info, set_num_threads, set_strict, strict
+from gemmkit._settings import get_num_threads, get_strict, set_num_threads, set_strict, strict
 
 __version__: str = _native.VERSION
 
@@ -30,6 +34,7 @@ __all__ = [
     "Quantized",
     "Workspace",
     "dot",
+    "einsum",
     "gemm",
     "gemm_batched",
     "gemm_fused",

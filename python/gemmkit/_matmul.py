@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from gemmkit import _native, _ufunc
-from gemmkit._arrays import Array, Factor, Sizes, as_output, to_array, unpacked
+from gemmkit._arrays import Array, Factor, Sizes, as_output, unpacked
 from gemmkit._broadcast import broadcast, check_result_size, product_shape
 from gemmkit._dlpack import announce_write
 from gemmkit._dtypes import DType, Rules, is_native, name_of
 from gemmkit._entry import fast_path
-from gemmkit._memory import aliases_itself, check_in_bounds, shares_memory
+from gemmkit._memory import aliases_itself, check_in_bounds, checked_array, shares_memory
 from gemmkit._native import Workspace
 from gemmkit._validate import check_side
 from gemmkit._values import check_call_options
@@ -73,9 +73,7 @@ def _as_factor(name: str, value: Any) -> Factor:
     if isinstance(value, _native.PackedStorage):
         check_side(name, value)
         return value
-    array = to_array(name, value)
-    check_in_bounds(name, array)
-    return array
+    return checked_array(name, value)
 
 
 def _as_output(out: object) -> Array:

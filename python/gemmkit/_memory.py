@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gemmkit import _native
-from gemmkit._arrays import Array, as_output
+from gemmkit._arrays import Array, as_output, to_array
 from gemmkit._values import LARGEST_INDEX, check_integer
 
 # Deciding overlap is NP-complete. This many steps take some milliseconds, and settle any two
@@ -37,6 +37,13 @@ def check_in_bounds(name: str, array: Array) -> None:
         before, after = bounds[0] - address - lowest, address + highest + array.itemsize - bounds[1]
         problem = _shortfall(before, after, "byte")
     raise ValueError(f"{name} of shape {array.shape} and strides {array.strides} {problem}.")
+
+
+def checked_array(name: str, value: object) -> Array:
+    """Convert an operand as `to_array` does, and check its bounds."""
+    array = to_array(name, value)
+    check_in_bounds(name, array)
+    return array
 
 
 def shares_memory(x: Array, y: Array) -> bool | None:

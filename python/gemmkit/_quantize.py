@@ -156,8 +156,9 @@ def _best_ratios(unit: Array, bits: int) -> Any:
     for peak_code in _PEAK_CODES[bits]:
         codes = _nearest_codes(unit * peak_code, bits)
         # Given the codes, least squares gives the scale, and how much it takes off the error.
-        correlation = np.einsum("ij,ij->j", codes, unit)
-        ratio = correlation / np.maximum(np.einsum("ij,ij->j", codes, codes), 1)
+        # Not by einsum, whose bits install() would change.
+        correlation = (codes * unit).sum(axis=0)
+        ratio = correlation / np.maximum(np.square(codes).sum(axis=0), 1)
         gain = ratio * correlation
         best_ratio = np.where(gain > best_gain, ratio, best_ratio)
         best_gain = np.maximum(gain, best_gain)

@@ -1,8 +1,8 @@
-"""Threads, strict mode and the state of the library."""
+"""Threads, strict mode and the other settings."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from gemmkit import _native
 from gemmkit._values import check_flag, check_integer
@@ -92,15 +92,3 @@ def strict(flag: bool = True) -> AbstractContextManager[None]:
     on the CPU, the threads, the layout, the knobs or the rest of the batch.
     """
     return overridden({_native.STRICT_SETTING: int(check_flag("flag", flag))})
-
-
-def info() -> dict[str, Any]:
-    """Return the version, the ISA in use and those available, cache sizes and settings."""
-    return {
-        "version": _native.VERSION,
-        **_native.describe_machine(),
-        "threads": get_num_threads(),
-        "strict": get_strict(),
-        **_native.describe_tuning(),
-        "knobs": {name: _native.get_setting(knob.setting) for name, knob in KNOBS.items()},
-    }

@@ -1,5 +1,8 @@
 """gemm_batched."""
 
+import contextlib
+import itertools
+
 import numpy as np
 import pytest
 from api_helpers import normal, ones, refuses
@@ -63,3 +66,17 @@ def test_one_bad_product_leaves_every_result_untouched():
         gk.gemm_batched([a, a.astype("d")], [b, weights], [c, None])
     assert (c == 1).all()
     assert (d == 1).all()
+
+
+def test_the_overlap_check_finds_exactly_the_blocks_that_overlap():
+    rng = np.random.default_rng(0)
+    refused = 0
+    for _ in range(300):
+        parent = np.zeros((8, 60), "f", order=rng.choice(["C", "F"]))[:, :: rng.choice([1, -1])]
+        corners = zip(rng.integers(0, 6, 5), rng.integers(0, 58, 5), strict=True)
+        *blocks, a = (parent[i : i + 3, j : j + 3] for i, j in corners)
+        overlaps = any(np.shares_memory(*pair) for pair in itertools.combinations([*blocks, a], 2))
+        with pytest.raises(ValueError) if overlaps else contextlib.nullcontext():
+            gk.gemm_batched([a] * 4, [a] * 4, blocks)
+        refused += overlaps
+    assert 50 < refused < 250

@@ -16,6 +16,7 @@ from numpy.testing import assert_array_equal
 
 import gemmkit as gk
 from gemmkit.dask import matmul
+from support.systems import not_under
 
 
 def compute(product):
@@ -87,6 +88,8 @@ def test_chunks_that_are_more_than_dense_values_are_refused(convert):
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
+@not_under("wine", "hangs in the start of a Dask cluster")
+@not_under("qemu", "is too slow for the timeouts of a Dask cluster")
 def test_the_bits_survive_a_cluster_and_the_death_of_a_worker(tmp_path):
     marker = tmp_path / "died"
 

@@ -1,17 +1,33 @@
 """install(), `python -m gemmkit run` and threadpoolctl."""
 
+import importlib.util
+import itertools
+import operator
 import os
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
-from api_helpers import normal, ones, python, refuses, run_script, small_integers
+from api_helpers import (
+    assert_same,
+    normal,
+    ones,
+    outcome,
+    python,
+    refuses,
+    run_script,
+    small_integers,
+)
+from numpy import dot as early_dot
 from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_array_equal
 
 import gemmkit as gk
 from gemmkit import _native, shapes
+from gemmkit._dropin import hooks
+from support.systems import not_under
 
 
 @pytest.fixture
@@ -21,9 +37,9 @@ def installed():
 
 
 def products_in(call):
-    before = _native.loop_totals()[0]
+    before = sum(_native.tally(name, False)[0] for name in _native.ENTRIES)
     call()
-    return _native.loop_totals()[0] - before
+    return sum(_native.tally(name, False)[0] for name in _native.ENTRIES) - before
 
 
 def is_installed():
@@ -111,7 +127,8 @@ def test_a_numpy_where_it_cannot_work_is_left_unchanged(monkeypatch, fault):
         if fault == "not a ufunc":
             patch.setattr(np, "matmul", np.dot)
         else:
-            patch.setattr(_native, "loop_totals", lambda: (0, 0.0))
+            patch.setattr(hooks, "_proven", set())
+            patch.setattr(_native, "tally", lambda *_: (0, 0.0))
         with refuses(
             RuntimeError,
             f"Cannot replace the loops of np.matmul in NumPy {np.__version__}. "
@@ -128,7 +145,9 @@ def test_every_type_and_shape_gives_what_numpy_gave(dtype):
         a, b = small_integers(*shape_a, dtype=dtype)[::-1], small_integers(*shape_b, dtype=dtype)
         expected = a @ b
         with gk.install():
-            assert products_in(lambda: assert_array_equal(a @ b, expected, strict=True))  # noqa: B023
+            assert_array_equal(np.matmul(a, b), expected, strict=True)
+            count = products_in(lambda: assert_array_equal(a @ b, expected, strict=True))  # noqa: B023
+            assert count or dtype == "?"  # NumPy's loop keeps a few bool terms.
 
 
 def test_it_has_the_bits_and_the_settings_of_gemmkit(installed):
@@ -138,19 +157,101 @@ def test_it_has_the_bits_and_the_settings_of_gemmkit(installed):
             assert_array_equal(a @ b, gk.matmul(a, b))
 
 
-def test_what_it_reaches_and_what_it_does_not(installed):
-    a = ones(3, 3)
-    assert products_in(lambda: np.linalg.matrix_power(a, 4)) == 2
-    assert products_in(lambda: a.copy().__imatmul__(a)) == 1
-    assert products_in(lambda: ones(5, 3, 3) @ a) == 5
-    assert products_in(lambda: (np.dot(a, a), np.tensordot(a, a), np.cov(a), np.inner(a, a))) == 0
+REACHED = {
+    "matmul": lambda a: np.matmul(a, a),
+    "matvec": lambda a: np.matvec(a, a[0]),
+    "vecmat": lambda a: np.vecmat(a[0], a),
+    "vecdot": lambda a: np.vecdot(a, a.T),
+    "@": lambda a: np.linalg.multi_dot([a @ a, a, a]),
+    "dot": lambda a: (early_dot(a, a), np.tensordot(a, a), np.cov(a.real)[0, 0] > 0),
+    "ndarray.dot": lambda a: (a.dot(a), np.linalg.norm(a[0]) > 0),
+    "inner": lambda a: np.inner(a, a),
+    "vdot": lambda a: np.vdot(a, a.T),
+    "einsum": lambda a: np.einsum("ij,kj,k->i", a, a, a[0]),
+}
+
+
+@pytest.mark.parametrize("dtype", "fD")
+@pytest.mark.parametrize("name", REACHED)
+def test_each_entry_point_is_reached_and_restored(name, dtype):
+    if name in ("matvec", "vecmat") and not hasattr(np, name):
+        pytest.skip(f"NumPy {np.__version__} has no {name}")
+    a = small_integers(20, 20, dtype=dtype)
+    expected = REACHED[name](a)
+    with gk.install(), gk.strict():
+        assert name in gk.info()["installed"]
+        before = _native.tally(name, False)[0]
+        np.testing.assert_equal(REACHED[name](a), expected)
+        assert _native.tally(name, False)[0] > before
+    assert gk.info()["installed"] == []
+    assert products_in(lambda: REACHED[name](a)) == 0
+
+
+def test_every_entry_point_has_the_strict_bits_of_matmul(installed):
+    a, b = normal(5, 3000), normal(3000, 2)
+    with gk.strict():
+        expected = gk.matmul(a, b)
+        products = [a @ b, np.matmul(a, b), np.dot(a, b), a.dot(b), np.inner(a, b.T)]
+        products += [np.einsum("ij,jk", a, b), np.vecdot(a[:, None], b.T), np.tensordot(a, b, 1)]
+        for product in products:
+            assert_array_equal(product, expected)
+        assert np.vdot(a[0], b[:, 1]) == expected[0, 1]
+        assert_array_equal(np.matmul(a[:1, :9], b[:9]), gk.matmul(a[:1, :9], b[:9]))
+
+
+@pytest.mark.parametrize("library", ["pandas", "xarray"])
+def test_labelled_arrays_are_reached(installed, library):
+    module = pytest.importorskip(library, reason=f"{library} is not installed")
+    a = small_integers(12, 12)
+    x = module.DataFrame(a) if library == "pandas" else module.DataArray(a)
+    expected = gk.matmul(a, a) if library == "pandas" else (a * a).sum()
+    assert products_in(lambda: assert_array_equal(x.dot(x), expected))
+
+
+@pytest.mark.parametrize("fault", ["missing", "another kind", "wrong result"])
+def test_a_hook_that_fails_leaves_only_its_entry_to_numpy(monkeypatch, fault):
+    changes = {
+        "missing": {"target": "inner.gone"},
+        "another kind": {"target": "tensordot._implementation"},
+        "wrong result": {"trial": lambda a, b: np.inner(a, b.T) + 1},
+    }
+    monkeypatch.setattr(hooks, "_proven", set())
+    monkeypatch.setitem(hooks.HOOKS, "inner", hooks.HOOKS["inner"]._replace(**changes[fault]))
+    a = ones(9, 9)
+    with gk.install():
+        assert {"dot", "inner", "einsum"} & set(gk.info()["installed"]) == {"dot", "einsum"}
+        assert products_in(lambda: np.inner(a, a)) == 0
+
+
+def test_the_dot_family_keeps_numpys_habits():
+    shapes = [(), (1,), (3,), (0,), (1, 1), (1, 3), (3, 1), (2, 3), (3, 3), (3, 0), (2, 3, 3)]
+    operands = [small_integers(*shape) for shape in shapes]
+    operands += [np.array([[0.0]]), np.array([[np.inf, 1]]), 2, [1, 2, 3], ones(3, dtype="O")]
+    calls = [
+        partial(outcome, function, a, b)
+        for function in (np.dot, np.inner, np.vdot, operator.matmul)
+        for a, b in itertools.product(operands, repeat=2)
+    ]
+    with np.errstate(invalid="ignore"):
+        expected = [call() for call in calls]
+        with gk.install():
+            for call, numpys in zip(calls, expected, strict=True):
+                assert_same(call(), numpys)
+
+
+def test_the_extension_of_a_notebook():
+    gk.load_ipython_extension(None)
+    assert is_installed()
+    assert repr(gk.install()).startswith("<gemmkit runs NumPy's matmul, ")
+    gk.unload_ipython_extension(None)
+    assert not is_installed()
 
 
 def test_what_is_left_to_numpy(installed):
     dense = ones(200, 200, dtype="?")
     assert products_in(lambda: assert_array_equal(dense @ dense, dense)) == 0
-    row = ones(3)
-    a, out = ones(3, 3), as_strided(row, (3, 3), (0, 4))
+    row = ones(9)
+    a, out = ones(9, 9), as_strided(row, (9, 9), (0, 4))
     with gk.strict(False):
         assert products_in(lambda: np.matmul(a, a, out)) == 0
     message = "A strict product needs an out whose elements share no memory."
@@ -187,22 +288,45 @@ def test_a_deep_product_with_a_small_result_releases_the_gil():
     assert printed == "running"
 
 
-def test_numpys_own_tests_pass(tmp_path):
+@not_under("qemu", "takes a quarter of an hour over them")
+def test_numpys_own_tests_have_the_same_outcomes(tmp_path):
     core = Path(np.__file__).parent / "_core" / "tests"
     if not core.exists():
         pytest.skip("this NumPy was installed without its tests")
-    classes = ("TestMatmul", "TestMatmulOperator", "TestMatmulInplace", "test_matmul_axes")
     (tmp_path / "pytest.ini").touch()
-    done = python(
-        *("-m", "gemmkit", "run", "--report", "-m", "pytest", "-q", "-c", "pytest.ini"),
-        *("--noconftest", "--assert=plain", "-pno:cacheprovider"),
-        *(f"{core / 'test_multiarray.py'}::{name}" for name in classes),
-        *(core / "test_einsum.py", core.parents[1] / "linalg" / "tests" / "test_linalg.py"),
-        *("-m", "not slow"),
-        cwd=tmp_path,
-    )
-    assert done.returncode == 0, done.stdout
-    assert re.search(r"gemmkit: [\d,]{3,} products", done.stderr)
+    words = "dot or inner or matmul or matvec or vecmat or einsum or TestCov or TestMatrixPower"
+    arguments = [
+        *("-m", "pytest", "-q", "-c", "pytest.ini", "--noconftest", "--assert=plain"),
+        *("-pno:cacheprovider", "-rfE", "-m", "not slow", "-k", f"({words}) and not huge"),
+        *(core / f"test_{name}.py" for name in ("multiarray", "einsum", "ufunc", "numeric")),
+        core.parents[1] / "linalg" / "tests" / "test_linalg.py",
+        core.parents[1] / "lib" / "tests" / "test_function_base.py",
+    ]
+    done = python("-m", "gemmkit", "run", "--report", *arguments, cwd=tmp_path)
+    assert re.search(r"\d{3} passed", done.stdout), done.stdout
+    assert re.search(r"np.einsum +[\d,]{3,}", done.stderr)
+    if done.returncode:  # An old NumPy's tests may fail under a new pytest.
+        failed = partial(re.findall, r"(?m)^(?:FAILED|ERROR) (\S+)")
+        assert failed(done.stdout) == failed(python(*arguments, cwd=tmp_path).stdout), done.stdout
+
+
+def test_the_report_names_what_ran_and_what_escaped():
+    code = """
+import numpy as np, pickle
+a = np.eye(9)
+a @ a, a.dot(a), np.dot(a, a), np.dot(a, a), np.einsum("ij,jk", a, a)
+np.linalg.solve(a, a), np.dot(a.astype("g"), a)
+"""
+    if has_scipy := importlib.util.find_spec("scipy"):
+        code += "from scipy.linalg import lu; pickle.loads(pickle.dumps(lu))(a)"
+    for flags in ([], ["--strict"]):
+        report = python("-m", "gemmkit", "run", "--report", *flags, "-c", code).stderr
+        taken, escaped = report.split("did not run on gemmkit")
+        rows = [dict(re.findall(r"(?m)^  (\S+) +(\d+) +[\d.]+ s$", x)) for x in (taken, escaped)]
+        assert rows[0] == {"@": "1", "ndarray.dot": "1", "np.dot": "2", "np.einsum": "1"}
+        expected = {"np.linalg.solve": "1", "np.dot": "1"}
+        assert rows[1] == expected | ({"scipy.linalg.lu": "1"} if has_scipy else {})
+        assert ("their bits can change" in escaped) == bool(flags)
 
 
 def test_run_gives_a_script_its_arguments_its_directory_and_its_exit_status(tmp_path):
@@ -216,7 +340,7 @@ def test_run_gives_a_script_its_arguments_its_directory_and_its_exit_status(tmp_
     )
     done = python("-m", "gemmkit", "run", "--report", script, "-m", "--report", "-h")
     assert (done.returncode, done.stdout) == (7, "__main__ ['-m', '--report', '-h']\n")
-    assert re.fullmatch(r"gemmkit: 5 products in [\d.]+ s, of [\d.]+ s in all\n", done.stderr)
+    assert re.match(r"gemmkit: 1 product in [\d.]+ s, of [\d.]+ s in all\n  @ ", done.stderr)
     assert python("-m", "gemmkit", "run", script).stderr == ""
     done = python("-m", "gemmkit", "run", "missing.py")
     assert (done.returncode, done.stderr.splitlines()[-1][-22:]) == (2, "cannot find missing.py")
@@ -238,7 +362,8 @@ show()
     assert (done.stdout, done.stderr) == ("1 1\n3 3\n", "")
 
 
-def test_the_trial_of_the_loops_stays_out_of_the_log(tmp_path):
+def test_the_trial_of_the_loops_stays_out_of_the_log(tmp_path, monkeypatch):
+    monkeypatch.setattr(hooks, "_proven", set())
     with shapes.capture(tmp_path / "log"), gk.install():
         ones(2, 7) @ ones(7, 5)
     assert [(x.m, x.n, x.k) for x in shapes.read_shapes(tmp_path / "log")] == [(2, 5, 7)]

@@ -223,7 +223,7 @@ def test_the_report_counts_the_products_of_the_program(tmp_path, launcher, impor
     script = write(tmp_path, f"import {imports}; numpy.ones((5, 3, 3)) @ numpy.ones(3)")
     done = python(*launcher, "--report", script)
     assert (done.returncode, done.stdout) == (0, "")
-    assert re.fullmatch(r"gemmkit: 5 products in [\d.]+ s, of [\d.]+ s in all\n", done.stderr)
+    assert re.fullmatch(r"gemmkit: 1 product in .* s in all\n  @ +1 +[\d.]+ s\n", done.stderr)
 
 
 def test_a_report_without_numpy_and_a_warning_appear_once():
@@ -253,9 +253,9 @@ def test_workers_have_the_bits_of_their_parent(tmp_path, flags):
             print(results == {(strict, strict)}, zlib.crc32(np.dot(a, b.T)) == strict)
         """,
     )
-    done = python(*flags, "-W", "ignore", *RUN, "--report", script, GEMMKIT_STRICT="1")
-    assert done.stdout == "True False\n", done.stderr
-    assert re.fullmatch(r"gemmkit: 2 products .*\n", done.stderr)
+    done = python(*flags, "-W", "ignore", *RUN, "--report", "--strict", script)
+    assert done.stdout == "True True\n", done.stderr
+    assert done.stderr.startswith("gemmkit: 3 products ")
 
 
 def test_a_python_without_gemmkit_says_so():

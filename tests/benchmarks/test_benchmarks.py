@@ -232,3 +232,15 @@ def test_the_tuners_benchmark_on_a_made_up_machine(monkeypatch, tmp_path, capsys
         "bad values": "0.250",
         "recovered": "1.000",
     }
+
+
+def test_the_sweep_of_install_names_each_slow_call(monkeypatch, capsys):
+    def seconds(call, span):
+        return 2 if gemmkit.info()["installed"] and call.func is np.vdot else 1
+
+    monkeypatch.setattr(timing, "seconds_per_call", seconds)
+    assert main(["installed", "--count", "60", "--rounds", "1"]) == 0
+    out = capsys.readouterr().out
+    count = int(re.search(r"\nvdot +(\d+) +2.00 +2.00\n", out)[1])
+    assert f"\n{count} of 60 calls take more than 1.1 times" in out
+    assert out.count("2.00  vdot") == count

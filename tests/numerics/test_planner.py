@@ -7,7 +7,7 @@ import gemmkit
 from gemmkit import _native
 from gemmkit._plan import forcing
 from gemmkit._settings import KNOBS
-from support.cases import KERNEL_KINDS, KINDS, Case
+from support.cases import EAGER, KERNEL_KINDS, KINDS, Case
 from support.compare import assert_same_bits
 from support.memory import mapped_bytes
 from support.paths import cases
@@ -55,6 +55,20 @@ def test_deep_product_of_middling_size_ignores_the_thread_count(shape):
     for threads in (2, 3, 7):
         assert_same_bits(case.run(threads=threads), alone)
     case.check()
+
+
+@pytest.mark.parametrize("kind", ["f32", "f16", "c64", "requant_i8", "int32"])
+def test_workers_share_out_the_depth_of_any_route_with_the_same_bits(kind):
+    case = Case(kind, (101, 9000, 103), ("cols", "rows", "rows"), knobs=EAGER).use_every_option()
+    for strict in (False, True):
+        alone = case.run(threads=1, strict=strict)
+        for threads in (2, 5, 64):
+            assert_same_bits(case.run(threads=threads, strict=strict), alone)
+
+
+def test_many_workers_do_not_each_read_all_of_a_deep_product():
+    plan = plan_for((100, 500_000, 100), orders="FC", threads=64)
+    assert plan.route != "deep_k" and plan.workers > 2 and plan.mc * plan.nc >= 100 * 48
 
 
 @pytest.mark.parametrize("kind", ["f32", "f64", "bf16", "c64", "i8_i8"])
@@ -141,7 +155,8 @@ def test_a_repeated_call_allocates_nothing_and_takes_the_planned_scratch(kind):
         assert _native.allocation_count() == before, case.description
         workspace, planned = gemmkit.Workspace(), case.plan(threads=3).scratch_bytes
         case.run(threads=3, workspace=workspace)
-        assert planned <= workspace.nbytes <= 2 * planned + (1 << 16)
+        huge_page = (2 << 20) * (planned >= 256 << 10)
+        assert planned <= workspace.nbytes <= max(2 * planned + (1 << 16), huge_page)
         assert (_native.allocation_count() > before) == (planned > 0)
 
 

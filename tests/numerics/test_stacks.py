@@ -1,11 +1,13 @@
 """Stacks whose axes almost, but not quite, fold into one product or merge into one axis."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 import gemmkit
 from support import definition
-from support.cases import EAGER, random_values
+from support.cases import EAGER, KINDS, Case, random_values
 from support.compare import assert_same_bits
 
 
@@ -58,3 +60,39 @@ def test_requantized_stacks():
             add_line(rng, options, "bias", c, "int32")
         expected = definition.requantized(a, b, c, **options)
         assert_same_bits(gemmkit.gemm_i8_requant(a, b, c, **options), expected, f"turn {turn}")
+
+
+@pytest.mark.parametrize("kind", [name for name, kind in KINDS.items() if not kind.bits])
+def test_tiny_products_side_by_side_in_the_lanes(kind):
+    shapes = [(1, 1, 1), (1, 3, 1), (2, 2, 2), (3, 2, 1), (2, 300, 1)]
+    for seed, shape in enumerate(shapes):
+        layouts = [("rows", "cols")[seed >> place & 1] for place in range(3)]
+        case = Case(kind, shape, layouts, stacks=((2, 131), (131,)), knobs=EAGER, seed=seed)
+        if KINDS[kind].is_floating and seed % 2:
+            case.options.update(alpha=0.5, beta=-2)
+        for strict in (False, True):
+            case.check(strict=strict, threads=1 + seed % 3)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "complex64", "complex128"])
+def test_strict_chunks_and_innermost_stacks_in_the_lanes(dtype):
+    rng = np.random.default_rng(0)
+    deep = [random_values(rng, shape, dtype) for shape in ((2, 9001), (9001, 1))]
+    inner = [random_values(rng, shape, dtype).T for shape in ((300, 3, 70), (2, 300, 70))]
+    inner = [np.asfortranarray(x) for x in inner]
+    for (a, b), threads in itertools.product((deep, inner), (1, 3)):
+        expected = definition.floating(a, b, np.empty_like(a @ b))
+        with gemmkit.tuning.override(**EAGER):
+            assert_same_bits(gemmkit.matmul(a, b, strict=True, threads=threads), expected)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_real_operand_meets_a_complex_one_as_two_real_products(order):
+    rng = np.random.default_rng(0)
+    real, z = random_values(rng, (70, 70), "float64"), random_values(rng, (70, 70), "complex128")
+    z = np.asarray(z, order=order)
+    a, b = (real, z) if order == "C" else (z, real)
+    c = np.empty_like(z)
+    assert gemmkit.plan(a, b, c, strict=False).family == "float64"
+    assert gemmkit.plan(a, b, c, strict=True).family == "complex128"
+    np.testing.assert_allclose(gemmkit.gemm(a, b, c, alpha=2), 2 * a @ b, atol=1e-12)

@@ -134,7 +134,7 @@ def check_random_kernels(folder, seed, count):
                 assert case.result(plan) == expected, (template.signature, variant, workers)
                 traits["several tasks"] += plan.tasks > 1
             else:  # The workers share out the sum itself.
-                assert workers > 1 and plan.route == "deep_k" and not plan.generated
+                assert workers > 1 and plan.k > plan.kc and not plan.generated
         p = template.signature
         traits.update(
             {

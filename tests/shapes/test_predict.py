@@ -90,7 +90,7 @@ def test_no_estimate_beats_the_hardware_and_the_best_come_near_it(name):
         (LARGE, {"total_memory_gbps": 25}, 1, 1.2),
         (GEMV, {"total_memory_gbps": 25}, 1.8, 2.05),
         (GEMV, {"fma_per_cycle": 1}, 1, 1.1),
-        (Shape(1, 1, 4096, strict=True, threads=1), {"fma_latency": 8}, 1.5, 2.05),
+        (Shape(1, 8, 768, strict=True, threads=1), {"fma_latency": 8}, 1.5, 2.05),
         (Shape(1, 1024, 2048, threads=1), {"l3_bytes": 1 << 20}, 1.8, 6),
         (Shape(128, 128, 128), {"handoff_ns": 20000}, 2, 16),
     ],

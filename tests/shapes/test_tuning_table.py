@@ -176,7 +176,7 @@ DAMAGED = [
     (GOOD.replace("kc=24", "kc"), 4, "expected name=value, not 'kc'"),
     (GOOD.replace("kc=24", "kc=24 KC=8"), 4, "kc is given twice"),
     (GOOD.replace("kc=", "ck="), 4, "'ck' is no field of an entry"),
-    (GOOD.replace("=24", "=-2"), 4, "kc must be a plain integer from 0 to 999999999999999999"),
+    (GOOD.replace("=24", "=-2"), 4, f"kc must be a plain integer from 0 to {'9' * 18}, not '-2'"),
     (GOOD.replace("chain", "ch\0in"), 4, "form must be chain or dot, not 'ch?in'"),
     (GOOD.replace("m=20 ", ""), 4, "an entry needs m, n and k"),
     (GOOD.replace("kc=24", "kernel=x"), 4, "library and kernel go together"),

@@ -36,7 +36,7 @@ class Kind(NamedTuple):
 
     @property
     def has_dot_form(self):
-        return not (self.is_complex or self.bits or self.a == "bool")
+        return not (self.bits or self.a == "bool")
 
 
 KINDS = {
@@ -224,7 +224,8 @@ class Case:
     def make_sums_exact(self):
         """Round the factors to quarters, so that the order within a chunk does not matter."""
         for factor in (self.a, self.b):
-            factor[...] = np.round(factor.astype(np.result_type(factor, np.float32)) * 4) / 4
+            for part in (factor.real, factor.imag) if factor.dtype.kind == "c" else (factor,):
+                part[...] = np.round(part.astype(np.result_type(part, np.float32)) * 4) / 4
         self.repack()
 
     def repack(self):

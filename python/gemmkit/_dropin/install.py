@@ -1,4 +1,4 @@
-"""Makes NumPy's own matmul run on gemmkit."""
+"""Makes NumPy's own products run on gemmkit."""
 
 import os
 import sys
@@ -8,8 +8,7 @@ from contextlib import AbstractContextManager
 import numpy as np
 
 from gemmkit import _native
-from gemmkit._dtypes import LOOP_TYPES
-from gemmkit._settings import untuned
+from gemmkit._dropin.hooks import attach
 
 # Reentrant, because a signal handler or a finaliser may call install() or fork.
 _lock = threading.RLock()
@@ -22,7 +21,11 @@ if sys.platform != "win32":
 class _Installation(AbstractContextManager[None]):
     """Counts the calls of install() that are in force, since blocks can overlap in any order."""
 
-    holders = 0
+    def __init__(self, entries: list[str]) -> None:
+        self.entries, self.holders = entries, 0
+
+    def __repr__(self) -> str:
+        return f"<gemmkit runs NumPy's {', '.join(self.entries)}>"
 
     def __exit__(self, *exception: object) -> None:
         with _lock:
@@ -37,62 +40,58 @@ class _Installation(AbstractContextManager[None]):
 _current: _Installation | None = None
 
 
-def _matmul_ufunc() -> np.ufunc | None:
-    """Return NumPy's ufunc, unless it has been replaced with something else."""
-    ufunc: object = np.matmul
-    if isinstance(ufunc, np.ufunc) and ufunc.signature == "(n?,k),(k,m?)->(n?,m?)":
-        return ufunc
-    return None
-
-
-def _reaches_gemmkit(dtype: str) -> bool:
-    """Tell whether `@` calls gemmkit's loop, and passes it what the loop expects."""
-    a = np.arange(12).reshape(2, 2, 3) % 5
-    b = np.arange(12).reshape(3, 4) % 7
-    expected = (a[..., None] * b).sum(axis=-2).astype(dtype)
-    before = _native.loop_totals()[0]
-    with untuned():  # Keeps this trial out of the log of shapes.
-        product = a.astype(dtype) @ b.astype(dtype)
-    return _native.loop_totals()[0] > before and np.array_equal(product, expected)
-
-
-def _replace_loops() -> None:
-    ufunc, works = _matmul_ufunc(), False
-    try:
-        works = (
-            ufunc is not None
-            and _native.replace_loops(ufunc) == len(LOOP_TYPES)
-            and all(map(_reaches_gemmkit, LOOP_TYPES))
-        )
-    finally:
-        if not works:
-            _native.restore_loops()
-    if not works:
-        raise RuntimeError(
-            f"Cannot replace the loops of np.matmul in NumPy {np.__version__}. "
-            "Call gemmkit.matmul instead."
-        )
+def installed() -> list[str]:
+    """Return the entry points of NumPy that run on gemmkit now."""
+    current = _current
+    return list(current.entries) if current else []
 
 
 def install() -> AbstractContextManager[None]:
-    """Make `a @ b` and `np.matmul` run on gemmkit, on every thread, until `uninstall()`.
+    """Make NumPy's products run on gemmkit, on every thread, until `uninstall()`.
+
+    They are `@`, `matmul`, `matvec`, `vecmat`, `vecdot`, `dot`, `inner`, `vdot` and `einsum`, and
+    what is written with them. `info()["installed"]` lists those that this NumPy allows. If
+    `matmul` is not among them, it raises RuntimeError and changes nothing.
 
     In `with gemmkit.install():` it lasts to the end of the block, or for as long as another
-    `install()` is in force. On a NumPy where this cannot work, it raises RuntimeError and changes
-    nothing.
+    `install()` is in force.
     """
     global _current
     with _lock:
         if _current is None:
-            _replace_loops()
-            _current = _Installation()
+            _current = _Installation(_attach_all())
         _current.holders += 1
         return _current
 
 
+def _attach_all() -> list[str]:
+    first, *others = _native.ENTRIES
+    if not attach(first):
+        raise RuntimeError(
+            f"Cannot replace the loops of np.matmul in NumPy {np.__version__}. "
+            "Call gemmkit.matmul instead."
+        )
+    try:
+        return [first, *filter(attach, others)]
+    except BaseException:
+        uninstall()
+        raise
+
+
 def uninstall() -> None:
-    """Give NumPy its own loops back, at once and on every thread."""
+    """Give NumPy its own products back, at once and on every thread."""
     global _current
     with _lock:
-        _native.restore_loops()
+        for name in _native.ENTRIES:
+            _native.unhook(name)
         _current = None
+
+
+def load_ipython_extension(shell: object) -> None:
+    """Call `install()`, for `%load_ext gemmkit`."""
+    install()
+
+
+def unload_ipython_extension(shell: object) -> None:
+    """Call `uninstall()`, for `%unload_ext gemmkit`."""
+    uninstall()

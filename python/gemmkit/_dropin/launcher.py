@@ -1,4 +1,4 @@
-"""`python -m gemmkit run`: an unchanged program, with its `@` on gemmkit.
+"""`python -m gemmkit run`: an unchanged program, with its products on gemmkit.
 
 The launcher replaces itself with the plain `python` command, and adds only a start-up hook. So it
 is Python that sets up `__main__`, prints tracebacks and exits.
@@ -19,12 +19,15 @@ def _prepare(argv: Sequence[str]) -> list[str]:
     """Set the environment for the hook, and return what follows `python` in the plain command."""
     parser = argparse.ArgumentParser(
         prog="python -m gemmkit run",
-        usage="%(prog)s [-h] [--report] (script | -m module | -c code) [arguments ...]",
-        description="Run a Python program with NumPy's matmul and @ on gemmkit.",
+        usage="%(prog)s [-h] [--strict] [--report] (script | -m module | -c code) [arguments ...]",
+        description="Run a Python program with NumPy's products on gemmkit.",
         allow_abbrev=False,
     )
     parser.add_argument(
-        "--report", action="store_true", help="print at exit how many products ran, and their time"
+        "--strict", action="store_true", help="set GEMMKIT_STRICT=1, for the same bits on any CPU"
+    )
+    parser.add_argument(
+        "--report", action="store_true", help="list at exit what ran on gemmkit, and what did not"
     )
     kinds = parser.add_mutually_exclusive_group()
     for flag, meaning in (("-m", "run a module by name"), ("-c", "run the code in a string")):
@@ -39,6 +42,8 @@ def _prepare(argv: Sequence[str]) -> list[str]:
     # An empty entry would stand for the current directory.
     paths = filter(None, (in_process.HOOK_FOLDER, os.environ.get("PYTHONPATH")))
     os.environ["PYTHONPATH"] = os.pathsep.join(paths)
+    if options.strict:
+        os.environ["GEMMKIT_STRICT"] = "1"
     if options.report:
         os.environ["_GEMMKIT_REPORT"] = "1"
     return [options.kind, *options.command] if options.kind else list(options.command)

@@ -67,7 +67,7 @@ void plan_case(const CorpusCase& one, const Machine& machine, Visit visit) {
   }
   {
     const Arithmetic& part = plan.arithmetic;
-    FIELD(family), FIELD(form), FIELD(strict), FIELD(kc);
+    FIELD(family), FIELD(form), FIELD(strict), FIELD(as_real), FIELD(kc);
   }
   {
     const Schedule& part = plan.schedule;
@@ -76,7 +76,7 @@ void plan_case(const CorpusCase& one, const Machine& machine, Visit visit) {
     FIELD(aligns_rhs), FIELD(prefetch_lhs), FIELD(prefetch_c), FIELD(rhs_lookahead);
     FIELD(tile_rows), FIELD(tile_cols), FIELD(mc), FIELD(nc), FIELD(depth_step), FIELD(workers);
     FIELD(row_tasks), FIELD(col_tasks), FIELD(task_cols), FIELD(task_products), FIELD(alternates);
-    FIELD(split_k_slots);
+    FIELD(across), FIELD(is_brief), FIELD(split_k_slots);
   }
   const ScratchLayout& part = plan.scratch;
   FIELD(lhs), FIELD(staging), FIELD(partial_sums), FIELD(zero_point_row_sums);

@@ -20,6 +20,7 @@
 #include <vector>
 
 #include "runtime/float_env.h"
+#include "runtime/rhythm.h"
 
 namespace gemmkit::runtime {
 namespace {
@@ -102,6 +103,32 @@ TEST_CASE("every task runs once, with and without more workers than CPUs") {
     }
     CHECK(failures == 0);
   }
+}
+
+TEST_CASE("a rhythm is found among stray pauses, and lost again") {
+  Rhythm rhythm;
+  for (const Nanoseconds pause : {9'000'000, 70'000'000, 9'400'000}) {
+    rhythm.note_pause(pause);
+    CHECK(rhythm.window().until == 0);
+  }
+  rhythm.note_pause(9'200'000);
+  const auto [from, until] = rhythm.window();
+  CHECK((from < 9'000'000 && 9'400'000 < until && until - from <= Rhythm::budget));
+  for (const Nanoseconds pause : {20'000'000, 30'000'000}) rhythm.note_pause(pause);
+  CHECK(rhythm.window().until == 0);
+}
+
+TEST_CASE("workers that follow a rhythm miss no task, and rest when it ends") {
+  for (int turn = 0; turn < 30; ++turn) {
+    std::this_thread::sleep_for(turn % 7 ? 1ms : 6ms);
+    CHECK(runs_each_task_once(4, 50));
+  }
+#if !defined(_WIN32)  // There, clock() is the time on the wall.
+  std::this_thread::sleep_for(100ms);
+  const std::clock_t before = std::clock();
+  std::this_thread::sleep_for(100ms);
+  CHECK(std::clock() - before < CLOCKS_PER_SEC / 50);
+#endif
 }
 
 TEST_CASE("concurrent and nested callers") {

@@ -7,7 +7,10 @@ program's own module of that name.
 
 import os
 import sys
-import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _FOLDER = os.path.dirname(__file__)
 
@@ -19,44 +22,26 @@ def _import_gemmkit(numpy: object) -> None:
         print(f"gemmkit: {sys.executable} keeps NumPy's own products: {error}", file=sys.stderr)
 
 
-class _Report:
-    def __init__(self) -> None:
-        self.start, self.process = time.perf_counter(), os.getpid()
-        self.earlier = 0  # The products with which install() tried the loops.
-
-    def begin(self, gemmkit: object) -> None:
-        native = sys.modules["gemmkit._native"]
-        native.time_loops()
-        self.earlier = native.loop_totals()[0]
-
-    def show(self) -> None:
-        if os.getpid() != self.process:  # A forked child.
-            return
-        native = sys.modules.get("gemmkit._native")
-        total, seconds = native.loop_totals() if native else (0, 0.0)
-        count = total - self.earlier
-        print(
-            f"gemmkit: {count:,} product{'s' * (count != 1)} in {seconds:.3f} s, "
-            f"of {time.perf_counter() - self.start:.3f} s in all",
-            file=sys.stderr,
-        )
+def _load(*path: str) -> "Any":
+    """Run a file of gemmkit's. To import it would import gemmkit, and NumPy."""
+    module = type(sys)("gemmkit")
+    with open(os.path.join(_FOLDER, os.pardir, *path), "rb") as file:
+        exec(compile(file.read(), file.name, "exec"), vars(module))
+    return module
 
 
-_hooks = type(sys)("gemmkit._import_hook")  # To import it would import gemmkit, and NumPy.
-with open(os.path.join(_FOLDER, os.pardir, os.pardir, "_import_hook.py"), "rb") as _file:
-    exec(compile(_file.read(), _file.name, "exec"), vars(_hooks))
-after_import = _hooks.after_import
+after_import = _load(os.pardir, "_import_hook.py").after_import
+
+# An idle worker of OpenBLAS spins for 0.1 s, on a core that gemmkit's next product needs.
+if "OPENBLAS_THREAD_TIMEOUT" not in os.environ:
+    os.putenv("OPENBLAS_THREAD_TIMEOUT", "18")  # The logarithm of a number of cycles.
 
 # Two steps, because it may be gemmkit, half loaded, that imports NumPy.
 after_import("gemmkit", lambda gemmkit: gemmkit.install())
 after_import("numpy", _import_gemmkit)
 
 if os.environ.pop("_GEMMKIT_REPORT", None):  # Removed, so that workers do not report.
-    import atexit
-
-    _report = _Report()
-    after_import("gemmkit", _report.begin)
-    atexit.register(_report.show)
+    _load("report.py").Report().follow(after_import)
 
 sys.path[:] = [entry for entry in sys.path if entry != _FOLDER]
 sys.path_importer_cache.pop(_FOLDER, None)

@@ -1,0 +1,47 @@
+// The entry points of NumPy that install() puts on gemmkit. It holds a lock while it changes them.
+#pragma once
+
+#include "bindings/python.h"
+
+#include <atomic>
+
+#include "runtime/spin.h"
+
+namespace gemmkit::bindings {
+
+// The ufuncs come first.
+enum class Entry { matmul, matvec, vecmat, vecdot, at, dot, array_dot, inner, vdot, einsum };
+inline constexpr int ufunc_count = 4, entry_count = 10;
+inline constexpr const char* entry_names[entry_count] = {
+    "matmul", "matvec", "vecmat", "vecdot", "@", "dot", "ndarray.dot", "inner", "vdot", "einsum"};
+
+// `target` is the ufunc, the built-in function, the method's descriptor or the class. False, with
+// nothing changed, if it is not what the hook expects. ufunc_loops.cpp has the first two.
+bool replace_loops(Entry entry, PyObject* target);
+void restore_loops(Entry entry);
+bool replace_function(Entry entry, PyObject* target);
+void restore_function(Entry entry);
+
+inline bool dot_warns = false;  // Whether this NumPy's dot reports floating-point errors.
+
+// The calls of one entry point that ran on gemmkit, or that it left to NumPy.
+struct Tally {
+  std::atomic<long long> calls, nanoseconds;
+};
+inline Tally taken[entry_count], escaped[entry_count];
+inline std::atomic<bool> is_timing;  // Calls that escape are counted only then.
+
+class Stopwatch {
+ public:
+  void count(Tally& tally, long long calls = 1) const {
+    tally.calls.fetch_add(calls, std::memory_order_relaxed);
+    if (start_) tally.nanoseconds += runtime::now() - start_;
+  }
+  bool is_running() const { return start_; }
+
+ private:
+  const runtime::Nanoseconds start_ =
+      is_timing.load(std::memory_order_relaxed) ? runtime::now() : 0;
+};
+
+}  // namespace gemmkit::bindings
