@@ -139,6 +139,12 @@ PyObject* run_dot(DotKind kind, PyArrayObject* a, PyArrayObject* b, const Tensor
       return rank == 0 || (rank <= 2 && PyArray_DIM(x, 0) == 1 && PyArray_DIM(x, rank - 1) == 1);
     };
     if (is_scalar(a, a_rank) || is_scalar(b, b_rank)) return declined();
+    if (kind == DotKind::dot && call.is_hooked && !call.out && !PyArray_ISBOOL(a)) {
+      PyObject* result = run_plain_matmul(as_object(a), as_object(b), nullptr, call.options.threads,
+                                          call.warns_as);
+      if (result != Py_NotImplemented) return result;
+      Py_DECREF(result);
+    }
     summed.add(a_rank - 1, kind == DotKind::dot ? max(b_rank - 2, 0) : b_rank - 1);
     return sum_products(a, b, summed, false, call);
   }

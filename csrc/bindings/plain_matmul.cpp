@@ -47,7 +47,7 @@ GEMMKIT_INLINE Matrix matrix_of(PyArrayObject* array, DType type) {
 }  // namespace
 
 [[gnu::flatten]] PyObject* run_plain_matmul(PyObject* first, PyObject* second, PyObject* out,
-                                            int threads) {
+                                            int threads, const char* warns_as) {
   constexpr Index max_side = 1 << 16;  // No count of bytes or multiplications can then overflow.
   PyArrayObject *a = as_matrix(first), *b = as_matrix(second), *c = out ? as_matrix(out) : nullptr;
   if (!a || !b || (out && !c) || !is_memory_safe(a, b, c)) return declined();
@@ -72,7 +72,7 @@ GEMMKIT_INLINE Matrix matrix_of(PyArrayObject* array, DType type) {
   problem.a = matrix_of(a, type), problem.b = matrix_of(b, type);
   problem.c = matrix_of(reinterpret_cast<PyArrayObject*>(out), type);
   const auto multiply = [&](runtime::Call& call) { return call.multiply(problem); };
-  return result_of(run({.threads = threads}, "matmul", multiply), out);
+  return result_of(run({.threads = threads}, warns_as, multiply), out);
 }
 
 }  // namespace gemmkit::bindings

@@ -88,6 +88,7 @@ PyObject* attempt(Rules rules, const KeptPlan* kept, Trust trust, arg::Set allow
 
 // The same for matmul(a, b, out) on matrices of one type, where `out` may be null. A loop over
 // small ones would otherwise spend more on reading its arguments than on arithmetic.
-PyObject* run_plain_matmul(PyObject* a, PyObject* b, PyObject* out, int threads = runtime::unset);
+PyObject* run_plain_matmul(PyObject* a, PyObject* b, PyObject* out, int threads = runtime::unset,
+                           const char* warns_as = "matmul");
 
 }  // namespace gemmkit::bindings

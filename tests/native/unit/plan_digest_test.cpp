@@ -27,19 +27,19 @@ struct DescribedCpu {
 using enum Vendor;
 // clang-format off
 constexpr DescribedCpu described_cpus[] = {
-    {"zen2",            "avx2",       32,  512,  16384, 16, {amd, 0x17, 0x31}, "amd-avx2",   "b21051805d96b5b0"},
-    {"zen3",            "avx2",       32,  512,  32768,  2, {amd, 0x19, 0x01}, "zen3",       "79700fb02c0e489f"},
-    {"zen4",            "avx512bf16", 32, 1024,  32768, 96, {amd, 0x19, 0x11}, "amd-avx512", "8bd669a088bbfa43"},
-    {"zen5",            "avx512bf16", 48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "zen5",       "3b6e637fa84af87a"},
-    {"zen5-avx2",       "avx2",       48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "amd-avx2",   "3e3c729c7557e314"},
-    {"skylake",         "avx512",     32, 1024,  33792, 24, {intel, 6, 0x55},  "intel",      "2970ad34bc7672b5"},
-    {"icelake",         "avx512vnni", 48, 1280,  55296,  2, {intel, 6, 0x6a},  "icelake",    "ed5d534ac30be5ce"},
-    {"icelake-avx2",    "avx2",       48, 1280,  55296, 32, {intel, 6, 0x6a},  "icelake",    "7e484a0bef4531fc"},
-    {"alderlake",       "avxvnni",    48, 1280,  25600, 20, {intel, 6, 0x97},  "intel",      "69f05bdbe2e06ef5"},
-    {"sapphirerapids",  "avx512bf16", 48, 2048, 107520, 56, {intel, 6, 0x8f},  "intel",      "9265affa8fd7ddbb"},
-    {"neoverse-n1",     "neondot",    64, 1024,  32768, 64, {arm, 0, 0xd0c},   "neoverse",   "5c859eb402a78c68"},
-    {"apple-m1",        "neondot",   128, 3072,      0,  8, {apple},           "apple",      "3b51fd3160fd6c26"},
-    {"unknown",         "neon",        0,    0,      0,  0, {other},           "generic",    "a0bdbbfbf9927eb4"},
+    {"zen2",            "avx2",       32,  512,  16384, 16, {amd, 0x17, 0x31}, "amd-avx2",   "113ae3d45e6adf50"},
+    {"zen3",            "avx2",       32,  512,  32768,  2, {amd, 0x19, 0x01}, "zen3",       "57300a3623445a75"},
+    {"zen4",            "avx512bf16", 32, 1024,  32768, 96, {amd, 0x19, 0x11}, "amd-avx512", "bd012382e0f5811e"},
+    {"zen5",            "avx512bf16", 48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "zen5",       "6d44faba29b0b27a"},
+    {"zen5-avx2",       "avx2",       48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "amd-avx2",   "74eb8b5c543afdae"},
+    {"skylake",         "avx512",     32, 1024,  33792, 24, {intel, 6, 0x55},  "intel",      "489ceecb8fb8e276"},
+    {"icelake",         "avx512vnni", 48, 1280,  55296,  2, {intel, 6, 0x6a},  "icelake",    "758d9dcea37a6c84"},
+    {"icelake-avx2",    "avx2",       48, 1280,  55296, 32, {intel, 6, 0x6a},  "icelake",    "87ae147ed029e812"},
+    {"alderlake",       "avxvnni",    48, 1280,  25600, 20, {intel, 6, 0x97},  "intel",      "c703348f39664c83"},
+    {"sapphirerapids",  "avx512bf16", 48, 2048, 107520, 56, {intel, 6, 0x8f},  "intel",      "f1f9875951cd580d"},
+    {"neoverse-n1",     "neondot",    64, 1024,  32768, 64, {arm, 0, 0xd0c},   "neoverse",   "91bf81686d41dc42"},
+    {"apple-m1",        "neondot",   128, 3072,      0,  8, {apple},           "apple",      "172500cc61078f5d"},
+    {"unknown",         "neon",        0,    0,      0,  0, {other},           "generic",    "139150feeadd6d06"},
 };
 // clang-format on
 

@@ -37,7 +37,7 @@ constexpr bool sanitized = false;
 #endif
 
 template <class Body>
-void run(int workers, Index tasks, const Body& body, Interrupt&& interrupt = {nullptr, nullptr}) {
+void run(int workers, Index tasks, const Body& body, Interrupt&& interrupt = Interrupt()) {
   const auto call = [](const void* context, Index task, int worker) {
     (*static_cast<const Body*>(context))(task, worker);
   };
@@ -197,7 +197,7 @@ TEST_CASE("an interrupt skips the remaining tasks and leaves the pool usable") {
       std::this_thread::sleep_for(1ms);
       ++done;
     };
-    run(workers, 100'000, slow, {[](void*) { return true; }, nullptr});
+    run(workers, 100'000, slow, Interrupt([](void*) { return true; }, nullptr));
     CHECK(done < 100'000);
     CHECK(runs_each_task_once(4, 50));
   }
