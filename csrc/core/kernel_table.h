@@ -131,6 +131,12 @@ struct Panels {
 };
 using PackKernel = void (*)(const Matrix& source, Index rows, Index cols, const Panels& target);
 
+// What only `expand` decodes: a weight is (stored code + code_shift) * scale + offset.
+struct AffineCodes {
+  int code_shift;
+  Index offsets;  // From a scale to its offset, or 0 if there are none.
+};
+
 // The kernels that read B in one storage format.
 struct TileSet {
   int bits;     // Of one element of B.
@@ -144,12 +150,21 @@ struct TileSet {
   int stream_rows;      // 0 if there are no stream kernels.
   StreamKernel streams[max_stream_rows + 1];
   // For quantised B: writes one panel's `run.steps` rows as the family's own panel.
-  void (*expand)(const TileRun& run, Byte* panel);
+  void (*expand)(const TileRun& run, AffineCodes affine, Byte* panel);
 };
 
 // Writes the term of the zero points for each row of packed A, or each column of a panel of B.
 using ZeroPointSumKernel = void (*)(const Byte* data, Index stride, Index lines, Index depth,
                                     const ZeroPoints& zero_points, int32_t* terms);
+
+// What sums over `depth` lack if each row of A or column of B has its own zero point.
+struct ZeroPointTerms {
+  const int32_t *row_sums, *col_sums;  // Of the values that the instructions take.
+  Index col_sums_from;                 // The column of the first of those.
+  Matrix a_zero_points, b_zero_points;
+  ZeroPoints shared;
+  Index depth;
+};
 
 // Which unpacked B a family's dot and stream kernels can read.
 enum class RhsInPlace : uint8_t {
@@ -175,6 +190,7 @@ struct FamilyKernels {
   bool runs_across;
   AcrossKernel across;
   ZeroPointSumKernel zero_point_row_sums, zero_point_col_sums;
+  void (*add_zero_point_terms)(const Sums& sums, const ZeroPointTerms& terms);  // In place.
   Index (*peak)(Index rounds);  // Multiply-adds in registers alone; returns the operations done.
   bool is_exact;                // Whether every order of summation gives the same bits.
   bool takes_zero_points;
@@ -194,13 +210,23 @@ struct FamilyKernels {
   }
 };
 
+// Kernels that only one operation uses. Each has a header of its own in this folder.
+struct BlasKernels;
+struct CodeKernels;
+struct SchemeKernels;
+struct SoftmaxKernels;
+
 struct KernelTable {
   const FamilyKernels* families[family_count];  // In Family's order; bf16_dot may be null.
   // These feed the float32 family.
   const TileSet* half[2] = {};  // float16 and bfloat16. If null, they are packed instead.
   const TileSet* quantized[2];  // 8 and 4 bits.
-  const KernelTable* strict =
-      nullptr;  // The same with fused sums, on a CPU that has to emulate them.
+  const CodeKernels* codes = nullptr;
+  const SoftmaxKernels* softmax = nullptr;
+  const BlasKernels* blas = nullptr;       // One for each floating-point Family.
+  const SchemeKernels* schemes = nullptr;  // One for each Family.
+  // The same with fused sums, on a CPU that has to emulate them.
+  const KernelTable* strict = nullptr;
 };
 
 }  // namespace gemmkit

@@ -11,6 +11,10 @@
       {&float32, &float64, &complex64, &complex128, &int8, &int32, &int64, nullptr},      \
       {&float16, &bfloat16},                                                              \
       {&quantized8, &quantized4},                                                         \
+      nullptr,                                                                            \
+      nullptr,                                                                            \
+      nullptr,                                                                            \
+      nullptr,                                                                            \
       strict_table};                                                                      \
   }
 

@@ -86,6 +86,12 @@ class Activations {
     return real(bits(size) | (bits(x) ^ bits(a)));
   }
 
+  // exp(-t) for t >= 0: exactly 1 at 0, and exactly 0 from about 88 on in float32.
+  GEMMKIT_INLINE static Vector exp_of_minus(Vector t) {
+    const Decay e = reduce<0>(at_most(t, S::splat(Constants::sigmoid_limit)));
+    return e.scale * S::fma(e.rest, polynomial(e.rest, Constants::decay), S::splat(1));
+  }
+
  private:
   // exp(-t) = scale * exp(-rest) / 2^Headroom, where scale is a power of two and 2|rest| <= ln 2.
   struct Decay {

@@ -36,7 +36,7 @@ constexpr FamilyKernels complex_kernels() {
   if constexpr (F::family.runs_across) kernels.across = multiply_across<F>;
   kernels.pack_lhs = kernels.pack_rhs = pack_complex<S>;
   kernels.finish = finish<S, 2>;
-  add_fixed_sizes<F, F::family.largest_fixed>(kernels);
+  add_fixed_sizes<ComplexFamily, S, F::family.largest_fixed>(kernels);
   return kernels;
 }
 

@@ -62,9 +62,12 @@ template <class S, int Parts, bool Fused>
         if (epilogue.residual.data) x += Access::load(epilogue.residual, row, col, count);
         if constexpr (same<T, uint32_t>) {
           using Scales = RowAccess<Simd<typename S::Isa, float>, 1>;
-          if (epilogue.scale.data)
-            x = requantize<typename S::Isa>(x, Scales::load(epilogue.scale, row, col, count),
-                                            epilogue.zero_point, to.type);
+          if (epilogue.scale.data) {
+            auto scale = Scales::load(epilogue.scale, row, col, count);
+            if (epilogue.second_scale.data)
+              scale *= Scales::load(epilogue.second_scale, row, col, count);
+            x = requantize<typename S::Isa>(x, scale, epilogue.zero_point, to.type);
+          }
         }
       }
       Access::store(to, row, col, x, count);
@@ -161,6 +164,8 @@ void finish(const Sums& sums, const Output& output) {
   }
   if (dense < sums.cols)
     (epilogue ? finish_any<S, Parts, true> : finish_any<S, Parts, false>)(sums, dense, output);
+  if (epilogue && epilogue->visitor)
+    epilogue->visitor->apply(*epilogue->visitor, to.from(sums.row, sums.col), sums.rows, sums.cols);
 }
 
 }  // namespace gemmkit

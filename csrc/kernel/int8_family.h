@@ -82,6 +82,25 @@ struct Int8Family : RealFamily<Simd<Isa, uint32_t>> {
       S::store(reinterpret_cast<Byte*>(terms + v * S::lanes), sum * zero_points.lhs_shift);
     }
   }
+
+  static void add_zero_point_terms(const Sums& sums, const ZeroPointTerms& terms) {
+    for (Index j = 0; j < sums.cols; j += S::lanes) {
+      const int count = static_cast<int>(min<Index>(S::lanes, sums.cols - j));
+      const Index col = sums.col + j;
+      Vector rhs_shifts = S::splat(terms.shared.rhs_shift);
+      if (terms.b_zero_points.data)
+        rhs_shifts -= RowAccess<S, 1>::load(terms.b_zero_points, 0, col, count);
+      const Vector col_sums =
+          S::load(reinterpret_cast<const Byte*>(terms.col_sums + (col - terms.col_sums_from)));
+      Byte* sum = const_cast<Byte*>(sums.data) + 4 * j;
+      for (Index row = sums.row; row < sums.row + sums.rows; ++row, sum += sums.row_stride) {
+        uint32_t lhs_shift = terms.shared.lhs_shift;
+        if (terms.a_zero_points.data) lhs_shift -= read<uint32_t>(terms.a_zero_points.at(row, 0));
+        const uint32_t row_sum = terms.row_sums[row] + lhs_shift * uint32_t(terms.depth);
+        S::store(sum, S::load(sum) + rhs_shifts * row_sum + col_sums * lhs_shift);
+      }
+    }
+  }
 };
 
 template <class Isa>
@@ -98,6 +117,7 @@ constexpr FamilyKernels int8_kernels() {
   kernels.finish = finish<typename F::S>;
   kernels.zero_point_row_sums = F::zero_point_row_sums;
   kernels.zero_point_col_sums = F::zero_point_col_sums;
+  kernels.add_zero_point_terms = F::add_zero_point_terms;
   return kernels;
 }
 

@@ -26,29 +26,38 @@ class QuantizedFamily : public RealFamily<Simd<Isa, float>> {
     return min(left, first ? run.first_group : run.group);
   }
 
-  GEMMKIT_INLINE Vector load_rhs(const Byte* b, int v) const {
-    using Codes = Simd<Isa, int32_t>;
-    auto codes = Codes::template load<int8_t>(b + (Bits == 8 ? v : v / 2) * S::lanes);
-    if constexpr (Bits == 4)
-      codes = v % 2 ? codes >> 4 : decltype(codes)(typename Isa::Words(codes) << 28) >> 28;
-    return __builtin_convertvector(codes, Vector) * S::load(scales_ + v * sizeof(Vector));
-  }
+  GEMMKIT_INLINE Vector load_rhs(const Byte* b, int v) const { return decode(b, v, 0); }
 
-  static void expand(const TileRun& run, Byte* panel) {
+  static void expand(const TileRun& run, AffineCodes affine, Byte* panel) {
     QuantizedFamily family;
     const Byte* b = run.b;
     for (Index left = run.steps; left > 0;) {
       Index steps = family.next_segment(run, b, left);
+      Vector offsets[Isa::tile_vectors];
+      GEMMKIT_UNROLL
+      for (int v = 0; v < Isa::tile_vectors; ++v)
+        offsets[v] = S::load(family.scales_ + affine.offsets + v * sizeof(Vector));
       for (left -= steps; steps > 0; --steps, b += run.b_step, panel += scale_row) {
         __builtin_prefetch(b + run.b_ahead);
         GEMMKIT_UNROLL
-        for (int v = 0; v < Isa::tile_vectors; ++v)
-          S::store(panel + v * sizeof(Vector), family.load_rhs(b, v));
+        for (int v = 0; v < Isa::tile_vectors; ++v) {
+          const Vector weights = family.decode(b, v, affine.code_shift);
+          S::store(panel + v * sizeof(Vector), affine.offsets ? weights + offsets[v] : weights);
+        }
       }
     }
   }
 
  private:
+  GEMMKIT_INLINE Vector decode(const Byte* b, int v, int code_shift) const {
+    using Codes = Simd<Isa, int32_t>;
+    auto codes = Codes::template load<int8_t>(b + (Bits == 8 ? v : v / 2) * S::lanes);
+    if constexpr (Bits == 4)
+      codes = v % 2 ? codes >> 4 : decltype(codes)(typename Isa::Words(codes) << 28) >> 28;
+    return __builtin_convertvector(codes + code_shift, Vector) *
+           S::load(scales_ + v * sizeof(Vector));
+  }
+
   static constexpr int scale_row = Isa::tile_vectors * sizeof(Vector);
   const Byte* scales_ = nullptr;
 };

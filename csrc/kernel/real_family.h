@@ -5,6 +5,7 @@
 #include "kernel/across.h"
 #include "kernel/dot.h"
 #include "kernel/finish.h"
+#include "kernel/fixed.h"
 #include "kernel/pack.h"
 #include "kernel/peak.h"
 #include "kernel/stream.h"
@@ -73,7 +74,7 @@ constexpr FamilyKernels real_kernels() {
   for_each_size<outline.transposing.rows[1]>([&]<int Rows> {
     kernels.transposing.tiles[1][Rows] = multiply_transposing<RealFamily<S>, Rows>;
   });
-  add_fixed_sizes<RealFamily<S>, outline.largest_fixed>(kernels);
+  add_fixed_sizes<RealFamily, S, outline.largest_fixed>(kernels);
   if constexpr (outline.runs_across) kernels.across = multiply_across<RealFamily<S>>;
   kernels.pack_lhs = kernels.pack_rhs = pack_real<S, T, Narrow...>;
   kernels.finish = finish<S>;

@@ -256,37 +256,6 @@ void multiply_tiles(const TileRun& run, const Output& output) {
   }
 }
 
-// Products of a Size x Size A and a Size x Cols B along a stack, fully unrolled.
-template <class F, int Size, int Cols>
-void multiply_fixed(const TileRun& shared_run, const Output& shared_output) {
-  constexpr int vector_cols = F::S::lanes / F::parts, vectors = ceil_div(Cols, vector_cols);
-  constexpr int tail = (Cols - (vectors - 1) * vector_cols) * F::parts;
-  constexpr int max_rows = max(1, F::S::Isa::registers / 2 / (vectors * F::parts));
-  constexpr int rows = Size <= max_rows                        ? Size
-                       : Size % 2 == 0 && Size / 2 <= max_rows ? Size / 2
-                                                               : 1;
-  // Copies, so that a store to C cannot be taken to change them.
-  const TileRun run = shared_run;
-  const Output output = shared_output;
-  GEMMKIT_ASSERT(!output.finish && run.steps == Size && run.cols == Cols);
-  for (Index n = 0; n < run.count; ++n) {
-    const Byte *a = run.a + n * run.a_next, *b = run.b + n * run.b_next;
-    Byte* c = output.to.at(run.row, run.col) + n * run.c_next;
-#pragma GCC unroll 1
-    for (int i = 0; i < Size; i += rows) {
-      Tile<F, rows, vectors> tile;
-      tile.start(nullptr);
-      const Byte* lhs[rows];
-      tile.locate_rows(lhs, a + i * run.a_row, run.a_row);
-      GEMMKIT_UNROLL
-      for (int k = 0; k < Size; ++k)
-        tile.template step<tail != F::S::lanes>(F{}, lhs, k * run.a_step, b + k * run.b_step, tail);
-      tile.collapse(run, i, 0);
-      tile.store(output, c + i * output.to.row_stride, tail);
-    }
-  }
-}
-
 // Every tile that fits the registers is instantiated, so that each remainder has its own.
 template <class F>
 constexpr TileSet tiles_of() {
@@ -296,14 +265,6 @@ constexpr TileSet tiles_of() {
         [&]<int Rows> { set.tiles[Vectors][Rows] = multiply_tiles<F, Rows, Vectors>; });
   });
   return set;
-}
-
-template <class F, int Largest>
-constexpr void add_fixed_sizes(FamilyKernels& kernels) {
-  for_each_size<Largest - 1>([&]<int Less> {
-    kernels.fixed[Less + 1][0] = multiply_fixed<F, Less + 1, Less + 1>;
-    kernels.fixed[Less + 1][1] = multiply_fixed<F, Less + 1, 1>;
-  });
 }
 
 }  // namespace gemmkit

@@ -34,12 +34,13 @@ class OrientedCosts {
     const double needed = cpu_.fma_latency * cpu_.fma_per_cycle;
     const double chains = double(min<Index>(m_, max_tile_rows) *
                                  min<Index>(vectors_, set.max_vectors) * kernels_.parts);
-    const double slowdown =
-        max(needed / chains, vectors_ == 1 ? cpu_.one_vector_slowdown : cpu_.tile_slowdown);
-    const double count =
-        double(count_of(m_, max_tile_rows)) * double(count_of(vectors_, set.vectors));
     const bool is_fixed =
         kernels_.has_fixed_size(job_.k, n_) && m_ >= job_.k && c_.has_contiguous_rows();
+    // Unrolled products overlap each other, so none waits for its own sums.
+    const double slowdown = max(is_fixed ? 0 : needed / chains,
+                                vectors_ == 1 ? cpu_.one_vector_slowdown : cpu_.tile_slowdown);
+    const double count =
+        double(count_of(m_, max_tile_rows)) * double(count_of(vectors_, set.vectors));
     return sums() * slowdown + rhs() + (is_fixed ? 0 : count * cpu_.tile_cycles) + output(count);
   }
 

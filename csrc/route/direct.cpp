@@ -6,7 +6,7 @@ namespace gemmkit {
 namespace {
 
 // Of a larger product, one tile's share would be too scattered for the hardware to prefetch.
-constexpr double tiny_bytes = 2560;
+constexpr Index tiny_bytes = 2560;
 
 bool is_one_tile(const Job& job, const Schedule& s) {
   return job.m <= s.tile_rows && job.n <= s.tile_cols;
@@ -45,6 +45,10 @@ void run_direct(const Job& job, const Plan& plan, const StackAxis& at, Index cou
   Sweep sweep(job, *job.kernels, job.tiles(s), s.tile_cols);
   sweep.read_in_place(job);
   if (s.fixed_size) sweep.fixed = job.kernels->fixed[job.k][job.n == 1];
+  const Index ahead = ceil_div(tiny_bytes, Index(operand_bytes(job)));  // In products.
+  sweep.run.a_ahead = s.prefetch_lhs * ahead * job.inner.a;
+  sweep.run.b_ahead = ahead * s.rhs_lookahead;
+  sweep.run.c_ahead = s.prefetch_c * ahead * job.inner.c;
   if (count > 1 && !output.finish && s.row_tasks * s.col_tasks == 1) {
     const StackAxis stack{count, job.inner.a, job.inner.b, job.inner.c};
     if (s.fixed_size && job.m == job.k)

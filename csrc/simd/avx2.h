@@ -13,13 +13,17 @@ alignas(cache_line) constexpr int32_t mask_window[] = {
     -1, -1, -1, -1, -1, -1, -1, -1, 0, 0, 0, 0, 0, 0, 0, 0, -1, -1, -1, -1, -1, -1, -1, -1};
 
 struct Isa : Portable<avx2_registers.bytes>, TiledFor<avx2_registers> {
-  using Doubles = VectorOf<double, 4>;
-
-  GEMMKIT_INLINE static Floats fma(Floats a, Floats b, Floats c) {
-    return _mm256_fmadd_ps(a, b, c);
-  }
-  GEMMKIT_INLINE static Doubles fma(Doubles a, Doubles b, Doubles c) {
-    return _mm256_fmadd_pd(a, b, c);
+  template <class V>
+  GEMMKIT_INLINE static V fma(V a, V b, V c) {
+    constexpr bool is_single = sizeof a[0] == 4;
+    if constexpr (sizeof a == 32 && is_single)
+      return _mm256_fmadd_ps(a, b, c);
+    else if constexpr (sizeof a == 32)
+      return _mm256_fmadd_pd(a, b, c);
+    else if constexpr (sizeof a == 16 && is_single)
+      return _mm_fmadd_ps(a, b, c);
+    else
+      return _mm_fmadd_pd(a, b, c);
   }
 
   static constexpr bool rotates = true;
@@ -54,11 +58,16 @@ struct Isa : Portable<avx2_registers.bytes>, TiledFor<avx2_registers> {
   // In pieces, since a masked store takes some forty operations on AMD before Zen 4.
   template <class T, int Lanes>
   GEMMKIT_INLINE static void store_first(Byte* p, VectorOf<T, Lanes> v, int count) {
-    if constexpr (sizeof v == bytes && sizeof(T) >= 4) {
+    if constexpr (sizeof v >= 16 && sizeof(T) >= 4) {
       if (count == Lanes) return write(p, v);
       const unsigned size = count * sizeof(T);
-      __m128i rest = _mm256_castsi256_si128(__m256i(v));
-      if (size & 16) write(p, rest), rest = _mm256_extracti128_si256(__m256i(v), 1);
+      __m128i rest;
+      if constexpr (sizeof v == bytes) {
+        rest = _mm256_castsi256_si128(__m256i(v));
+        if (size & 16) write(p, rest), rest = _mm256_extracti128_si256(__m256i(v), 1);
+      } else {
+        rest = __m128i(v);
+      }
       if (size & 8) write(p + (size & 16), rest[0]), rest = _mm_srli_si128(rest, 8);
       if (size & 4) write(p + (size & 24), _mm_cvtsi128_si32(rest));
     } else {
@@ -96,6 +105,11 @@ struct Isa : Portable<avx2_registers.bytes>, TiledFor<avx2_registers> {
   // On 16-bit values, since the 8-bit form of this instruction saturates.
   GEMMKIT_INLINE static Words dot(Words a, Words b, Words sum) {
     return sum + Words(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+  }
+
+  static constexpr bool has_byte_pairs = true;
+  GEMMKIT_INLINE static Words dot_byte_pairs(Words signed_bytes, Words unsigned_bytes) {
+    return Words(_mm256_maddubs_epi16(__m256i(unsigned_bytes), __m256i(signed_bytes)));
   }
 };
 

@@ -17,13 +17,21 @@ namespace gemmkit::avx512 {
 namespace {
 
 struct Isa : Portable<avx512_registers.bytes>, TiledFor<avx512_registers> {
-  using Doubles = VectorOf<double, 8>;
-
-  GEMMKIT_INLINE static Floats fma(Floats a, Floats b, Floats c) {
-    return _mm512_fmadd_ps(a, b, c);
-  }
-  GEMMKIT_INLINE static Doubles fma(Doubles a, Doubles b, Doubles c) {
-    return _mm512_fmadd_pd(a, b, c);
+  template <class V>
+  GEMMKIT_INLINE static V fma(V a, V b, V c) {
+    constexpr bool is_single = sizeof a[0] == 4;
+    if constexpr (sizeof a == 64 && is_single)
+      return _mm512_fmadd_ps(a, b, c);
+    else if constexpr (sizeof a == 64)
+      return _mm512_fmadd_pd(a, b, c);
+    else if constexpr (sizeof a == 32 && is_single)
+      return _mm256_fmadd_ps(a, b, c);
+    else if constexpr (sizeof a == 32)
+      return _mm256_fmadd_pd(a, b, c);
+    else if constexpr (sizeof a == 16 && is_single)
+      return _mm_fmadd_ps(a, b, c);
+    else
+      return _mm_fmadd_pd(a, b, c);
   }
 
   static constexpr bool folds_broadcasts = true, rotates = true;
@@ -50,10 +58,14 @@ struct Isa : Portable<avx512_registers.bytes>, TiledFor<avx512_registers> {
       return V(_mm512_mask_loadu_epi32(__m512i(fill), first_bits(size >> 2), p));
     else if constexpr (sizeof(V) == 64)
       return V(_mm512_mask_loadu_epi8(__m512i(fill), first_bits(size), p));
+    else if constexpr (sizeof(V) == 32 && sizeof(T) >= 4)
+      return V(_mm256_mask_loadu_epi32(__m256i(fill), first_bits(size >> 2), p));
     else if constexpr (sizeof(V) == 32)
       return V(_mm256_mask_loadu_epi8(__m256i(fill), first_bits(size), p));
-    else if constexpr (sizeof(V) == 16)
+    else if constexpr (sizeof(V) == 16 && sizeof(T) < 4)
       return V(_mm_mask_loadu_epi8(__m128i(fill), first_bits(size), p));
+    else if constexpr (sizeof(V) == 16)
+      return V(_mm_mask_loadu_epi32(__m128i(fill), first_bits(size >> 2), p));
     else
       return Portable::load_first<T, Lanes>(p, count, fill);
   }
@@ -70,10 +82,14 @@ struct Isa : Portable<avx512_registers.bytes>, TiledFor<avx512_registers> {
         _mm512_mask_storeu_epi32(p, first_bits(size >> 2), __m512i(v));
     } else if constexpr (sizeof v == 64)
       _mm512_mask_storeu_epi8(p, first_bits(size), __m512i(v));
+    else if constexpr (sizeof v == 32 && sizeof(T) >= 4)
+      _mm256_mask_storeu_epi32(p, first_bits(size >> 2), __m256i(v));
     else if constexpr (sizeof v == 32)
       _mm256_mask_storeu_epi8(p, first_bits(size), __m256i(v));
-    else if constexpr (sizeof v == 16)
+    else if constexpr (sizeof v == 16 && sizeof(T) < 4)
       _mm_mask_storeu_epi8(p, first_bits(size), __m128i(v));
+    else if constexpr (sizeof v == 16)
+      _mm_mask_storeu_epi32(p, first_bits(size >> 2), __m128i(v));
     else
       Portable::store_first<T, Lanes>(p, v, count);
   }
@@ -108,6 +124,11 @@ struct Isa : Portable<avx512_registers.bytes>, TiledFor<avx512_registers> {
   // On 16-bit values, since the 8-bit form of this instruction saturates.
   GEMMKIT_INLINE static Words dot(Words a, Words b, Words sum) {
     return sum + Words(_mm512_madd_epi16(__m512i(a), __m512i(b)));
+  }
+
+  static constexpr bool has_byte_pairs = true;
+  GEMMKIT_INLINE static Words dot_byte_pairs(Words signed_bytes, Words unsigned_bytes) {
+    return Words(_mm512_maddubs_epi16(__m512i(unsigned_bytes), __m512i(signed_bytes)));
   }
 };
 

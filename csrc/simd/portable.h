@@ -36,6 +36,8 @@ struct Portable {
   static constexpr bool fuses = true;
   // True where a multiply-add can broadcast from memory, cheaply only at a constant offset.
   static constexpr bool folds_broadcasts = false;
+  // True where `dot_byte_pairs` exists: sums of two unsigned bytes times signed ones, in 16 bits.
+  static constexpr bool has_byte_pairs = false;
 
   using Floats = VectorOf<float, Bytes / 4>;
   using Words = VectorOf<uint32_t, Bytes / 4>;
@@ -134,4 +136,11 @@ struct Portable {
 };
 
 }  // namespace
+
+// The same ISA on shorter vectors, of at least 16 bytes: only their loads, stores and `fma`.
+template <class Isa, int Bytes>
+struct NarrowedIsa : Isa {
+  static constexpr int bytes = Bytes;
+};
+
 }  // namespace gemmkit

@@ -93,6 +93,10 @@ struct Simd {
   template <class Target = T>
   GEMMKIT_INLINE static void store(Byte* p, Vector v, int count) {
     GEMMKIT_ASSERT(count > 0 && count <= lanes);
+    if (__builtin_constant_p(count) && (count == lanes || count == 1)) {
+      const auto values = to<Target>(v);
+      return void(__builtin_memcpy(p, &values, count * sizeof(Target)));
+    }
     Isa::template store_first<Raw<Target>, lanes>(p, to<Target>(v), count);
   }
 

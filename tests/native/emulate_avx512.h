@@ -81,6 +81,15 @@ template <class A, class B, class V>
   return __builtin_bit_cast(V, total);
 }
 
+[[gnu::noinline, maybe_unused]] __m512i dot_byte_pairs(__m512i a, __m512i b) {
+  const auto x = lanes<uint8_t>(a);
+  const auto y = lanes<int8_t>(b);
+  return generate<int16_t, __m512i>([&](int i) {
+    const int sum = x.at[2 * i] * y.at[2 * i] + x.at[2 * i + 1] * y.at[2 * i + 1];
+    return gemmkit::clamp<int>(sum, INT16_MIN, INT16_MAX);
+  });
+}
+
 // The odd pair comes first, and subnormal inputs and results count as zero.
 [[gnu::noinline, maybe_unused]] __m512 dot_bfloat16(__m512 sum, __m512bh a, __m512bh b) {
   const auto flush = [](float x) { return __builtin_fabsf(x) < 0x1p-126f ? x * 0 : x; };
@@ -119,12 +128,15 @@ inline __m512i insert_block(__m512i v, __m128i block, int place) {
 #define _mm512_inserti32x4 emulated::insert_block
 #define _mm512_castsi128_si512(block) emulated::insert_block(__m512i{}, block, 0)
 #define _mm512_mask_loadu_epi32 emulated::masked_load<4>
+#define _mm256_mask_loadu_epi32 emulated::masked_load<4>
+#define _mm_mask_loadu_epi32 emulated::masked_load<4>
 #define _mm512_mask_loadu_epi8 emulated::masked_load<1>
 #define _mm256_mask_loadu_epi8 emulated::masked_load<1>
 #define _mm_mask_loadu_epi8 emulated::masked_load<1>
 #define _mm512_mask_storeu_epi32 emulated::masked_store<4>
 #define _mm512_mask_storeu_epi8 emulated::masked_store<1>
 #define _mm256_mask_storeu_epi32 emulated::masked_store<4>
+#define _mm_mask_storeu_epi32 emulated::masked_store<4>
 #define _mm256_mask_storeu_epi8 emulated::masked_store<1>
 #define _mm_mask_storeu_epi8 emulated::masked_store<1>
 #define _mm512_cvtepi8_epi32 emulated::convert<int8_t, int32_t>
@@ -135,6 +147,7 @@ inline __m512i insert_block(__m512i v, __m128i block, int place) {
 #define _mm512_cvtph_ps emulated::widen_float16
 #define _mm512_maskz_cvtps_ph(mask, v, rounding) emulated::narrow_float16<rounding>(mask, v)
 #define _mm512_madd_epi16(a, b) emulated::dot<int16_t, int16_t>(__m512i{}, a, b)
+#define _mm512_maddubs_epi16 emulated::dot_byte_pairs
 #define _mm512_dpbusd_epi32 emulated::dot<uint8_t, int8_t>
 #define _mm256_dpbusd_avx_epi32 emulated::dot<uint8_t, int8_t>
 #define _mm512_dpbf16_ps emulated::dot_bfloat16
