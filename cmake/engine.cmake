@@ -65,8 +65,8 @@ using Vocabulary = gemmkit::@vocabulary@;
   set(gemmkit_engine_sources ${gemmkit_engine_sources} PARENT_SCOPE)
 endfunction()
 
-set(every_family quantized int8 complex float64 float32 integer half)
-add_backend(strict scalar::StrictIsa quantized complex float64 float32)
+set(every_family quantized int8 complex float64 float32 integer half blas)
+add_backend(strict scalar::StrictIsa quantized complex float64 float32 blas)
 add_backend(scalar scalar::Isa ${every_family})
 if(gemmkit_architecture STREQUAL x86_64)
   add_backend(avxvnni avx2::VnniIsa int8)

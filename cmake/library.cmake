@@ -20,14 +20,14 @@ install(TARGETS gemmkit_core EXPORT gemmkit)
 
 if(GEMMKIT_HOSTED)
   # It has no SOVERSION: the interface only ever grows, and a wheel can hold no symbolic link.
-  add_library(gemmkit SHARED csrc/capi/blas.cpp csrc/capi/hosted.cpp csrc/capi/xerbla.cpp
-    ${gemmkit_objects})
+  file(GLOB blas_sources CONFIGURE_DEPENDS csrc/capi/blas/*.cpp)
+  add_library(gemmkit SHARED csrc/capi/hosted.cpp ${blas_sources} ${gemmkit_objects})
   add_library(gemmkit::gemmkit ALIAS gemmkit)
   target_include_directories(gemmkit PUBLIC ${gemmkit_include})
   target_link_libraries(gemmkit PRIVATE gemmkit_runtime)
   if(APPLE)
     target_link_options(gemmkit PRIVATE LINKER:-exported_symbol,_gemmkit_*
-      LINKER:-exported_symbol,_cblas_?gemm LINKER:-exported_symbol,_?gemm_)
+      LINKER:-exported_symbol,_cblas_* LINKER:-exported_symbol,_[sdcz]*_)
   elseif(NOT WIN32)
     # nodelete: the pool's threads outlive a dlclose.
     set(exports ${PROJECT_SOURCE_DIR}/csrc/capi/exports.map)

@@ -16,14 +16,14 @@ NATIVE_LAYERS = {
     "kernel": ["simd"],
     "isa": ["kernel"],
     "plan": ["core"],  # From here up, kernels are reached only through the kernel table.
-    "composite": ["core"],
     "route": ["plan"],
     "predict": ["plan"],
     "engine": ["route"],
+    "composite": ["engine"],
     "runtime": ["engine", "predict"],
     "tuning": ["runtime"],
-    "call": ["tuning"],
-    "bindings": ["call", "composite"],
+    "call": ["tuning", "composite"],
+    "bindings": ["call"],
     "capi": ["call", "include"],
 }
 # generated/ gathers one feature, whose files lie at several heights.

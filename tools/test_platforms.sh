@@ -47,7 +47,7 @@ test_compiler() {
   python tools/check_objects.py "$folder"
   new_environment "$folder/venv" python "$folder"/dist/*.whl -r tests/requirements.txt
   "$folder/venv/bin/python" -m gemmkit
-  "$folder/venv/bin/python" "${pytest[@]}" tests/numerics/test_strict_digests.py \
+  "$folder/venv/bin/python" "${pytest[@]}" tests/numerics/test_{float_flags,strict_digests}.py \
     tests/shapes/test_generated_kernels.py tests/test_c_library.py
 }
 

@@ -33,6 +33,10 @@ inline bool read_type(const PyArray_Descr* descr, DType& type) {
     type = number == NPY_CFLOAT ? DType::c64 : DType::c128;
   } else if (number == NPY_HALF || is_bfloat16(descr)) {
     type = number == NPY_HALF ? DType::f16 : DType::bf16;
+  } else if (NPY_SIZEOF_LONGDOUBLE == 8 &&
+             (number == NPY_LONGDOUBLE || number == NPY_CLONGDOUBLE)) {
+    // On Windows and Apple's Arm, NumPy itself calls them float64 and complex128.
+    type = number == NPY_LONGDOUBLE ? DType::f64 : DType::c128;
   } else {
     return false;
   }

@@ -139,7 +139,9 @@ PyObject* run_dot(DotKind kind, PyArrayObject* a, PyArrayObject* b, const Tensor
       return rank == 0 || (rank <= 2 && PyArray_DIM(x, 0) == 1 && PyArray_DIM(x, rank - 1) == 1);
     };
     if (is_scalar(a, a_rank) || is_scalar(b, b_rank)) return declined();
-    if (kind == DotKind::dot && call.is_hooked && !call.out && !PyArray_ISBOOL(a)) {
+    // Larger integers may be quicker in NumPy.
+    if (call.is_hooked && kind == DotKind::dot && !call.out && !PyArray_ISBOOL(a) &&
+        (!PyArray_ISINTEGER(a) || PyArray_SIZE(a) + PyArray_SIZE(b) <= 128)) {
       PyObject* result = run_plain_matmul(as_object(a), as_object(b), nullptr, call.options.threads,
                                           call.warns_as);
       if (result != Py_NotImplemented) return result;

@@ -32,7 +32,7 @@ bool is_settled(PyObject* result) {
 template <class Ours, class Theirs>
 GEMMKIT_INLINE PyObject* dispatch(Entry entry, Ours ours, Theirs theirs) {
   const Stopwatch watch;
-  PyObject* result = ours(TensorCall{{.threads = runtime::blas_threads()}, nullptr, nullptr, true});
+  PyObject* result = ours(TensorCall{{.threads = runtime::as_blas}, nullptr, nullptr, true});
   if (is_settled(result)) return watch.count(taken[int(entry)]), result;
   result = theirs();
   if (watch.is_running() && entry != Entry::at) watch.count(escaped[int(entry)]);

@@ -111,7 +111,7 @@ GEMMKIT_INLINE Problem problem_of(Entry entry, DType type, char** data, const np
 
 // NumPy calls a loop once for each index of all but one axis of a stack. Where that leaves a few
 // multiplications to a call, its own loop is done before a Plan is found. So is its BLAS with a few
-// short inner products.
+// short inner products, or a small matrix by a vector.
 GEMMKIT_INLINE bool is_trifling(Entry entry, DType type, int type_number, const npy_intp* sizes) {
   constexpr double max_work = 96, max_dots = 16;
   const bool has_rows = entry == Entry::matmul || entry == Entry::matvec;
@@ -119,7 +119,8 @@ GEMMKIT_INLINE bool is_trifling(Entry entry, DType type, int type_number, const 
   double elements = entry == Entry::vecdot ? 1 : double(sizes[has_rows ? 1 : 2]);
   if (entry == Entry::matmul) elements *= double(sizes[3]);
   const double work = double(sizes[0]) * elements * k;
-  const bool are_dots = elements == 1 && sizes[0] <= max_dots && work < double(largest_index);
+  const bool is_thin = entry != Entry::matmul || sizes[1] == 1 || sizes[3] == 1;
+  const bool are_dots = is_thin && sizes[0] <= max_dots && work < double(largest_index);
   return (work <= max_work || (are_dots && is_short_inner_product(Index(work), type_number))) &&
          (is_integral(type) || !runtime::current_settings().strict);
 }
@@ -140,7 +141,7 @@ bool multiply(Entry entry, DType type, char** data, const npy_intp* sizes, const
   LoopCaller caller;
   const runtime::FloatFlags earlier = runtime::take_float_flags();  // Of NumPy's outer loop.
   const Status status =
-      runtime::Call({.threads = runtime::blas_threads(), .caller = &caller}).multiply(problem);
+      runtime::Call({.threads = runtime::as_blas, .caller = &caller}).multiply(problem);
   runtime::raise_float_flags(earlier);
   if (caller.released) PyEval_RestoreThread(caller.released);
   if (status == Status::ok) return true;

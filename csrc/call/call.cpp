@@ -31,12 +31,14 @@ ThreadResources* ThreadResources::make() {
 
 Settings Call::settings() const {
   Settings settings = current_settings();
-  if (options_.threads != unset) settings.threads = options_.threads;
+  const int threads = options_.threads == as_blas ? blas_threads() : options_.threads;
+  if (threads != unset) settings.threads = threads;
   if (options_.strict != unset) settings.strict = options_.strict;
   return settings;
 }
 
 Status Call::plan_and_execute(const Problem& problem) {
+  if (!machine().backend) return Status::unsupported_types;
   Plan plan;
   const Status status = make_new_plan(problem, plan);
   return status == Status::ok ? execute(problem, plan) : status;
@@ -80,6 +82,27 @@ Status Call::multiply_each(const Problem* problems, Index count) try {
   return status;
 } catch (const std::bad_alloc&) {
   return Status::out_of_memory;
+}
+
+Status Call::compose(FunctionRef<Status, const CompositeHost&> operation) {
+  struct OwnScratch final : Scratch {
+    explicit OwnScratch(Buffer& buffer) : buffer(buffer) {}
+    Byte* reserve(Index bytes) override { return buffer.grow(bytes); }
+    Buffer& buffer;
+  };
+  Buffer lone;
+  OwnScratch own(resources_ ? resources_->composite_scratch : lone);
+  const auto multiply_one = [this](const Problem& problem) {
+    const Status status = multiply(problem);
+    is_brief_ = false;
+    return status;
+  };
+  const CompositeHost host{machine(), settings(), *this,
+                           options_.workspace ? *options_.workspace : own, multiply_one};
+  options_.strict = host.settings.strict;  // Another thread may change the setting meanwhile.
+  begin_long_work();
+  const StrictRounding rounding(host.settings.strict);
+  return outcome(operation(host));
 }
 
 void Call::begin_long_work() {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "call/plan_cache.h"
+#include "composite/host.h"
 #include "engine/engine.h"
 #include "runtime/float_env.h"
 #include "runtime/machine.h"
@@ -25,8 +26,11 @@ class Caller {
   ~Caller() = default;
 };
 
+// In place of a count: the threads for a product that gemmkit takes over from a BLAS.
+inline constexpr int as_blas = -2;
+
 struct CallOptions {
-  int threads = unset;           // Or 1 to max_threads.
+  int threads = unset;           // Or as_blas, or 1 to max_threads.
   int strict = unset;            // Or 0 or 1.
   Scratch* workspace = nullptr;  // Null: this thread's own. Acquire a Workspace first.
   Caller* caller = nullptr;
@@ -42,12 +46,13 @@ class ThreadResources {
     ThreadResources* mine = mine_ ? mine_ : make();
     return mine && !std::exchange(mine->is_lent_, true) ? mine : nullptr;
   }
+  static ThreadResources* peek() { return mine_; }
   void give_back() { is_lent_ = false; }
 
   const Machine machine = runtime::machine();  // A copy that takes no call to find.
   ThreadSettings& settings = thread_settings;  // Finding a thread's variable takes a call too.
   PlanCache plans;
-  Buffer scratch;
+  Buffer scratch, composite_scratch;
 
  private:
   static ThreadResources* make();
@@ -58,8 +63,8 @@ class ThreadResources {
 };
 
 // The settings, memory and workers of one call. It lives on the stack of one thread, throws
-// nothing, needs no GIL, and requires that `machine_error()` be null. It sets up and undoes strict
-// mode's rounding, and notes each product in the log of shapes.
+// nothing and needs no GIL. All but `multiply` require that `machine_error()` be null. It sets up
+// and undoes strict mode's rounding, and notes each product in the log of shapes.
 class Call final : Scratch, Executor {
  public:
   explicit Call(const CallOptions& options = {}) : options_(options) {}
@@ -74,12 +79,23 @@ class Call final : Scratch, Executor {
     CachedPlan* cached = find_cached_plan(problem);
     if (!cached) return plan_and_execute(problem);
     if (cached->launches.count == 0) return execute(problem, cached->plan);
-    const StrictRounding rounding(cached->plan.arithmetic.strict);
-    cached->launches.replay(problem.a.data, problem.b.data, problem.c.data, problem.alpha,
-                            problem.beta);
+    cached->replay(problem.a.data, problem.b.data, problem.c.data, problem.alpha, problem.beta);
     return Status::ok;
   }
+
+  // After `multiply`: lets `find_tiny` find a tiny problem by the arguments that it was made of.
+  void alias(const RawKey& raw, const Problem& problem) {
+    CachedPlan* cached = find_cached_plan(problem);
+    if (cached && cached->launches.count > 0) resources_->plans.alias(raw, *cached);
+  }
+  GEMMKIT_INLINE static CachedPlan* find_tiny(const RawKey& raw) {
+    ThreadResources* mine = ThreadResources::peek();
+    return mine ? mine->plans.find(raw, mine->settings.refreshed().stamp) : nullptr;
+  }
+
   Status multiply_each(const Problem* problems, Index count);
+  // Runs an operation of composite/. One that calls `multiply` must not be given a workspace.
+  Status compose(FunctionRef<Status, const CompositeHost&> operation);
 
   // The two halves of `multiply`. The first may time some Plans, but never touches C.
   Status make_plan(const Problem& problem, Plan& plan);

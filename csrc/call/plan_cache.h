@@ -6,6 +6,7 @@
 
 #include "core/plan.h"
 #include "core/problem_key.h"
+#include "runtime/float_env.h"
 
 namespace gemmkit::runtime {
 
@@ -20,11 +21,28 @@ struct PlanContext {
   bool operator==(const PlanContext&) const = default;
 };
 
+// A caller's arguments as it has them, if they decide a ProblemKey and a PlanContext between them.
+// Making those two takes longer than a tiny product.
+struct RawKey {
+  uint64_t words[4];
+
+  GEMMKIT_INLINE bool operator==(const RawKey& x) const {
+    return !((words[0] ^ x.words[0]) | (words[1] ^ x.words[1]) | (words[2] ^ x.words[2]) |
+             (words[3] ^ x.words[3]));
+  }
+};
+
 struct CachedPlan {
+  RawKey raw;  // All zeros unless `alias` has set it.
   PlanContext context;
   ProblemKey key;
   Launches launches;
   Plan plan;
+
+  GEMMKIT_INLINE void replay(const Byte* a, const Byte* b, Byte* c, Scalar alpha, Scalar beta) {
+    const StrictRounding rounding(plan.arithmetic.strict);
+    launches.replay(a, b, c, alpha, beta);
+  }
 };
 
 // Direct-mapped: a Plan stays until another one takes its slot.
@@ -36,18 +54,30 @@ class PlanCache {
     return is_hit ? cached : nullptr;
   }
 
+  GEMMKIT_INLINE CachedPlan* find(const RawKey& raw, uint64_t settings_stamp) const {
+    CachedPlan* cached = aliases_[slot_of(raw)];
+    const bool is_hit =
+        cached && cached->raw == raw && cached->context.settings_stamp == settings_stamp;
+    return is_hit ? cached : nullptr;
+  }
+  void alias(const RawKey& raw, CachedPlan& cached) {
+    (aliases_[slot_of(raw)] = &cached)->raw = raw;
+  }
+
   // Null if memory is short.
   CachedPlan* keep(const Problem& problem, const PlanContext& context, const Plan& plan) {
     std::unique_ptr<CachedPlan>& slot = slots_[slot_of(problem, context)];
-    if (!slot) slot.reset(new (std::nothrow) CachedPlan{context, ProblemKey(problem), {}, plan});
+    if (!slot)
+      slot.reset(new (std::nothrow) CachedPlan{{}, context, ProblemKey(problem), {}, plan});
     if (!slot) return nullptr;
-    slot->context = context, slot->plan = plan, slot->launches.count = 0;
+    slot->raw = {}, slot->context = context, slot->plan = plan, slot->launches.count = 0;
     slot->key.assign(problem);
     return slot.get();
   }
 
  private:
   static constexpr int slot_bits = 7;
+  static constexpr uint64_t golden = 0x9e37'79b9'7f4a'7c15;
 
   // It mixes the sizes with what else a program is likely to alternate between.
   GEMMKIT_INLINE static size_t slot_of(const Problem& p, const PlanContext& context) {
@@ -56,10 +86,15 @@ class PlanCache {
                              2 * !p.beta.is_zero() + (p.packed_a || p.packed_b);
     const uint64_t sizes = p.m + (uint64_t(p.n) << 11) + (uint64_t(p.k) << 22) + (variety << 33);
     const uint64_t layout = uint64_t(p.a.col_stride) * 31 + uint64_t(p.b.col_stride);
-    return (sizes + (layout << 42)) * 0x9e37'79b9'7f4a'7c15 >> (64 - slot_bits);
+    return (sizes + (layout << 42)) * golden >> (64 - slot_bits);
+  }
+
+  GEMMKIT_INLINE static size_t slot_of(const RawKey& raw) {
+    return (raw.words[0] + 3 * raw.words[1] + (raw.words[2] << 8)) * golden >> (64 - slot_bits);
   }
 
   std::unique_ptr<CachedPlan> slots_[1 << slot_bits];
+  CachedPlan* aliases_[1 << slot_bits] = {};
 };
 
 }  // namespace gemmkit::runtime

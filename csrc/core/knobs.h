@@ -81,4 +81,10 @@ struct Settings {
   bool strict = false;
 };
 
+inline int useful_workers(const Settings& settings, double work) {
+  if (work < double(settings.knobs.parallel_threshold)) return 1;
+  const double wanted = work / double(settings.knobs.par_mnk_per_worker);
+  return static_cast<int>(clamp(wanted, 1.0, double(settings.threads)));
+}
+
 }  // namespace gemmkit

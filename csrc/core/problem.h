@@ -70,6 +70,14 @@ struct Problem {
   const StackAxis* stack = nullptr;  // Outermost axis first.
   int stack_rank = 0;
 
+  // C^T = B^T A^T, for plain matrices with no epilogue. The strides of a stack stay as they are.
+  GEMMKIT_INLINE Problem turned() const {
+    Problem other = *this;
+    other.m = n, other.n = m, other.conj_a = conj_b, other.conj_b = conj_a;
+    other.a = b.transposed(), other.b = a.transposed(), other.c = c.transposed();
+    other.c_part = flipped(c_part);
+    return other;
+  }
   bool is_scattered() const { return scatter_a || scatter_b; }
 };
 

@@ -6,10 +6,8 @@ namespace gemmkit {
 Batch::Batch(const Problem* problems, Index count, const Settings& settings)
     : problems_(problems), count_(count), threads_(settings.threads) {
   for (Index i = 0; i < count; ++i) work_ += work_of(i);
-  const double threshold = double(settings.knobs.parallel_threshold);
-  const double wanted = work_ / double(settings.knobs.par_mnk_per_worker);
-  if (work_ >= threshold) workers_ = static_cast<int>(clamp(wanted, 1.0, double(threads_)));
-  large_work_ = max(work_ / (4 * workers_), threshold);
+  workers_ = useful_workers(settings, work_);
+  large_work_ = max(work_ / (4 * workers_), double(settings.knobs.parallel_threshold));
 }
 
 double Batch::work_of(Index product) const {

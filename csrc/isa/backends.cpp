@@ -1,21 +1,20 @@
 // The dispatch table. It is all constant data, so no kernel's code runs before one is chosen.
+#include "core/blas_kernels.h"
 #include "core/kernel_table.h"
 #include "core/machine.h"
 
 // A backend with every family. cmake/engine.cmake compiles the headers of this folder for it.
-#define GEMMKIT_WHOLE_BACKEND(name, strict_table)                                         \
-  namespace name {                                                                        \
-  extern const FamilyKernels float32, float64, complex64, complex128, int8, int32, int64; \
-  extern const TileSet float16, bfloat16, quantized8, quantized4;                         \
-  constexpr KernelTable table{                                                            \
-      {&float32, &float64, &complex64, &complex128, &int8, &int32, &int64, nullptr},      \
-      {&float16, &bfloat16},                                                              \
-      {&quantized8, &quantized4},                                                         \
-      nullptr,                                                                            \
-      nullptr,                                                                            \
-      nullptr,                                                                            \
-      nullptr,                                                                            \
-      strict_table};                                                                      \
+#define GEMMKIT_WHOLE_BACKEND(name, strict_table)                                                \
+  namespace name {                                                                               \
+  extern const FamilyKernels float32, float64, complex64, complex128, int8, int32, int64;        \
+  extern const TileSet float16, bfloat16, quantized8, quantized4;                                \
+  extern const BlasKernels blas[];                                                               \
+  constexpr KernelTable table{                                                                   \
+      .families = {&float32, &float64, &complex64, &complex128, &int8, &int32, &int64, nullptr}, \
+      .half = {&float16, &bfloat16},                                                             \
+      .quantized = {&quantized8, &quantized4},                                                   \
+      .blas = blas,                                                                              \
+      .strict = strict_table};                                                                   \
   }
 
 // One that has an instruction more than `base`, and with it a family of its own.
@@ -39,9 +38,11 @@ extern const FamilyKernels int8, int32, int64;
 namespace strict {
 extern const FamilyKernels float32, float64, complex64, complex128;
 extern const TileSet quantized8, quantized4;
+extern const BlasKernels blas[];
 constexpr KernelTable table{.families = {&float32, &float64, &complex64, &complex128, &scalar::int8,
                                          &scalar::int32, &scalar::int64},
-                            .quantized = {&quantized8, &quantized4}};
+                            .quantized = {&quantized8, &quantized4},
+                            .blas = blas};
 }  // namespace strict
 
 GEMMKIT_WHOLE_BACKEND(scalar, &strict::table)

@@ -12,6 +12,13 @@ using SimdForRow =
     If<(2 * Bytes > S::Isa::bytes || S::Isa::bytes == 16), S,
        Simd<NarrowedIsa<typename S::Isa, Bytes <= 16 ? 16 : 32>, typename S::Scalar>>;
 
+template <int Bytes, int ForWriting>
+GEMMKIT_INLINE void prefetch_lines(const Byte* p) {
+  Portable<16>::pin(p);
+  GEMMKIT_UNROLL
+  for (int line = 0; line < Bytes; line += cache_line) __builtin_prefetch(p + line, ForWriting);
+}
+
 template <class F, int Size, int Cols>
 void multiply_fixed(const TileRun& shared_run, const Output& shared_output) {
   constexpr int vector_cols = F::S::lanes / F::parts, vectors = ceil_div(Cols, vector_cols);
@@ -32,24 +39,26 @@ void multiply_fixed(const TileRun& shared_run, const Output& shared_output) {
   for (Index left = run.count; left > 0;
        --left, a += run.a_next, b += run.b_next, c += run.c_next) {
     if (left > ahead) {
-      GEMMKIT_UNROLL
-      for (int line = 0; line < a_bytes; line += cache_line) {
-        __builtin_prefetch(a + ahead * run.a_next + line);
-        if (line < c_bytes) __builtin_prefetch(b + ahead * run.b_next + line);
-        if (line < c_bytes) __builtin_prefetch(c + ahead * run.c_next + line, 1);
-      }
+      prefetch_lines<a_bytes, 0>(a + ahead * run.a_next);
+      prefetch_lines<c_bytes, 0>(b + ahead * run.b_next);
+      prefetch_lines<c_bytes, 1>(c + ahead * run.c_next);
     }
 #pragma GCC unroll 1
     for (int i = 0; i < Size; i += rows) {
       Tile<F, rows, vectors> tile;
       tile.start(nullptr);
-      const Byte* lhs[rows];
-      tile.locate_rows(lhs, a + i * run.a_row, run.a_row);
+      // Pinned, or the compiler would keep every address of a product in a variable of its own.
+      const Byte *lhs[rows], *column = a + i * run.a_row, *rhs = b;
       GEMMKIT_UNROLL
-      for (int k = 0; k < Size; ++k)
-        tile.template step<tail != F::S::lanes>(F{}, lhs, k * run.a_step, b + k * run.b_step, tail);
+      for (int k = 0; k < Size; ++k, column += run.a_step, rhs += run.b_step) {
+        F::S::Isa::pin(column), F::S::Isa::pin(rhs);
+        tile.locate_rows(lhs, column, run.a_row);
+        tile.template step<tail != F::S::lanes>(F{}, lhs, 0, rhs, tail);
+      }
       tile.collapse(run, i, 0);
-      tile.store(output, c + i * output.to.row_stride, tail);
+      const Byte* to = c + i * output.to.row_stride;
+      F::S::Isa::pin(to);
+      tile.store(output, const_cast<Byte*>(to), tail);
     }
   }
 }

@@ -48,8 +48,11 @@ class Update {
   }
 
   GEMMKIT_INLINE static Vector add_imaginary(T factor, Vector x, Vector c) {
-    if constexpr (Parts == 2)
-      if (factor != 0) return S::multiply_add(splat_pair<S>(-factor, factor), swap_pairs<S>(x), c);
+    if constexpr (Parts == 2) {
+      if (factor == 0) return c;
+      asm volatile("");  // Or Clang computes it regardless, and zero times infinity raises a flag.
+      return S::multiply_add(splat_pair<S>(-factor, factor), swap_pairs<S>(x), c);
+    }
     return c;
   }
 

@@ -16,9 +16,6 @@ Index greatest_common_divisor(Index a, Index b) {
   return b ? greatest_common_divisor(b, a % b) : a;
 }
 
-// Rows that are a multiple of a large power of two apart would share a few sets of the cache.
-Index odd_lines(Index bytes) { return (count_of(bytes, cache_line) | 1) * cache_line; }
-
 class PartitionStep : PlanStep {
  public:
   using PlanStep::PlanStep;

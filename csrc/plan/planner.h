@@ -101,6 +101,9 @@ inline Index chunk_row_bytes(const Job& job) {
 // For a power of two: planning a small product has no time for a division.
 inline Index count_of(Index x, int unit) { return (x + unit - 1) >> __builtin_ctz(unit); }
 
+// Rows that are a multiple of a large power of two apart would share a few sets of the cache.
+inline Index odd_lines(Index bytes) { return (count_of(bytes, cache_line) | 1) * cache_line; }
+
 // Of packing `rows` x `cols` elements so that the rows become contiguous.
 double packing_cycles(const PlanInputs& in, const Matrix& source, Index rows, Index cols);
 

@@ -11,7 +11,7 @@ class PrefetchStep : public PlanStep {
 
   // A prefetch costs an instruction, so there is none for an operand in the fast cache.
   void choose() {
-    if (plan_.route == Route::direct) return choose_for_stack();
+    if (plan_.route == Route::direct) return;
     const auto is_far = [&](Index rows, Index cols, DType type, bool is_reread = false) {
       return stack_bytes(rows, cols, type) >
              (is_reread ? cpu_.reread_l2 * l2() + cpu_.reread_l3 * l3() : fast_cache());
@@ -31,15 +31,6 @@ class PrefetchStep : public PlanStep {
   }
 
  private:
-  // Tiles jump about within a product, so each one fetches its own place in the next.
-  void choose_for_stack() {
-    if (job_.inner.size == 1 || !runs_direct(job_, plan_) || s_.fixed_size) return;
-    const bool is_far = double(job_.products) * operand_bytes(job_) > l2();
-    s_.prefetch_lhs = forced_or(in_.forced.prefetch_lhs, is_far);
-    s_.prefetch_c = forced_or(in_.forced.prefetch_c, is_far);
-    s_.rhs_lookahead = forced_or(in_.forced.rhs_lookahead, is_far) ? job_.inner.b : 0;
-  }
-
   // With a small k, the hardware prefetches C well enough along a row of tiles.
   bool streams_c() const { return !s_.sweep_down && job_.k <= cpu_.unprefetched_c_max_k; }
 

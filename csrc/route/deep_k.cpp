@@ -24,8 +24,7 @@ void run_deep_k(const Job& job, const Plan& plan, const Subproblem& product, Byt
     const auto chunk_of = [&](Index slot) {
       Subproblem chunk = product;
       chunk.depth = {(first + slot) * kc, min(job.k, (first + slot + 1) * kc)};
-      // Starting from -0 stores each sum exactly, a -0 too.
-      chunk.output = {Matrix{}, sums_of(slot), {1}, {0}, -0.0, nullptr, nullptr};
+      chunk.output = scaled_copy(sums_of(slot));
       return chunk;
     };
     const Index grid = s.row_tasks * s.col_tasks;

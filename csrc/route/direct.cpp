@@ -6,10 +6,17 @@ namespace gemmkit {
 namespace {
 
 // Of a larger product, one tile's share would be too scattered for the hardware to prefetch.
-constexpr Index tiny_bytes = 2560;
+constexpr double tiny_bytes = 2560;
 
 bool is_one_tile(const Job& job, const Schedule& s) {
   return job.m <= s.tile_rows && job.n <= s.tile_cols;
+}
+
+// Only a stack with no large gaps is worth it.
+void prefetch_products(const Matrix& operand, Index first, Index count, Index next) {
+  if (next > tiny_bytes) return;
+  for (Index offset = 0; offset < count * next; offset += cache_line)
+    __builtin_prefetch(operand.data + first * next + offset, 0, 2);
 }
 
 // Calling a kernel takes as long as a tiny tile's sums, so each call takes the same tile of as
@@ -17,11 +24,15 @@ bool is_one_tile(const Job& job, const Schedule& s) {
 void run_tile_by_tile(const Job& job, const Schedule& s, const Subproblem& product, StackAxis stack,
                       Sweep& sweep) {
   const TileSet& tiles = job.tiles(s);
-  const Index count = stack.size,
-              together = is_one_tile(job, s) ? count : ceil_div(8192, Index(operand_bytes(job)));
+  const Index count = stack.size, together = ceil_div(8192, Index(operand_bytes(job)));
   Output output = product.output;
   for (Index first = 0; first < count; first += together) {
     stack.size = min(together, count - first);
+    // Masked loads do not train AMD's prefetchers, and nor does this order.
+    const Index next = first + stack.size, coming = min(together, count - next);
+    prefetch_products(product.a, next, coming, stack.a);
+    prefetch_products(product.b, next, coming, stack.b);
+    prefetch_products(product.output.to, next, coming, stack.c);
     output.to.data = product.output.to.data + first * stack.c;
     for (Index col = 0; col < job.n; col += s.tile_cols) {
       const Index cols = min<Index>(s.tile_cols, job.n - col);
@@ -45,10 +56,6 @@ void run_direct(const Job& job, const Plan& plan, const StackAxis& at, Index cou
   Sweep sweep(job, *job.kernels, job.tiles(s), s.tile_cols);
   sweep.read_in_place(job);
   if (s.fixed_size) sweep.fixed = job.kernels->fixed[job.k][job.n == 1];
-  const Index ahead = ceil_div(tiny_bytes, Index(operand_bytes(job)));  // In products.
-  sweep.run.a_ahead = s.prefetch_lhs * ahead * job.inner.a;
-  sweep.run.b_ahead = ahead * s.rhs_lookahead;
-  sweep.run.c_ahead = s.prefetch_c * ahead * job.inner.c;
   if (count > 1 && !output.finish && s.row_tasks * s.col_tasks == 1) {
     const StackAxis stack{count, job.inner.a, job.inner.b, job.inner.c};
     if (s.fixed_size && job.m == job.k)

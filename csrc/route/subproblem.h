@@ -72,6 +72,11 @@ struct Subproblem {
   Output output;
 };
 
+// Starting from -0 stores each sum exactly, a -0 too.
+inline Output scaled_copy(const Matrix& to, Scalar factor = {1}) {
+  return {Matrix{}, to, factor, {0}, -0.0, nullptr, nullptr};
+}
+
 // Where sums wait from one chunk to the next.
 inline Matrix staging_or(const Matrix& c, const Job& job, const ScratchLayout& layout,
                          Byte* scratch) {

@@ -244,5 +244,8 @@ def test_detection_agrees_with_py_cpuinfo():
         "neon": {"asimd"},
     }
     info = json.loads(run_script("import json; print(json.dumps(gemmkit.info()))"))
-    assert set(info["available_isas"]) & set(needs) == {n for n in needs if needs[n] <= flags}
+    found = set(info["available_isas"]) & set(needs)
+    if sys.platform != "linux":  # Elsewhere py-cpuinfo knows neither of these.
+        found -= {"avxvnni", "avx512bf16"}
+    assert found == {n for n in needs if needs[n] <= flags}
     assert info["isa"] == info["available_isas"][-1]

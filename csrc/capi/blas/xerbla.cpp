@@ -1,4 +1,4 @@
-#include "capi/xerbla.h"
+#include "capi/blas/xerbla.h"
 
 #include <cstdio>
 #include <cstring>
@@ -9,11 +9,12 @@
 #endif
 
 #if defined(__ELF__)
-// Never called. The linker exports a program's own symbol only if some library refers to it.
+// Never called. The linker exports a program's own symbol only if some library refers to it. The
+// flag poses as a function, since the loader would bind a variable at once.
 extern "C" [[gnu::weak]] void xerbla_();
 extern "C" [[gnu::weak]] void cblas_xerbla();
-extern "C" [[gnu::weak]] int RowMajorStrg;
-[[gnu::used]] static int refer_to_handlers() { return xerbla_(), cblas_xerbla(), RowMajorStrg; }
+extern "C" [[gnu::weak]] void RowMajorStrg();
+[[gnu::used]] static void refer_to_handlers() { xerbla_(), cblas_xerbla(), RowMajorStrg(); }
 #endif
 
 namespace gemmkit::capi {

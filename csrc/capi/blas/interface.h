@@ -1,0 +1,134 @@
+// What the BLAS entries share: one call, as CBLAS or Fortran callers make it, with 32-bit integers.
+// A layout becomes strides, so a row-major call needs no algebra of its own.
+#pragma once
+
+#include <initializer_list>
+
+#include "call/call.h"
+#include "capi/host.h"
+
+namespace gemmkit::capi::blas {
+
+// The values of CBLAS. `conjugate` is an extension that OpenBLAS's header has.
+enum CblasFlag {
+  row_major = 101,
+  col_major,
+  plain = 111,
+  transpose,
+  conjugate_transpose,
+  conjugate
+};
+enum CblasPart { upper = 121, lower, non_unit = 131, unit, left = 141, right };
+
+// Fortran also passes the lengths of its strings, which C callers omit. They are not read.
+inline int flag_of(const char* letter, const char* letters, int first) {
+  for (int place = 0; letters[place]; ++place)
+    if ((*letter & ~0x20) == letters[place]) return first + place;
+  return 0;
+}
+inline int operation_of(const char* letter) { return flag_of(letter, "NTC", plain); }
+inline int uplo_of(const char* letter) { return flag_of(letter, "UL", upper); }
+inline int diagonal_of(const char* letter) { return flag_of(letter, "NU", non_unit); }
+inline int side_of(const char* letter) { return flag_of(letter, "LR", left); }
+
+inline bool is_either(int flag, int first) { return flag == first || flag == first + 1; }
+inline Triangle triangle_of(int uplo) { return uplo == upper ? Triangle::upper : Triangle::lower; }
+
+// CBLAS passes a real scalar by value, and a complex one by address.
+inline const void* address_of(const float& value) { return &value; }
+inline const void* address_of(const double& value) { return &value; }
+inline const void* address_of(const void* pointer) { return pointer; }
+
+struct BlasOperand {
+  const void* data;
+  int leading;
+  int operation = plain;
+
+  bool has_operation() const { return operation >= plain && operation <= conjugate; }
+  bool is_transposed() const { return operation == transpose || operation == conjugate_transpose; }
+};
+
+struct BlasVector {
+  const void* data;
+  int increment;
+};
+
+// Positions are those of the Fortran call.
+struct Requirement {
+  bool holds;
+  int position;
+  int swapped = position;  // In the column-major call that netlib makes of a row-major one.
+};
+
+struct Routine {
+  const char* name;  // In lower case, such as "dgemm".
+  DType type;
+  bool is_cblas = false;
+  int order = col_major;
+
+  // Otherwise it has told the error handler.
+  GEMMKIT_INLINE bool accepts(std::initializer_list<Requirement> requirements) const {
+    if (!is_either(order, row_major)) return refuse(*this, {false, 0}), false;
+#pragma GCC unroll 16
+    for (const Requirement& one : requirements)
+      if (!one.holds) return refuse(*this, one), false;
+    return true;
+  }
+
+  // `rows` and `cols` are those after the operand's operation.
+  bool lies_by_rows(const BlasOperand& x) const {
+    return (order == row_major) != x.is_transposed();
+  }
+  bool holds(const BlasOperand& x, int rows, int cols) const {
+    return x.leading >= max(1, lies_by_rows(x) ? cols : rows);
+  }
+  Matrix matrix(const BlasOperand& x, int rows, int cols) const {
+    return lies_by_rows(x) ? make_matrix(x.data, type, rows, cols, x.leading, 1)
+                           : make_matrix(x.data, type, rows, cols, 1, x.leading);
+  }
+  bool conjugates(const BlasOperand& x) const {
+    return is_complex(type) && x.operation >= conjugate_transpose;
+  }
+
+  // With a negative increment, the first element lies last.
+  Matrix column(const BlasVector& x, int length) const {
+    const Matrix lying = make_matrix(x.data, type, length, 1, x.increment, 1);
+    return x.increment < 0 ? lying.from(1 - length, 0) : lying;
+  }
+
+  Scalar real_scalar(const void* value, int part = 0) const {
+    return {type == DType::f32 || type == DType::c64 ? static_cast<const float*>(value)[part]
+                                                     : static_cast<const double*>(value)[part]};
+  }
+  Scalar scalar(const void* value) const {
+    return {real_scalar(value).real, is_complex(type) ? real_scalar(value, 1).real : 0};
+  }
+
+  // With BLAS's quick returns.
+  void multiply(const Problem& problem, const runtime::RawKey* raw = nullptr) const;
+
+  template <class Operation>
+  void compose(const Operation& problem,
+               Status (*run)(const Operation&, const CompositeHost&)) const {
+    const auto body = [&](const CompositeHost& host) { return run(problem, host); };
+    if (!backend() || runtime::Call({.threads = runtime::as_blas}).compose(body) != Status::ok)
+      fail(*this);
+  }
+
+ private:
+  // By value, so that an entry can keep its Routine in registers.
+  [[gnu::cold]] static void refuse(Routine routine, Requirement broken);
+  [[gnu::cold, noreturn]] static void fail(Routine routine);
+};
+
+}  // namespace gemmkit::capi::blas
+
+// Each file defines its entries by a macro of (letter, type, CBLAS's scalar, the real type, ...).
+#define GEMMKIT_FOR_REAL(DEFINE, ...)                            \
+  DEFINE(s, DType::f32, float, float __VA_OPT__(, ) __VA_ARGS__) \
+  DEFINE(d, DType::f64, double, double __VA_OPT__(, ) __VA_ARGS__)
+#define GEMMKIT_FOR_COMPLEX(DEFINE, ...)                               \
+  DEFINE(c, DType::c64, const void*, float __VA_OPT__(, ) __VA_ARGS__) \
+  DEFINE(z, DType::c128, const void*, double __VA_OPT__(, ) __VA_ARGS__)
+#define GEMMKIT_FOR_ALL(...) GEMMKIT_FOR_REAL(__VA_ARGS__) GEMMKIT_FOR_COMPLEX(__VA_ARGS__)
+#define GEMMKIT_ENTRY extern "C" GEMMKIT_API void
