@@ -44,6 +44,7 @@ PYTHON_LAYERS = {
     "library": [],
     "gemmkit": ["library"],
     "gemmkit.dask": ["gemmkit"],
+    "gemmkit.torch": ["gemmkit"],
     "gemmkit._tuning": ["gemmkit"],
     "gemmkit.__main__": ["gemmkit._tuning"],
     "gemmkit.tune": ["gemmkit._tuning"],

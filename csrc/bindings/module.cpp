@@ -48,6 +48,7 @@ void add_tables(py::module_& module) {
   });
   module.attr("MAX_THREADS") = max_threads;
   module.attr("GROUP_STEP") = quantization_group_step;
+  module.attr("MAX_INTEGER_GROUP") = max_integer_group;
 }
 
 void check_setting(int setting, Index value = runtime::unset) {
@@ -143,8 +144,8 @@ PYBIND11_MODULE(_native, module, pybind11::mod_gil_not_used()) {
   py::object memmap = py::module_::import("numpy").attr("memmap");
   memmap_type = reinterpret_cast<PyTypeObject*>(memmap.release().ptr());
 
-  for (auto add : {add_arguments, add_batched, add_context, add_dot, add_einsum, add_entries,
-                   add_kept_plan, add_packed, add_workspace})
+  for (auto add : {add_arguments, add_attention, add_batched, add_context, add_dot, add_einsum,
+                   add_entries, add_kept_plan, add_packed, add_workspace})
     if (!add(module.ptr())) throw py::error_already_set();
   py::register_local_exception_translator(raise_value_error);
   add_dlpack(module);

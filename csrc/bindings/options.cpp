@@ -119,6 +119,11 @@ bool are_finite(PyArrayObject* floats) {
   return finite;
 }
 
+bool read_scales(PyObject* value, bool per_row, const Problem& problem, Matrix& scales) {
+  return read_vector(value, per_row, problem, scales) && scales.type == DType::f32 &&
+         are_finite(as_plain_array(value));
+}
+
 bool read_scale(const Arguments& arguments, Product& product) {
   PyObject* value = arguments[arg::scale];
   Matrix& scale = product.epilogue.scale;
@@ -129,16 +134,29 @@ bool read_scale(const Arguments& arguments, Product& product) {
     scale = {reinterpret_cast<Byte*>(&product.scale), 0, 0, DType::f32};
     return std::isfinite(product.scale);
   }
-  return read_vector(value, per_row, product.problem, scale) && scale.type == DType::f32 &&
-         are_finite(as_plain_array(value));
+  if (!PyTuple_CheckExact(value)) return read_scales(value, per_row, product.problem, scale);
+  return product.is_validated && PyTuple_GET_SIZE(value) == 2 &&
+         read_scales(PyTuple_GET_ITEM(value, 0), true, product.problem, scale) &&
+         read_scales(PyTuple_GET_ITEM(value, 1), false, product.problem,
+                     product.epilogue.second_scale);
+}
+
+// One for the operand, or an int32 vector with one for each of its lines.
+bool read_zero_points(PyObject* value, bool is_lhs, Product& product) {
+  Problem& p = product.problem;
+  if (!value || !as_plain_array(value))
+    return read_zero_point(value, (is_lhs ? p.a : p.b).type,
+                           is_lhs ? p.a_zero_point : p.b_zero_point);
+  Matrix& points = is_lhs ? product.epilogue.a_zero_points : product.epilogue.b_zero_points;
+  return product.is_validated && read_vector(value, is_lhs, p, points) && points.type == DType::i32;
 }
 
 bool read_requantization(const Arguments& arguments, Product& product) {
-  Problem& problem = product.problem;
   return read_scale(arguments, product) &&
-         read_zero_point(arguments[arg::zero_point], problem.c.type, product.epilogue.zero_point) &&
-         read_zero_point(arguments[arg::a_zero_point], problem.a.type, problem.a_zero_point) &&
-         read_zero_point(arguments[arg::b_zero_point], problem.b.type, problem.b_zero_point);
+         read_zero_point(arguments[arg::zero_point], product.problem.c.type,
+                         product.epilogue.zero_point) &&
+         read_zero_points(arguments[arg::a_zero_point], true, product) &&
+         read_zero_points(arguments[arg::b_zero_point], false, product);
 }
 
 }  // namespace

@@ -10,25 +10,25 @@ namespace {
 
 PackedObject& storage(PyObject* self) { return *reinterpret_cast<PackedObject*>(self); }
 
-// What a packed operand is made from or read into: its values, or its codes and scales.
-struct Contents {
-  Matrix values, scales;
-};
-
+// What a packed operand is made from or read into: its values, or its codes, scales and offsets.
 // Python has checked all this. It is checked again because a mistake would corrupt memory.
-bool read_contents(const PackedObject& self, PyObject* values, PyObject* scales, Contents& found) {
+bool read_contents(const PackedObject& self, PyObject* values, PyObject* scales, PyObject* offsets,
+                   QuantizedParts& found) {
   const Packed& packed = self.packed;
   Index rows = 0, cols = 0;
-  bool fits = read_matrix(values, found.values, rows, cols) && rows == self.shape[0] &&
+  bool fits = read_matrix(values, found.codes, rows, cols) &&
+              rows == (found.has_nibbles ? ceil_div(self.shape[0], 2) : self.shape[0]) &&
               cols == self.shape[1];
-  if (self.is_lhs) found.values = found.values.transposed();
-  if (scales == Py_None) {
-    fits = fits && found.values.type == packed.type;
-  } else {
-    fits = fits && packed.bits && found.values.type == DType::i8 &&
-           read_matrix(scales, found.scales, rows, cols) && found.scales.type == DType::f32 &&
+  if (self.is_lhs) found.codes = found.codes.transposed();
+  const auto read_factors = [&](PyObject* array, Matrix& factors) {
+    return read_matrix(array, factors, rows, cols) && factors.type == DType::f32 &&
            rows == ceil_div(packed.depth, packed.group) && cols == packed.width;
-  }
+  };
+  if (scales == Py_None)
+    fits = fits && found.codes.type == packed.type;
+  else
+    fits = fits && packed.bits && is_byte(found.codes.type) && read_factors(scales, found.scales) &&
+           (!packed.has_offsets || read_factors(offsets, found.offsets));
   if (!fits) PyErr_SetString(PyExc_ValueError, "The arrays do not fit the packed operand.");
   return fits;
 }
@@ -47,16 +47,20 @@ bool allocate(PackedObject& self) {
   return self.packed.data;
 }
 
-// PackedStorage(values, is_lhs, scales=None, bits=0, group=0)
+// PackedStorage(values, is_lhs, scales=None, bits=0, group=0, offsets=None, quantizes_lhs=False,
+// depth=-1) With a depth, `values` has two codes in each byte.
 PyObject* create(PyTypeObject* type, PyObject* args, PyObject*) {
-  PyObject *values, *scales = Py_None;
-  int is_lhs, bits = 0;
-  long long group = 0;
-  if (!PyArg_ParseTuple(args, "Op|OiL", &values, &is_lhs, &scales, &bits, &group)) return nullptr;
+  PyObject *values, *scales = Py_None, *offsets = Py_None;
+  int is_lhs, bits = 0, quantizes_lhs = 0;
+  long long group = 0, depth = -1;
+  if (!PyArg_ParseTuple(args, "Op|OiLOpL", &values, &is_lhs, &scales, &bits, &group, &offsets,
+                        &quantizes_lhs, &depth))
+    return nullptr;
   Matrix source;
   Index rows, cols;
   if (!read_matrix(values, source, rows, cols) || (scales == Py_None) != (bits == 0))
     return PyErr_Format(PyExc_TypeError, "Use pack_lhs, pack_rhs or quantize to pack an operand.");
+  if (depth >= 0) rows = depth;
 
   PyObject* object = type->tp_alloc(type, 0);
   if (!object) return nullptr;
@@ -66,21 +70,25 @@ PyObject* create(PyTypeObject* type, PyObject* args, PyObject*) {
                  .width = is_lhs ? rows : cols,
                  .type = bits ? DType::f32 : source.type,
                  .bits = bits,
-                 .group = group};
+                 .group = group,
+                 .has_unsigned_codes = bits && source.type == DType::u8,
+                 .has_offsets = offsets != Py_None,
+                 .quantizes_lhs = quantizes_lhs != 0};
   self.descr = bits ? PyArray_DescrFromType(NPY_FLOAT) : PyArray_DESCR(as_plain_array(values));
   if (!bits) Py_INCREF(self.descr);
   self.shape[0] = rows;
   self.shape[1] = cols;
   self.is_lhs = is_lhs;
 
-  Contents contents;
-  if (!allocate(self) || !read_contents(self, values, scales, contents)) {
+  QuantizedParts contents;
+  contents.has_nibbles = bits && depth >= 0;
+  if (!allocate(self) || !read_contents(self, values, scales, offsets, contents)) {
     Py_DECREF(object);
     return nullptr;
   }
   const bool finished = run_interruptibly([&](CancelPoller poller) {
-    if (bits) return pack_quantized(self.packed, contents.values, contents.scales, poller);
-    pack(self.packed, contents.values, runtime::machine(), poller);
+    if (bits) return pack_quantized(self.packed, contents, poller);
+    pack(self.packed, contents.codes, runtime::machine(), poller);
   });
   if (!finished) Py_CLEAR(object);
   return object;
@@ -92,17 +100,17 @@ void destroy(PyObject* self) {
   free_instance(self);
 }
 
-// _unpack_into(values, scales=None)
+// _unpack_into(values, scales=None, offsets=None)
 PyObject* unpack_into(PyObject* self, PyObject* args) {
-  PyObject *values, *scales = Py_None;
-  Contents contents;
-  if (!PyArg_ParseTuple(args, "O|O", &values, &scales) ||
-      !read_contents(storage(self), values, scales, contents))
+  PyObject *values, *scales = Py_None, *offsets = Py_None;
+  QuantizedParts contents;
+  if (!PyArg_ParseTuple(args, "O|OO", &values, &scales, &offsets) ||
+      !read_contents(storage(self), values, scales, offsets, contents))
     return nullptr;
   const Packed& packed = storage(self).packed;
   const bool finished = run_interruptibly([&](CancelPoller poller) {
-    if (scales == Py_None) return unpack(packed, contents.values, runtime::machine(), poller);
-    unpack_quantized(packed, contents.values, contents.scales, poller);
+    if (scales == Py_None) return unpack(packed, contents.codes, runtime::machine(), poller);
+    unpack_quantized(packed, contents, poller);
   });
   return finished ? Py_NewRef(Py_None) : nullptr;
 }
@@ -127,6 +135,10 @@ bool add_packed(PyObject* module) {
       {"nbytes", T_LONGLONG, offsetof(PackedObject, packed.bytes), READONLY, "Its size in memory."},
       {"_bits", T_INT, offsetof(PackedObject, packed.bits), READONLY, nullptr},
       {"_group", T_LONGLONG, offsetof(PackedObject, packed.group), READONLY, nullptr},
+      {"_is_unsigned", T_BOOL, offsetof(PackedObject, packed.has_unsigned_codes), READONLY,
+       nullptr},
+      {"_has_offsets", T_BOOL, offsetof(PackedObject, packed.has_offsets), READONLY, nullptr},
+      {"_quantizes_lhs", T_BOOL, offsetof(PackedObject, packed.quantizes_lhs), READONLY, nullptr},
       {}};
   PyType_Slot slots[] = {{Py_tp_new, as_slot(create)}, {Py_tp_dealloc, as_slot(destroy)},
                          {Py_tp_methods, methods},     {Py_tp_getset, properties},

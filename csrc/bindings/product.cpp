@@ -227,6 +227,7 @@ bool read_rest(Rules rules, const Arguments& arguments, Trust trust, Operand a, 
   problem.c = lay_over_result(c, axes, &StackAxis::c, product);
 
   if (rules == Rules::requant || arguments.has_any(~(arg::operands | arg::call_options))) {
+    product.is_validated = trust == Trust::validated;
     if (!read_options(rules, arguments, product)) return false;
     if (arguments[arg::residual] && !read_residual(arguments[arg::residual], c, axes, product))
       return false;

@@ -29,7 +29,7 @@ struct Product {
   PyArray_Descr* result_type;  // Borrowed. It and the shape are C's, whether given or not.
   int result_rank;
   npy_intp result_shape[NPY_MAXDIMS], result_strides[NPY_MAXDIMS];
-  bool is_c_ordered;
+  bool is_c_ordered, is_validated;
 };
 
 // Without a `c`, the Problem describes a new one, but for its address.

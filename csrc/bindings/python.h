@@ -21,6 +21,7 @@ namespace gemmkit::bindings {
 
 // The hot entries, which use the C API alone. Each returns false with an exception set.
 bool add_arguments(PyObject* module);
+bool add_attention(PyObject* module);
 bool add_batched(PyObject* module);
 bool add_context(PyObject* module);
 bool add_dot(PyObject* module);

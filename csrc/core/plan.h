@@ -18,8 +18,9 @@ struct Arithmetic {
   Family family = Family::f32;
   Form form = Form::chain;
   bool strict = false;
-  bool as_real = false;  // A real A meets the parts of a complex B as columns of their own.
-  Index kc = 0;          // The sum of each chunk of this depth starts from zero and is added to C.
+  bool as_real = false;        // A real A meets the parts of a complex B as columns of their own.
+  bool quantizes_lhs = false;  // For weights that ask for it: route/quantized.cpp.
+  Index kc = 0;  // The sum of each chunk of this depth starts from zero and is added to C.
 };
 
 // The half that decides only the speed. Rows and columns are those after `transposed`.

@@ -13,7 +13,21 @@ struct Packed {
   DType type = DType::f32;  // Of the values it stands for; float32 when quantised.
   int bits = 0;             // 8 or 4 when quantised, else 0.
   Index group = 0;          // Consecutive k that share one scale, when quantised.
+  bool has_unsigned_codes = false;
+  bool has_offsets = false;    // One beside each scale, which is added to the group's weights.
+  bool quantizes_lhs = false;  // Products quantise A too, and multiply codes by codes.
+
+  // `lay_out` sets the rest.
+  bool stores_signed = true;
+  int code_shift = 0;  // From a stored code to the true one.
   Index lanes = 0, panel_width = 0, panel_bytes = 0, bytes = 0;
+
+  // Whether a weight is just its stored code times its scale, if it is quantised at all.
+  bool is_symmetric() const { return !has_unsigned_codes && !has_offsets; }
+  bool has_format_of(const Packed& x) const {
+    return bits == x.bits && group == x.group && is_symmetric() == x.is_symmetric() &&
+           quantizes_lhs == x.quantizes_lhs;
+  }
 };
 
 // The stride of a lone row or column is arbitrary, and must not sway the plan.

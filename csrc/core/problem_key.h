@@ -33,8 +33,7 @@ class ProblemKey {
       return false;
     for (int axis = 0; axis < x.stack_rank; ++axis)
       if (x.stack[axis] != stack_[axis]) return false;
-    return (!x.packed_b ||
-            (x.packed_b->bits == packed_b_.bits && x.packed_b->group == packed_b_.group)) &&
+    return (!x.packed_b || x.packed_b->has_format_of(packed_b_)) &&
            (!x.epilogue || are_alike(*x.epilogue, epilogue_));
   }
 
@@ -56,8 +55,10 @@ class ProblemKey {
     const auto agree = [](const Matrix& p, const Matrix& q) {
       return !p.data == !q.data && p.type == q.type && have_one_layout(p, q);
     };
-    return agree(x.bias, y.bias) && agree(x.residual, y.residual) && agree(x.scale, y.scale) &&
-           x.activation == y.activation;
+    for (const auto matrix : shared_matrices)
+      if (!agree(x.*matrix, y.*matrix)) return false;
+    return agree(x.residual, y.residual) && x.activation == y.activation &&
+           !x.visitor == !y.visitor;
   }
 
   uint64_t traits_;

@@ -13,22 +13,27 @@ namespace gemmkit {
 
 // A quantisation group is a positive multiple of this. The last group of a column may be short.
 inline constexpr Index quantization_group_step = 8;
+// The longest whose sum of products of codes cannot overflow 32 bits.
+inline constexpr Index max_integer_group = 65536;
 
-// Fills in the sizes of the panels from depth, width, type, bits and group. The caller
+// Fills in the sizes of the panels from the first fields. The caller
 // then provides `data`. False if the size overflows, or for a bad `bits`, `group` or type: only
 // floats, complex numbers and 8-bit integers can be packed.
 bool lay_out(Packed& packed, const Machine& machine);
 
-// `source` and `target` have the packed type. `unpack` of quantised weights gives code * scale,
-// rounded to float32: the weights that products use.
+// `source` and `target` have the packed type. `unpack` of quantised weights gives code * scale
+// + offset, each step rounded to float32.
 void pack(const Packed& packed, const Matrix& source, const Machine& machine, CancelPoller poller);
 void unpack(const Packed& packed, const Matrix& target, const Machine& machine,
             CancelPoller poller);
 
-// `codes` is int8, within [-8, 7] for 4 bits; `scales` is float32, with one row per group.
-void pack_quantized(const Packed& packed, const Matrix& codes, const Matrix& scales,
-                    CancelPoller poller);
-void unpack_quantized(const Packed& packed, const Matrix& codes, const Matrix& scales,
-                      CancelPoller poller);
+// Only the low `bits` of a code count. Scales and offsets are float32, with one row for each group.
+struct QuantizedParts {
+  Matrix codes, scales, offsets;
+  bool has_nibbles = false;  // A byte has the codes of an even row and, above them, of the next.
+};
+void pack_quantized(const Packed& packed, const QuantizedParts& parts, CancelPoller poller);
+// It writes a byte for each code.
+void unpack_quantized(const Packed& packed, const QuantizedParts& parts, CancelPoller poller);
 
 }  // namespace gemmkit

@@ -1,32 +1,41 @@
 // The dispatch table. It is all constant data, so no kernel's code runs before one is chosen.
 #include "core/blas_kernels.h"
+#include "core/code_kernels.h"
 #include "core/kernel_table.h"
 #include "core/machine.h"
+#include "core/softmax_kernels.h"
 
 // A backend with every family. cmake/engine.cmake compiles the headers of this folder for it.
 #define GEMMKIT_WHOLE_BACKEND(name, strict_table)                                                \
   namespace name {                                                                               \
   extern const FamilyKernels float32, float64, complex64, complex128, int8, int32, int64;        \
   extern const TileSet float16, bfloat16, quantized8, quantized4;                                \
+  extern const CodeKernels codes;                                                                \
+  extern const SoftmaxKernels softmax;                                                           \
   extern const BlasKernels blas[];                                                               \
   constexpr KernelTable table{                                                                   \
       .families = {&float32, &float64, &complex64, &complex128, &int8, &int32, &int64, nullptr}, \
       .half = {&float16, &bfloat16},                                                             \
       .quantized = {&quantized8, &quantized4},                                                   \
+      .codes = &codes,                                                                           \
+      .softmax = &softmax,                                                                       \
       .blas = blas,                                                                              \
       .strict = strict_table};                                                                   \
   }
 
-// One that has an instruction more than `base`, and with it a family of its own.
-#define GEMMKIT_EXTENSION(name, base, family)                              \
-  namespace name {                                                         \
-  extern const FamilyKernels family;                                       \
-  constexpr KernelTable table = with(base::table, Family::family, family); \
+// One that has an integer dot product more than `base`.
+#define GEMMKIT_DOT_BACKEND(name, base)                                        \
+  namespace name {                                                             \
+  extern const FamilyKernels int8;                                             \
+  extern const CodeKernels codes;                                              \
+  constexpr KernelTable table = with(base::table, Family::int8, int8, &codes); \
   }
 
 namespace gemmkit {
 
-static constexpr KernelTable with(KernelTable table, Family family, const FamilyKernels& kernels) {
+static constexpr KernelTable with(KernelTable table, Family family, const FamilyKernels& kernels,
+                                  const CodeKernels* codes) {
+  table.codes = codes;
   table.families[static_cast<int>(family)] = &kernels;
   return table;
 }
@@ -34,29 +43,37 @@ static constexpr KernelTable with(KernelTable table, Family family, const Family
 // The integer kernels are exact already, and half precision is widened as it is packed.
 namespace scalar {
 extern const FamilyKernels int8, int32, int64;
-}
+extern const CodeKernels codes;
+}  // namespace scalar
 namespace strict {
 extern const FamilyKernels float32, float64, complex64, complex128;
 extern const TileSet quantized8, quantized4;
+extern const SoftmaxKernels softmax;
 extern const BlasKernels blas[];
 constexpr KernelTable table{.families = {&float32, &float64, &complex64, &complex128, &scalar::int8,
                                          &scalar::int32, &scalar::int64},
                             .quantized = {&quantized8, &quantized4},
+                            .codes = &scalar::codes,
+                            .softmax = &softmax,
                             .blas = blas};
 }  // namespace strict
 
 GEMMKIT_WHOLE_BACKEND(scalar, &strict::table)
 #ifdef __x86_64__
 GEMMKIT_WHOLE_BACKEND(avx2, nullptr)
-GEMMKIT_EXTENSION(avxvnni, avx2, int8)
+GEMMKIT_DOT_BACKEND(avxvnni, avx2)
 GEMMKIT_WHOLE_BACKEND(avx512, nullptr)
-GEMMKIT_EXTENSION(avx512vnni, avx512, int8)
-GEMMKIT_EXTENSION(avx512bf16, avx512vnni, bf16_dot)
+GEMMKIT_DOT_BACKEND(avx512vnni, avx512)
+namespace avx512bf16 {
+extern const FamilyKernels bf16_dot;
+constexpr KernelTable table =
+    with(avx512vnni::table, Family::bf16_dot, bf16_dot, &avx512vnni::codes);
+}  // namespace avx512bf16
 #elif defined(__aarch64__)
 GEMMKIT_WHOLE_BACKEND(neon, nullptr)
-GEMMKIT_EXTENSION(neondot, neon, int8)
+GEMMKIT_DOT_BACKEND(neondot, neon)
 #elif defined(__wasm_simd128__)
-GEMMKIT_EXTENSION(simd128, scalar, int8)
+GEMMKIT_DOT_BACKEND(simd128, scalar)
 #endif
 
 namespace has = cpu_feature;

@@ -180,8 +180,9 @@ class AccessStep : public PlanStep {
     const TileSet* set = reads_bytes && job_.b.type != DType::boolean ? &kernels_.tiles : stored_;
     const bool can =
         !dots_ && set && job_.m <= set->stream_rows && !job_.packed_b && !job_.scatter_b &&
-        job_.b.has_contiguous_rows() && !s_.symmetric && forced_or(forced.pack_rhs, 0) == 0 &&
-        forced_or(forced.tile_rows, job_.m) == job_.m && forced_or(forced.depth_step, kc_) >= kc_;
+        !job_.has_own_zero_points() && job_.b.has_contiguous_rows() && !s_.symmetric &&
+        forced_or(forced.pack_rhs, 0) == 0 && forced_or(forced.tile_rows, job_.m) == job_.m &&
+        forced_or(forced.depth_step, kc_) >= kc_;
     // Bytes would have to be packed otherwise.
     const bool wants =
         can &&

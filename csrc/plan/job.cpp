@@ -54,7 +54,7 @@ void Job::choose_family() {
     if (!has_plain_panels(*packed)) return family == packing_family(packed->type);
     return packed->panel_width % (kernels->lanes * kernels->tiles.vectors) == 0;
   };
-  const bool has_zero_points = a_zero_point != 0 || b_zero_point != 0;
+  const bool has_zero_points = a_zero_point != 0 || b_zero_point != 0 || has_own_zero_points();
   if (!fits(packed_a) || !fits(packed_b) || (has_zero_points && !kernels->takes_zero_points))
     kernels = nullptr;
 }
@@ -69,10 +69,13 @@ bool Job::fold(const StackAxis& axis) {
   if (!continues(a, a_next) || !continues(c, axis.c)) return false;
   if (epilogue) {
     Epilogue& e = own_epilogue_;
-    if ((e.bias.data && !continues(e.bias, 0)) || (e.scale.data && !continues(e.scale, 0)) ||
-        (e.residual.data && !continues(e.residual, axis.residual)))
-      return false;
-    if (m == 1) e.bias.row_stride = e.scale.row_stride = 0, e.residual.row_stride = axis.residual;
+    for (const auto matrix : shared_matrices)
+      if ((e.*matrix).data && !continues(e.*matrix, 0)) return false;
+    if (e.residual.data && !continues(e.residual, axis.residual)) return false;
+    if (m == 1) {
+      for (const auto matrix : shared_matrices) (e.*matrix).row_stride = 0;
+      e.residual.row_stride = axis.residual;
+    }
   }
   if (m == 1) a.row_stride = a_next, c.row_stride = axis.c;
   m *= axis.size;
@@ -128,8 +131,9 @@ void Job::transpose() {
   swap(inner.a, inner.b);
   if (!epilogue) return;
   Epilogue& e = own_epilogue_;
-  e.bias = e.bias.transposed(), e.residual = e.residual.transposed(),
-  e.scale = e.scale.transposed();
+  for (const auto matrix : shared_matrices) e.*matrix = (e.*matrix).transposed();
+  e.residual = e.residual.transposed();
+  swap(e.a_zero_points, e.b_zero_points);
 }
 
 bool Job::has_real_view() const {
@@ -173,7 +177,8 @@ StackAxis Job::locate(Index product) const {
 }
 
 const TileSet* Job::tiles_for(const Matrix& rhs, const Packed* packed) const {
-  if (packed && packed->bits) return table->quantized[packed->bits == 4];
+  if (packed && packed->bits)
+    return packed->is_symmetric() ? table->quantized[packed->bits == 4] : nullptr;
   if (kernels->group > 1) return packed ? &kernels->tiles : nullptr;
   if (rhs.type == kernels->rhs) return &kernels->tiles;
   if (kernels->rhs == DType::f32 && is_half(rhs.type)) return table->half[rhs.type == DType::bf16];

@@ -77,6 +77,8 @@ struct Job : Problem {
     return schedule.symmetric ? Triangle::upper : c_part;
   }
 
+  // For each row of A or each column of B. Only tiles apply those.
+  bool has_own_zero_points() const { return epilogue && epilogue->has_zero_points(); }
   ZeroPoints zero_points() const {
     return kernels->zero_points(a.type, a_zero_point, b.type, b_zero_point);
   }

@@ -4,12 +4,22 @@ namespace gemmkit {
 namespace {
 
 void unpack_weights(const Packed& packed, Index k, Index col, Index depth, const Matrix& target) {
-  const QuantizedColumn column(packed, col);
-  for (Index i = 0; i < depth; ++i) {
-    float scale;
-    __builtin_memcpy(&scale, column.scale((k + i) / packed.group), sizeof scale);
-    const float weight = column.code(k + i) * scale;
-    __builtin_memcpy(target.at(i, 0), &weight, sizeof weight);
+  const CodeLayout layout(packed);
+  const Byte* panel = panel_of(packed, col);
+  const Index j = col % packed.panel_width;
+  for (Index at = k; at < k + depth;) {
+    const Index first = round_down(at, code_step);
+    const Byte* codes = panel + layout.codes(first);
+    const Byte* scales = panel + layout.scales(first / packed.group) + 4 * j;
+    float scale, offset = 0;
+    __builtin_memcpy(&scale, scales, sizeof scale);
+    if (packed.has_offsets)
+      __builtin_memcpy(&offset, scales + layout.scale_to_offset(), sizeof offset);
+    for (; at < min(first + code_step, k + depth); ++at) {
+      float weight = float(layout.code(codes, at - first, j)) * scale;
+      if (packed.has_offsets) weight += offset;
+      __builtin_memcpy(target.at(at - k, 0), &weight, sizeof weight);
+    }
   }
 }
 

@@ -41,7 +41,7 @@ bool choose_form(const PlanInputs& in, Plan& plan) {
   const bool dot_transposed = forced_or(forced.transposed, job.m > job.n);
   const bool has_dots =
       job.kernels->tiles.dot_rows > 0 && !has_fixed_order(job, plan) && !is_packed(job) &&
-      !only_chains &&
+      !only_chains && !job.has_own_zero_points() &&
       (!job.shifts_rhs_in_place() || job.dots_read(dot_transposed ? job.a.transposed() : job.b));
   const bool is_free =
       forced.form == PlanOverrides::unset && forced.transposed == PlanOverrides::unset;
@@ -244,6 +244,10 @@ bool plan_job(Job& job, const Machine& machine, const Settings& settings,
 
   const PlanInputs inputs{job, bounded(machine.caches.or_typical()), *machine.profile,
                           settings.knobs, forced};
+  if (job.packed_b && job.packed_b->quantizes_lhs) {
+    plan_quantized(inputs, settings, plan);
+    return forced.is_about_workers_alone();
+  }
   // Strict mode's definition has the products with a real operand's imaginary part, which is zero.
   if (!settings.strict && job.has_real_view() && forced.is_about_workers_alone()) {
     job.view_as_real();

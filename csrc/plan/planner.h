@@ -54,6 +54,8 @@ bool choose_access(const PlanInputs& inputs, Plan& plan);
 void choose_blocks(const PlanInputs& inputs, Plan& plan);
 void choose_prefetch(const PlanInputs& inputs, Plan& plan);
 void partition(const PlanInputs& inputs, int threads, Plan& plan);
+// In place of all those steps.
+void plan_quantized(const PlanInputs& inputs, const Settings& settings, Plan& plan);
 
 // A deeper block passes over C less often, but narrows the block of B that L2 holds.
 inline Index best_depth(const PlanInputs& in) {
@@ -88,8 +90,12 @@ inline bool runs_as_pairs(const Job& job, const Plan& plan) {
          !s.pack_rhs && !job.epilogue && job.tiles(s).dot_pairs && !stages(job, plan);
 }
 
-inline bool needs_zero_point_row_sums(const Job& job) { return job.zero_points().rhs_shift != 0; }
-inline bool needs_zero_point_col_sums(const Job& job) { return job.zero_points().lhs_shift != 0; }
+inline bool needs_zero_point_row_sums(const Job& job) {
+  return job.zero_points().rhs_shift != 0 || job.has_own_zero_points();
+}
+inline bool needs_zero_point_col_sums(const Job& job) {
+  return job.zero_points().lhs_shift != 0 || job.has_own_zero_points();
+}
 
 // Of the sums of one chunk on the deep-K route.
 inline Index chunk_row_bytes(const Job& job) {

@@ -118,9 +118,10 @@ class Driver {
       run.c_ahead = 0;
     if (!needs_zero_point_row_sums(job_)) return;
     int32_t* terms = terms_at(layout_.zero_point_row_sums);
-    kernels_.zero_point_row_sums(a_, run.a_row, region_.rows.size(), block_.size(), zero_points_,
-                                 terms);
-    run.zero_point_row_sums = terms;
+    kernels_.zero_point_row_sums(
+        a_, run.a_row, region_.rows.size(), block_.size(),
+        has_own_zero_points_ ? ZeroPoints{0, 1, false, nullptr} : zero_points_, terms);
+    if (!has_own_zero_points_) run.zero_point_row_sums = terms;
   }
 
   void prepare_rhs(Span cols) {
@@ -140,10 +141,33 @@ class Driver {
     if (!needs_zero_point_col_sums(job_)) return;
     int32_t* terms = terms_at(layout_.zero_point_col_sums);
     for (Index j = 0; j < cols.size(); j += s_.tile_cols)
-      kernels_.zero_point_col_sums(b_ + j / s_.tile_cols * b_panel_, run.b_step,
-                                   min<Index>(s_.tile_cols, cols.size() - j), block_.size(),
-                                   zero_points_, terms + j);
-    run.zero_point_col_sums = terms, run.zero_point_col_sums_from = cols.begin - region_.cols.begin;
+      kernels_.zero_point_col_sums(
+          b_ + j / s_.tile_cols * b_panel_, run.b_step, min<Index>(s_.tile_cols, cols.size() - j),
+          block_.size(), has_own_zero_points_ ? ZeroPoints{1, 0, false, nullptr} : zero_points_,
+          terms + j);
+    if (!has_own_zero_points_) run.zero_point_col_sums = terms;
+    run.zero_point_col_sums_from = cols.begin - region_.cols.begin;
+  }
+
+  // With a zero point for each row or column, the sums above are plain ones, and their terms are
+  // added to a tile on its way out.
+  struct CorrectedOutput : Output {
+    CorrectedOutput(const Output& plain, const Driver& driver) : Output(plain), driver(driver) {
+      finish = [](const Sums& sums, const Output& output) {
+        static_cast<const CorrectedOutput&>(output).driver.correct_and_finish(sums, output);
+      };
+    }
+    const Driver& driver;
+  };
+  void correct_and_finish(const Sums& sums, const Output& output) const {
+    const Epilogue& e = *job_.epilogue;
+    kernels_.add_zero_point_terms(
+        sums, {terms_at(layout_.zero_point_row_sums), terms_at(layout_.zero_point_col_sums),
+               sweep_.run.zero_point_col_sums_from,
+               moved(e.a_zero_points, region_.rows.begin * e.a_zero_points.row_stride),
+               moved(e.b_zero_points, region_.cols.begin * e.b_zero_points.col_stride),
+               zero_points_, block_.size()});
+    kernels_.finish(sums, output);
   }
 
   // Calls body(step, depth, output) for each chunk of the block, or for the part of one that it is.
@@ -157,11 +181,15 @@ class Driver {
       const bool is_first = k < depth_.begin + kc, is_last = end == depth_.end;
       sweep_.run.steps = steps(end - k);
       if (job_.packed_b && job_.packed_b->bits) locate_scales(*job_.packed_b, k, sweep_.run);
-      if (is_first && is_last)
+      const auto of_chunk = [&] {
+        return chunk_output(job_, output_, partial_, is_first, is_last);
+      };
+      if (has_own_zero_points_)
+        body(steps(k - block_.begin), end - k, CorrectedOutput(of_chunk(), *this));
+      else if (is_first && is_last)
         body(steps(k - block_.begin), end - k, output_);
       else
-        body(steps(k - block_.begin), end - k,
-             chunk_output(job_, output_, partial_, is_first, is_last));
+        body(steps(k - block_.begin), end - k, of_chunk());
     }
   }
 
@@ -281,6 +309,7 @@ class Driver {
   const Region region_;
   const Triangle part_ = job_.computed_part(s_);
   const ZeroPoints zero_points_ = job_.zero_points();
+  const bool has_own_zero_points_ = job_.has_own_zero_points();
   Byte* const scratch_;
   CancelPoller& poller_;
   Epilogue epilogue_;

@@ -131,7 +131,8 @@ void pack_rhs_block(const Job& job, const Matrix& b, Span depth, Span cols, cons
       run.b_step = bytes_per_depth(packed), run.b_ahead = panel_lookahead, run.steps = depth.size();
       run.b = panel_of(packed, col) + depth.begin * run.b_step;
       locate_scales(packed, depth.begin, run);
-      job.tiles_for(b, &packed)->expand(run, {}, panel.data);
+      const Index offsets = packed.has_offsets ? CodeLayout(packed).scale_to_offset() : 0;
+      job.table->quantized[packed.bits == 4]->expand(run, {packed.code_shift, offsets}, panel.data);
     } else {
       job.kernels->pack_rhs(panel_matrix(packed, depth.begin, col), depth.size(),
                             min(target.width, cols.end - col), panel);

@@ -37,6 +37,10 @@ void run_blocked(const Job& job, const Plan& plan, const StackAxis& at, Index co
 void run_deep_k(const Job& job, const Plan& plan, const Subproblem& product, Byte* scratch,
                 Executor& executor);
 
+// One product by weights that quantise A.
+void run_quantized(const Job& job, const Plan& plan, const Subproblem& product, Byte* scratch,
+                   Executor& executor);
+
 // Runs body(task, worker) for every task.
 template <class Body>
 void for_each_task(Executor& executor, int workers, Index tasks, const Body& body) {

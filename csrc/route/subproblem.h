@@ -60,7 +60,8 @@ struct Subproblem {
     if (output.epilogue) {
       epilogue = *output.epilogue;
       epilogue.residual = moved(epilogue.residual, residual_offset);
-      shift(epilogue.bias), shift(epilogue.residual), shift(epilogue.scale);
+      shift(epilogue.residual);
+      for (const auto matrix : shared_matrices) shift(epilogue.*matrix);
       shifted.epilogue = &epilogue;
     }
     return shifted;

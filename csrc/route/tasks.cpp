@@ -93,9 +93,10 @@ void run_job(const Job& job, const Plan& plan, Byte* scratch, Executor& executor
   GEMMKIT_ASSERT(plan.scratch_bytes() == 0 ||
                  reinterpret_cast<uintptr_t>(scratch) % cache_line == 0);
   if (plan.route == Route::scale) return run_scale(job, CancelPoller(executor));
-  if (s.split_k_slots > 0) {
-    for (Index index = 0; index < job.products; ++index)
-      run_deep_k(job, plan, Subproblem(job, job.locate(index)), scratch, executor);
+  if (plan.arithmetic.quantizes_lhs || s.split_k_slots > 0) {
+    const auto run = plan.arithmetic.quantizes_lhs ? run_quantized : run_deep_k;
+    for (Index index = 0; index < job.products && (index == 0 || !executor.wants_stop(0)); ++index)
+      run(job, plan, Subproblem(job, job.locate(index)), scratch, executor);
   } else if (s.shared_lhs) {
     run_with_shared_lhs(job, plan, scratch, executor);
   } else {

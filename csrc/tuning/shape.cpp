@@ -121,6 +121,12 @@ std::optional<Shape> shape_of(const Problem& problem, const Machine& machine, in
   const Job job(problem, machine, strict);
   if (!job.kernels || !job.has_sum() || problem.c_part != Triangle::all || problem.is_scattered())
     return std::nullopt;
+  // A Shape has no words for these.
+  const Packed* weights = job.packed_b;
+  const Epilogue* e = job.epilogue;
+  if ((weights && (weights->quantizes_lhs || !weights->is_symmetric())) ||
+      (e && (e->has_zero_points() || e->second_scale.data || e->visitor)))
+    return std::nullopt;
   Shape s{.m = job.m, .n = job.n, .k = job.k, .batch_count = job.products, .threads = threads};
   s.layout[0] = job.packed_a ? prepacked : order_of(job.a, job.m, job.k, s.lda);
   s.layout[1] = job.packed_b ? prepacked : order_of(job.b, job.k, job.n, s.ldb);
@@ -135,11 +141,8 @@ std::optional<Shape> shape_of(const Problem& problem, const Machine& machine, in
                   : is_shared(job, &StackAxis::b) ? shares_b
                   : is_shared(job, &StackAxis::a) ? shares_a
                                                   : shares_nothing;
-  if (const Packed* packed = job.packed_b; packed && packed->bits) {
-    s.bits = packed->bits / 4;
-    s.group = packed->group;
-  }
-  if (const Epilogue* e = job.epilogue) {
+  if (weights && weights->bits) s.bits = weights->bits / 4, s.group = weights->group;
+  if (e) {
     s.bias = spread_of(e->bias, per_col);
     s.activation = int(e->activation);
     s.residual = e->residual.data != nullptr;

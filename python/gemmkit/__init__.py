@@ -9,6 +9,7 @@ from gemmkit._dropin import intercept as _intercept
 _intercept.launch_if_asked()  # For `python -m gemmkit run`, it does not return.
 
 from gemmkit import _native, _threadpoolctl, tuning, unchecked
+from gemmkit._attention import attention
 from gemmkit._batched import gemm_batched
 from gemmkit._dot import dot, tensordot
 from gemmkit._dropin.install import install, uninstall
@@ -25,6 +26,7 @@ from gemmkit._packed import Packed, pack_lhs, pack_rhs
 from gemmkit._plan import Plan, plan
 from gemmkit._quantize import Quantized, quantize
 from gemmkit._settings import get_num_threads, get_strict, set_num_threads, set_strict, strict
+from gemmkit._weight_files import load, save
 
 __version__: str = _native.VERSION
 
@@ -33,6 +35,7 @@ __all__ = [
     "Plan",
     "Quantized",
     "Workspace",
+    "attention",
     "dot",
     "einsum",
     "gemm",
@@ -46,11 +49,13 @@ __all__ = [
     "get_strict",
     "info",
     "install",
+    "load",
     "matmul",
     "pack_lhs",
     "pack_rhs",
     "plan",
     "quantize",
+    "save",
     "set_num_threads",
     "set_strict",
     "strict",

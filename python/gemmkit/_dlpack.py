@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ _TYPE_PREFIXES = {0: "int", 1: "uint", 2: "float", 5: "complex"}
 _BFLOAT16, _BOOL = (4, 16), (6, 8)
 
 
+@cache
 def _find_dtype(code: int, bits: int, lanes: int) -> np.dtype[Any]:
     name = None
     if (code, bits) == _BOOL:
@@ -60,6 +62,16 @@ def from_dlpack(name: str, tensor: Any) -> NDArray[Any]:
 
 def _is_pytorch(tensor: object) -> bool:
     return isinstance(tensor, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def view_of_tensor(tensor: Any) -> NDArray[Any] | None:
+    """Return an array over a PyTorch tensor at little cost, or None where that takes judgement."""
+    if not tensor.is_cpu or tensor.is_neg() or tensor.is_conj():
+        return None
+    try:
+        return _native.array_over_capsule(sys.modules["torch"].to_dlpack(tensor), _find_dtype)
+    except (BufferError, RuntimeError):
+        return None
 
 
 def is_immutable(tensor: Any, array: NDArray[Any]) -> bool:

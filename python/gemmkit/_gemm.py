@@ -100,8 +100,8 @@ def gemm_i8_requant(
     scale: Any,
     scale_axis: VectorAxis = "col",
     zero_point: int = 0,
-    a_zero_point: int = 0,
-    b_zero_point: int = 0,
+    a_zero_point: Any = 0,
+    b_zero_point: Any = 0,
     bias: Any = None,
     bias_axis: VectorAxis = "col",
     dtype: DTypeLike | None = None,
@@ -112,8 +112,10 @@ def gemm_i8_requant(
     """Compute `c = scale * ((a - a_zero_point) @ (b - b_zero_point) + bias) + zero_point`.
 
     `a` and `b` are int8 or uint8, `bias` is int32, and their sum is exact in int32. `scale` is a
-    number, or has one value for each column (or row, with `scale_axis="row"`). A float32 `c`
-    takes the scaled sum as it is. For an int8 or uint8 `c` it is rounded, ties to even, moved by
-    `zero_point` and clamped. An omitted `c` has type `dtype`, by default int8.
+    number, or has one value for each column (or row, with `scale_axis="row"`), or is a tuple of
+    both: (one for each row, one for each column). `a_zero_point` may have one value for each row,
+    and `b_zero_point` for each column. A float32 `c` takes the scaled sum as it is. For an int8 or
+    uint8 `c` it is rounded, ties to even, moved by `zero_point` and clamped. An omitted `c` has
+    type `dtype`, by default int8.
     """
     return RequantRequest(**locals()).run()

@@ -20,6 +20,7 @@ OPTIONS: tuple[tuple[str, ...], ...]
 KNOBS: tuple[tuple[str, int, int, int, bool, str], ...]
 MAX_THREADS: int
 GROUP_STEP: int
+MAX_INTEGER_GROUP: int
 THREADS_SETTING: int
 STRICT_SETTING: int
 UNSET: int
@@ -47,6 +48,9 @@ class PackedStorage:
         scales: NDArray[np.float32] | None = None,
         bits: int = 0,
         group: int = 0,
+        offsets: NDArray[np.float32] | None = None,
+        quantizes_lhs: bool = False,
+        depth: int = -1,
         /,
     ) -> Self: ...
     shape: Final[tuple[int, int]]
@@ -55,7 +59,16 @@ class PackedStorage:
     nbytes: Final[int]
     _bits: Final[int]
     _group: Final[int]
-    def _unpack_into(self, values: NDArray[Any], scales: NDArray[Any] | None = None, /) -> None: ...
+    _is_unsigned: Final[bool]
+    _has_offsets: Final[bool]
+    _quantizes_lhs: Final[bool]
+    def _unpack_into(
+        self,
+        values: NDArray[Any],
+        scales: NDArray[Any] | None = None,
+        offsets: NDArray[Any] | None = None,
+        /,
+    ) -> None: ...
 
 class KeptPlan:
     def __new__(
@@ -117,6 +130,7 @@ def exchange_bypass(bypasses: bool, /) -> bool: ...
 def describe_tuning() -> dict[str, Any]: ...
 def online_totals() -> tuple[int, int, float]: ...
 def cpu_name() -> str: ...
+def attention(*args: Any) -> None: ...
 def dot(*args: Any) -> Any: ...
 def tensordot(*args: Any) -> Any: ...
 def einsum(*args: Any) -> Any: ...

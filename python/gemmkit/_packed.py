@@ -46,15 +46,17 @@ class Packed(_native.PackedStorage):
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._restore, ({"version": _stored.VERSION, "shape": self.shape, **self._state()},)
+        fields, arrays = self._take_apart()
+        contents = {name: _stored.to_bytes(array) for name, array in arrays.items()}
+        return self._restore, ({"version": 1, "shape": self.shape, **fields, **contents},)
 
-    def _state(self) -> dict[str, Any]:
-        values = _stored.to_bytes(self.unpack())
-        return {"side": self.side, "dtype": self.dtype.name, "values": values}
+    def _take_apart(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """Return what `_restore` needs besides the shape, and besides a version of 1."""
+        return {"side": self.side, "dtype": self.dtype.name}, {"values": self.unpack()}
 
     @classmethod
     def _restore(cls, state: dict[str, Any]) -> "Packed":
-        """Load a pickle. Stored pickles call this by name."""
+        """Load a stored state. Stored pickles call this by name."""
         _stored.check_state(
             state,
             side=_stored.is_among("lhs", "rhs"),
@@ -65,8 +67,9 @@ class Packed(_native.PackedStorage):
         return pack_lhs(matrix) if state["side"] == "lhs" else pack_rhs(matrix)
 
 
-def as_matrix(name: str, value: object, dtypes: tuple[str, ...]) -> Array:
-    matrix = as_array(name, value)
+def as_matrix(name: str, value: Any, dtypes: tuple[str, ...]) -> Array:
+    # A copy is made anyway, so a parameter of a model is as good as its values.
+    matrix = as_array(name, value.detach() if getattr(value, "requires_grad", False) else value)
     if matrix.ndim != 2:
         raise ValueError(f"{name} must be a matrix, but it has shape {matrix.shape}.")
     check_dtype(name, matrix.dtype, dtypes)

@@ -91,6 +91,8 @@ def _layout(operand: Any) -> str:
         # The stride of an axis with one element means nothing.
         strides = tuple(s * (n != 1) for n, s in zip(operand.shape, operand.strides, strict=True))
         return f"of {operand.dtype.name}, shape {operand.shape} and strides {strides}"
+    if isinstance(operand, tuple):
+        return " and ".join(map(_layout, operand))
     if isinstance(operand, float):
         return "as one number"
     return "omitted" if operand is None else f"as {operand!r}"

@@ -1,14 +1,16 @@
 """Weights stored in 8 or 4 bits."""
 
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from gemmkit import _native, _stored
-from gemmkit._arrays import Array
-from gemmkit._dtypes import FLOATS
+from gemmkit._arrays import Array, Sizes
+from gemmkit._dtypes import FLOATS, INTEGERS
 from gemmkit._packed import Packed, as_matrix
 from gemmkit._values import check_integer
+
+Activations: TypeAlias = Literal["int8"] | None
 
 # Weights handled at once: few enough for the temporaries to stay in the cache.
 _BLOCK_SIZE = 1 << 16
@@ -21,10 +23,43 @@ _PEAK_CODES = {8: (127.0,), 4: (-7.0, -7.5, -8.0, -8.4, -8.9, 7.4)}
 class Quantized(Packed):
     """A packed right operand whose weights are small integers times a float32 scale per group.
 
-    `quantize` makes one. Products expand it piece by piece, never as a whole.
+    `quantize` and `from_codes` make one. Products expand it piece by piece, never as a whole.
     """
 
     __slots__ = ()
+
+    @classmethod
+    def from_codes(
+        cls,
+        codes: Any,
+        scales: Any,
+        offsets: Any = None,
+        *,
+        bits: int,
+        group: int,
+        activations: Activations = None,
+    ) -> "Quantized":
+        """Take (k, n) weights that are quantised already: each is `code * scale + offset`.
+
+        `codes` has one integer for each weight: signed if its type is, and unsigned otherwise.
+        `scales` and `offsets` have a row for each `group` rows of it. All else is as in `quantize`.
+        """
+        matrix = as_matrix("codes", codes, INTEGERS[1:])
+        bits, group, quantizes_lhs = _check_format(bits, group, activations)
+        is_signed = matrix.dtype.kind == "i"
+        lowest = -is_signed << (bits - 1)
+        highest = lowest + (1 << bits) - 1
+        if matrix.size and not lowest <= matrix.min() <= matrix.max() <= highest:
+            row, column = np.argwhere((matrix < lowest) | (matrix > highest))[0]
+            raise ValueError(
+                f"codes[{row}, {column}] is {matrix[row, column]}, but {bits}-bit codes of type "
+                f"{matrix.dtype.name} must be between {lowest} and {highest}."
+            )
+        shape = _factor_shape(matrix.shape, group)
+        scales = _as_factors("scales", scales, shape)
+        offsets = None if offsets is None else _as_factors("offsets", offsets, shape)
+        narrow = matrix.astype(np.int8 if is_signed else np.uint8, copy=False)
+        return cls(narrow, False, scales, bits, group, offsets, quantizes_lhs)
 
     @property
     def bits(self) -> int:
@@ -36,26 +71,37 @@ class Quantized(Packed):
         """How many consecutive weights of a column share a scale."""
         return self._group
 
+    @property
+    def activations(self) -> Activations:
+        """The type to which products quantise their left operand, or None if they do not."""
+        return "int8" if self._quantizes_lhs else None
+
     def dequantize(self) -> Array:
-        """Return the float32 weights that products use."""
+        """Return the weights in float32."""
         return self.unpack()
 
     def __repr__(self) -> str:
-        return f"<gemmkit.Quantized of shape {self.shape}, {self.bits} bits, group {self.group}>"
+        extra = ", int8 activations" * self._quantizes_lhs
+        form = f"{self.bits} bits, group {self.group}{extra}"
+        return f"<gemmkit.Quantized of shape {self.shape}, {form}>"
 
-    def _state(self) -> dict[str, Any]:
+    def _take_apart(self) -> tuple[dict[str, Any], dict[str, Array]]:
         codes, scales = _empty_codes_and_scales(self.shape, self.group)
-        self._unpack_into(codes, scales)
-        return {
-            "bits": self.bits,
-            "group": self.group,
-            "codes": _stored.to_bytes(codes if self.bits == 8 else _to_nibbles(codes)),
-            "scales": _stored.to_bytes(scales),
-        }
+        offsets = np.empty_like(scales) if self._has_offsets else None
+        self._unpack_into(codes, scales, offsets)
+        fields: dict[str, Any] = {"bits": self.bits, "group": self.group}
+        arrays = {"codes": codes if self.bits == 8 else _to_nibbles(codes), "scales": scales}
+        if offsets is not None:
+            arrays["offsets"] = offsets
+        if self._has_offsets or self._is_unsigned or self._quantizes_lhs:
+            # Format 1 has none of these, and a reader of it must not ignore them.
+            fields |= {"version": 2, "unsigned": self._is_unsigned, "activations": self.activations}
+            fields["has_offsets"] = self._has_offsets
+        return fields, arrays
 
     @classmethod
     def _restore(cls, state: dict[str, Any]) -> "Quantized":
-        """Load a pickle. Stored pickles call this by name."""
+        """Load a stored state. Stored pickles call this by name."""
         _stored.check_state(
             state,
             bits=_stored.is_among(*_PEAK_CODES),
@@ -63,11 +109,29 @@ class Quantized(Packed):
             codes=_stored.is_bytes,
             scales=_stored.is_bytes,
         )
+        if state["version"] == 1:
+            state = {"activations": None, **state, "unsigned": False, "has_offsets": False}
+        _stored.check_state(
+            state,
+            unsigned=_stored.is_among(False, True),
+            has_offsets=_stored.is_among(False, True),
+            offsets=lambda x: _stored.is_bytes(x) or not state["has_offsets"],
+            activations=_stored.is_among(None, "int8"),
+        )
         depth, width = state["shape"]
-        bits, group = state["bits"], state["group"]
-        codes = _stored.from_bytes(state["codes"], "int8", (-(-depth * bits // 8), width))
-        scales = _stored.from_bytes(state["scales"], "float32", (-(-depth // group), width))
-        return cls(codes if bits == 8 else _from_nibbles(codes, depth), False, scales, bits, group)
+        bits, group, quantizes_lhs = _check_format(
+            *map(state.get, ("bits", "group", "activations"))
+        )
+        code_type = "uint8" if state["unsigned"] else "int8"
+        codes = _stored.from_bytes(state["codes"], code_type, (-(-depth * bits // 8), width))
+        shape = _factor_shape(state["shape"], group)
+        scales = _stored.from_bytes(state["scales"], "float32", shape)
+        offsets = None
+        if state["has_offsets"]:
+            offsets = _stored.from_bytes(state["offsets"], "float32", shape)
+        return cls(
+            codes, False, scales, bits, group, offsets, quantizes_lhs, depth if bits == 4 else -1
+        )
 
 
 def _to_nibbles(codes: Array) -> Array:
@@ -77,34 +141,63 @@ def _to_nibbles(codes: Array) -> Array:
     return pairs
 
 
-def _from_nibbles(pairs: Array, depth: int) -> Array:
-    codes = np.empty((depth, pairs.shape[1]), np.int8)
-    codes[0::2] = pairs << 4 >> 4
-    codes[1::2] = pairs[: depth // 2] >> 4
-    return codes
+def check_activations(activations: object) -> bool:
+    if activations is not None and not (isinstance(activations, str) and activations == "int8"):
+        raise ValueError(f"activations must be None or 'int8', not {activations!r}.")
+    return activations is not None
 
 
-def _check_format(bits: object, group: object) -> tuple[int, int]:
+def _check_format(bits: object, group: object, activations: object) -> tuple[int, int, bool]:
     bits, group = check_integer("bits", bits), check_integer("group", group)
     if bits not in _PEAK_CODES:
         raise ValueError(f"bits must be 8 or 4, not {bits}.")
     if group <= 0 or group % _native.GROUP_STEP:
         raise ValueError(f"group must be a positive multiple of {_native.GROUP_STEP}, not {group}.")
-    return bits, group
+    if check_activations(activations) and group > _native.MAX_INTEGER_GROUP:
+        raise ValueError(
+            f"group must be at most {_native.MAX_INTEGER_GROUP} for int8 activations, not {group}."
+        )
+    return bits, group, activations is not None
 
 
-def _empty_codes_and_scales(shape: tuple[int, ...], group: int) -> tuple[Array, Array]:
-    return np.empty(shape, np.int8), np.empty((-(-shape[0] // group), shape[1]), np.float32)
+def _factor_shape(shape: Sizes, group: int) -> tuple[int, int]:
+    return -(-shape[0] // group), shape[1]
 
 
-def quantize(w: Any, *, bits: int = 8, group: int = 64) -> Quantized:
+def _empty_codes_and_scales(shape: Sizes, group: int) -> tuple[Array, Array]:
+    return np.empty(shape, np.int8), np.empty(_factor_shape(shape, group), np.float32)
+
+
+def _as_factors(name: str, value: object, shape: Sizes) -> Array:
+    matrix = as_matrix(name, value, FLOATS[:4])
+    if matrix.shape != shape:
+        raise ValueError(
+            f"{name} has shape {matrix.shape}, but must have shape {shape}: "
+            "one value for each group of each column."
+        )
+    with np.errstate(all="ignore"):
+        rounded = matrix.astype(np.float32, copy=False)
+    if not np.isfinite(rounded).all():
+        row, column = np.argwhere(~np.isfinite(rounded))[0]
+        raise ValueError(
+            f"{name}[{row}, {column}] is {matrix[row, column]}, but must be finite in float32."
+        )
+    return rounded
+
+
+def quantize(
+    w: Any, *, bits: int = 8, group: int = 64, activations: Activations = None
+) -> Quantized:
     """Quantise (k, n) weights for use as the right operand of float32, float16 or bfloat16.
 
     Each column is cut into groups of `group` weights, a multiple of 8; the last may be short. A
     group is stored as one float32 scale and a signed integer of `bits` bits, 8 or 4, per weight.
+
+    With `activations="int8"` every product also quantises the rows of its left operand, group by
+    group, and multiplies integers. That is faster and a little less accurate.
     """
     weights = as_matrix("w", w, FLOATS[:4])
-    bits, group = _check_format(bits, group)
+    bits, group, quantizes_lhs = _check_format(bits, group, activations)
     depth, width = weights.shape
     codes, scales = _empty_codes_and_scales(weights.shape, group)
     step = max(1, _BLOCK_SIZE // max(1, min(group, depth)))
@@ -116,7 +209,7 @@ def quantize(w: Any, *, bits: int = 8, group: int = 64) -> Quantized:
                 _check_finite(block, weights, top, left)
                 scale = scales[top // group, columns] = _choose_scales(block, bits)
                 codes[rows, columns] = _nearest_codes(block / np.where(scale, scale, 1), bits)
-    return Quantized(codes, False, scales, bits, group)
+    return Quantized(codes, False, scales, bits, group, None, quantizes_lhs)
 
 
 def _check_finite(block: Array, weights: Array, top: int, left: int) -> None:

@@ -1,6 +1,7 @@
-"""The portable form of packed operands in pickles: little-endian, row by row."""
+"""The portable form of packed operands in pickles and files: little-endian, row by row."""
 
 import importlib
+import math
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from gemmkit._arrays import Array
 from gemmkit._dtypes import DType
 
-VERSION = 1
+VERSION = 2  # The latest. An operand is stored in the first format that can hold it.
 
 Check = Callable[[Any], bool]
 
@@ -24,7 +25,7 @@ def is_size(value: object) -> bool:
 
 
 def is_bytes(value: object) -> bool:
-    return isinstance(value, bytes)
+    return isinstance(value, bytes | memoryview)
 
 
 def is_among(*choices: object) -> Check:
@@ -41,13 +42,13 @@ def _is_shape(value: object) -> bool:
 
 
 def check_state(state: Any, **checks: Check) -> None:
-    """Raise ValueError unless it has this version, a shape, and a valid value for each check."""
+    """Raise ValueError unless it has a known version, a shape, and a valid value for each check."""
     if not isinstance(state, dict) or not is_size(state.get("version")):
         raise _damaged("it states no format")
-    if state["version"] != VERSION:
+    if not 1 <= state["version"] <= VERSION:
         raise ValueError(
             f"This packed operand was stored in format {state['version']}, "
-            f"but this gemmkit reads only format {VERSION}."
+            f"but this gemmkit reads only formats 1 to {VERSION}."
         )
     for name, is_valid in {"shape": _is_shape, **checks}.items():
         if not is_valid(state.get(name)):
@@ -62,9 +63,9 @@ def to_bytes(array: Array) -> bytes:
     return _little_endian(array).tobytes()
 
 
-def from_bytes(data: bytes, dtype_name: str, shape: tuple[int, int]) -> Array:
+def from_bytes(data: bytes | memoryview, dtype_name: str, shape: tuple[int, ...]) -> Array:
     dtype = dtype_named(dtype_name)
-    expected = shape[0] * shape[1] * dtype.itemsize
+    expected = math.prod(shape) * dtype.itemsize
     if len(data) != expected:
         raise _damaged(f"it has {len(data)} bytes where {expected} belong")
     return _little_endian(np.frombuffer(data, dtype).reshape(shape))

@@ -13,7 +13,16 @@ from gemmkit import _native
 from gemmkit._arrays import Array, Factor, as_array, as_output
 from gemmkit._broadcast import broadcast, check_result_size, product_shape
 from gemmkit._dlpack import announce_write
-from gemmkit._dtypes import FLOATS, DType, Rules, check_dtype, check_widens, promoted, type_rule
+from gemmkit._dtypes import (
+    FLOATS,
+    INTEGERS,
+    DType,
+    Rules,
+    check_dtype,
+    check_widens,
+    promoted,
+    type_rule,
+)
 from gemmkit._memory import check_disjoint, check_in_bounds, check_writable
 from gemmkit._values import (
     check_call_options,
@@ -101,8 +110,8 @@ class Request:
             raise ValueError("beta is not 0, so c must be given.")
         self.options.update(alpha=alpha, beta=beta)
 
-    def _add_vector(self, name: str, vector: Array, axis: str) -> None:
-        """Add an option that has one value for each row or column."""
+    def _check_length(self, name: str, vector: Array, axis: str) -> None:
+        """Check an option that has one value for each row or column."""
         factor, position, noun = (self.a, -2, "row") if axis == "row" else (self.b, -1, "column")
         length = factor.shape[position] if len(factor.shape) > 1 else 1
         if vector.shape != (length,):
@@ -110,18 +119,20 @@ class Request:
                 f"{name} has shape {vector.shape}, but must have shape ({length},): "
                 f"one value for each {noun} of the result."
             )
-        self.options.update({name: vector, f"{name}_axis": axis})
 
     def _add_bias(self, given: dict[str, Any]) -> Array | None:
         axis = check_choice("bias_axis", given.get("bias_axis", "col"), _AXES)
         if given.get("bias") is None:
             return None
         vector = as_array("bias", given["bias"])
-        self._add_vector("bias", vector, axis)
+        self._check_length("bias", vector, axis)
+        self.options.update(bias=vector, bias_axis=axis)
         return vector
 
     def _check_memory(self) -> None:
         named = {"a": self.a, "b": self.b, **self.options}
+        if isinstance(pair := named.get("scale"), tuple):
+            named |= {"scale[0]": pair[0], "scale[1]": pair[1]}
         inputs = {name: value for name, value in named.items() if isinstance(value, np.ndarray)}
         for name, array in inputs.items():
             check_in_bounds(name, array)
@@ -227,25 +238,48 @@ class RequantRequest(Request):
             raise ValueError(f"zero_point must be 0 for a float32 result, not {zero_point}.")
         self.options["dtype"] = self.dtype
         for name, factor in (("a_zero_point", self.a), ("b_zero_point", self.b)):
-            self.options[name] = _check_fits(name, given.get(name, 0), factor.dtype)
+            self._add_zero_points(name, given.get(name, 0), factor.dtype)
         if (vector := self._add_bias(given)) is not None:
             check_dtype("bias", vector.dtype, type_rule(self.rules).addends)
         axis = check_choice("scale_axis", given.get("scale_axis", "col"), _AXES)
         self._add_scale(given["scale"], axis)
 
-    def _add_scale(self, scale: object, axis: str) -> None:
-        with np.errstate(all="ignore"):
-            if np.ndim(scale) == 0:  # type: ignore[arg-type]
-                rounded = np.array(check_real("scale", scale), np.float32)
-                self.options.update(scale=float(rounded), scale_axis=axis)
-            else:
-                vector = as_array("scale", scale)
-                check_dtype("scale", vector.dtype, FLOATS[:4])
-                check_in_bounds("scale", vector)
-                rounded = vector.astype(np.float32, copy=False)
-                self._add_vector("scale", rounded, axis)
-        if not np.isfinite(rounded).all():
-            raise ValueError("scale must be finite in float32.")
+    def _add_zero_points(self, name: str, value: Any, dtype: DType) -> None:
+        if np.ndim(value) == 0:
+            self.options[name] = _check_fits(name, value, dtype)
+            return
+        vector = as_array(name, value)
+        check_dtype(name, vector.dtype, INTEGERS[1:])
+        check_in_bounds(name, vector)
+        self._check_length(name, vector, "row" if name == "a_zero_point" else "col")
+        for extreme in (vector.min(), vector.max()) if vector.size else ():
+            _check_fits(name, extreme, dtype)
+        self.options[name] = vector.astype(np.int32, copy=False)
+
+    def _add_scale(self, scale: Any, axis: str) -> None:
+        if isinstance(scale, tuple) and len(scale) == 2 and all(map(np.ndim, scale)):
+            names = ("scale[0]", "scale[1]")
+            scale = tuple(map(self._as_scales, names, scale, ("row", "col")))
+        elif np.ndim(scale) == 0:
+            scale = float(_finite_float32("scale", np.array(check_real("scale", scale))))
+        else:
+            scale = self._as_scales("scale", scale, axis)
+        self.options.update(scale=scale, scale_axis=axis)
+
+    def _as_scales(self, name: str, value: object, axis: str) -> Array:
+        vector = as_array(name, value)
+        check_dtype(name, vector.dtype, FLOATS[:4])
+        check_in_bounds(name, vector)
+        self._check_length(name, vector, axis)
+        return _finite_float32(name, vector)
+
+
+def _finite_float32(name: str, values: Array) -> Array:
+    with np.errstate(all="ignore"):
+        rounded = values.astype(np.float32, copy=False)
+    if not np.isfinite(rounded).all():
+        raise ValueError(f"{name} must be finite in float32.")
+    return rounded
 
 
 class IntegerRequest(Request):

@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import json
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
