@@ -5,7 +5,8 @@ include(GNUInstallDirs)
 set(gemmkit_include $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/csrc/include>
                     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
-add_library(gemmkit_api OBJECT csrc/capi/api.cpp csrc/capi/predict.cpp csrc/capi/request.cpp)
+add_library(gemmkit_api OBJECT csrc/capi/api.cpp csrc/capi/pack.cpp csrc/capi/predict.cpp
+  csrc/capi/request.cpp)
 target_include_directories(gemmkit_api PRIVATE csrc/include)
 target_compile_definitions(gemmkit_api PRIVATE GEMMKIT_VERSION="${PROJECT_VERSION}")
 target_compile_options(gemmkit_api PRIVATE ${gemmkit_freestanding_options})

@@ -18,6 +18,7 @@ INSTRUCTION = re.compile(r"^ *([0-9a-f]+):\t([0-9a-f ]+)\t(.*)$", re.MULTILINE)
 KERNEL = re.compile(r"multiply_(tiles|dots)<")
 # These take several instructions for a multiply-add, whose arithmetic hides the spills beside it.
 UNFUSED = re.compile(r"isa/(avx2|avx512)/(int8|integer)\.")
+WITHOUT_TILES = ("blas", "codes", "schemes", "softmax")
 
 # Each pattern has x86-64's spelling, and then AArch64's.
 BRANCH = re.compile(r"(?:j\w+ +|(?:b|b\.\w+|[ct]bn?z)\t(?:[^<]* )?)([0-9a-f]+) <")
@@ -171,7 +172,10 @@ def main(build: Path, tools: Binutils) -> int:
     faults = [f"{archive} {fault}" for fault in hosted_needs(tools, archive)]
     for path in objects:
         found = [*leaks(tools, path, isas), *foreign_instructions(tools, path)]
-        if isa_of(path) not in (None, *BASELINE) and not UNFUSED.search(path.as_posix()):
+        has_tiles = isa_of(path) not in (None, *BASELINE) and not path.name.startswith(
+            WITHOUT_TILES
+        )
+        if has_tiles and not UNFUSED.search(path.as_posix()):
             found += spills(tools, path)
         faults += [f"{path} {fault}" for fault in found]
     print(*faults, f"{len(objects)} objects of {len(isas)} ISAs: {len(faults)} faults", sep="\n")

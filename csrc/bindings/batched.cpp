@@ -4,95 +4,22 @@
 
 #include <algorithm>
 #include <new>
-#include <numeric>
-#include <span>
 #include <vector>
+
+#include "call/overlap.h"
 
 namespace gemmkit::bindings {
 namespace {
 
-// An operand of a batch. `position` counts through the a's, then the b's, then the c's.
-struct BatchOperand {
-  Extent extent, swept;  // Operands that share memory meet in both.
-  PyArrayObject* array;
-  Py_ssize_t position;
-  bool is_written;
-};
-
-// Blocks of one matrix that stand side by side all have extents that meet. Their places within its
-// rows tell them apart.
-void sweep_along_rows(std::span<BatchOperand> group) {
-  Index period = 0;
-  for (const BatchOperand& operand : group) {
-    const Layout layout = layout_of(operand.array);
-    Index widest = 0;
-    for (int axis = 0; axis < layout.rank; ++axis)
-      if (layout.shape[axis] > 1) widest = max(widest, magnitude(layout.strides[axis]));
-    period = std::gcd(period, widest);
-  }
-  if (period == 0) return;
-  const uint64_t origin = group[0].extent.begin % period;
-  std::vector<Extent> places;
-  for (const BatchOperand& operand : group) {
-    const Arc arc = arc_of(layout_of(operand.array), period);
-    const uint64_t start = (arc.start + period - origin) % period;
-    const bool wraps = arc.length > period - start;
-    places.push_back({wraps ? 0 : start, wraps ? period : start + arc.length});
-  }
-  // Whichever way the operands cover less of the whole.
-  double in_rows = 0, in_memory = 0, span = 0;
-  for (size_t i = 0; i < group.size(); ++i) {
-    in_rows += double(places[i].end - places[i].begin);
-    in_memory += double(group[i].extent.end - group[i].extent.begin);
-    span = max(span, double(group[i].extent.end - group[0].extent.begin));
-  }
-  if (in_rows / double(period) >= in_memory / span) return;
-  for (size_t i = 0; i < group.size(); ++i) group[i].swept = places[i];
-  std::ranges::sort(group, {}, [](const BatchOperand& operand) { return operand.swept.begin; });
-}
-
-using PairVisitor = FunctionRef<bool, Py_ssize_t, Py_ssize_t>;
-
-bool visit_group(std::span<BatchOperand> group, PairVisitor visit) {
-  if (group.size() == 1 || std::ranges::none_of(group, &BatchOperand::is_written)) return true;
-  sweep_along_rows(group);
-  std::vector<const BatchOperand*> open_inputs, open_outputs;
-  const auto sweep = [&](std::vector<const BatchOperand*>& open, const BatchOperand& operand) {
-    std::erase_if(open, [&](const BatchOperand* x) { return !x->swept.meets(operand.swept); });
-    return std::ranges::all_of(open, [&](const BatchOperand* other) {
-      return !other->extent.meets(operand.extent) ||
-             are_interleaved(layout_of(operand.array), layout_of(other->array)) ||
-             visit(max(operand.position, other->position), min(operand.position, other->position));
-    });
-  };
-  for (const BatchOperand& operand : group) {
-    if (!sweep(open_outputs, operand) || (operand.is_written && !sweep(open_inputs, operand)))
-      return false;
-    (operand.is_written ? open_outputs : open_inputs).push_back(&operand);
-  }
-  return true;
-}
-
-// Calls `visit` with each pair of positions of a c and another operand that may share memory, until
-// it returns false. Sweeping along the addresses spares it the pairs that lie apart.
-bool for_each_doubtful_pair(PyObject* const lists[3], PairVisitor visit) {
+// Positions count through the a's, then the b's, then the c's.
+bool for_each_doubtful_pair(PyObject* const lists[3], runtime::PairVisitor visit) {
   const Py_ssize_t count = PyTuple_GET_SIZE(lists[0]);
-  std::vector<BatchOperand> operands;
-  operands.reserve(3 * count);
-  for (Py_ssize_t position = 0; position < 3 * count; ++position) {
-    PyArrayObject* array =
-        as_plain_array(PyTuple_GET_ITEM(lists[position / count], position % count));
-    if (Extent extent; array && find_extent(layout_of(array), extent) && !extent.is_empty())
-      operands.push_back({extent, extent, array, position, position >= 2 * count});
-  }
-  std::ranges::sort(operands, {}, [](const BatchOperand& operand) { return operand.extent.begin; });
-  for (size_t first = 0, next = 0; first < operands.size(); first = next) {
-    uintptr_t end = operands[first].extent.end;
-    for (; next < operands.size() && operands[next].extent.begin < end; ++next)
-      end = max(end, operands[next].extent.end);
-    if (!visit_group({&operands[first], next - first}, visit)) return false;
-  }
-  return true;
+  runtime::BatchOperands operands;
+  for (Py_ssize_t position = 0; position < 3 * count; ++position)
+    if (PyArrayObject* array =
+            as_plain_array(PyTuple_GET_ITEM(lists[position / count], position % count)))
+      operands.add(layout_of(array), position, position >= 2 * count);
+  return operands.for_each_doubtful_pair(visit);
 }
 
 struct ProblemList {

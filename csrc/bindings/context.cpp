@@ -38,7 +38,7 @@ void copy_overrides() {
 // The runtime calls this before it reads a setting. Tiny products hold the GIL, and for them the
 // state of its holder is the quickest to find.
 void refresh_overrides(runtime::ContextId& copied) {
-  const PyThreadState* holder = _PyThreadState_UncheckedGet();
+  const PyThreadState* holder = PyThreadState_GetUnchecked();
   if (!holder || holder != copied.state || id_of(holder) != copied)
     refresh_with_or_without_gil(copied);
 }

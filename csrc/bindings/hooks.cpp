@@ -11,9 +11,9 @@ using FastFunctionCode = PyObject* (*)(PyObject*, PyObject* const*, Py_ssize_t, 
 
 struct Hook {
   PyMethodDef* definition;
-  PyCFunction numpys;  // Kept after restoring, for calls under way.
+  std::atomic<PyCFunction> numpys;  // Kept after restoring, for calls under way.
 } hooks[entry_count];
-binaryfunc numpys_operator;
+std::atomic<binaryfunc> numpys_operator;
 std::atomic<bool> is_operator_hooked;  // A subclass may have copied the slot, and keep it.
 
 // Whether the result stands. NumPy needs less memory for some products, but has not their strict
@@ -97,7 +97,7 @@ PyObject* fast_hook(PyObject* self, PyObject* const* args, Py_ssize_t positional
         return declined();
     return run_einsum(args, positional, keywords, call);
   };
-  const auto numpys = reinterpret_cast<FastFunctionCode>(as_slot(hooks[int(Which)].numpys));
+  const auto numpys = reinterpret_cast<FastFunctionCode>(as_slot(hooks[int(Which)].numpys.load()));
   return dispatch(Which, ours, [&] { return numpys(self, args, positional, names); });
 }
 
@@ -111,14 +111,14 @@ PyObject* einsum_hook(PyObject* self, PyObject* args, PyObject* named) {
     return run_einsum(PySequence_Fast_ITEMS(args), PyTuple_GET_SIZE(args), keywords, call);
   };
   const auto numpys =
-      reinterpret_cast<PyCFunctionWithKeywords>(as_slot(hooks[int(Entry::einsum)].numpys));
+      reinterpret_cast<PyCFunctionWithKeywords>(as_slot(hooks[int(Entry::einsum)].numpys.load()));
   return dispatch(Entry::einsum, ours, [&] { return numpys(self, args, named); });
 }
 
 template <Entry Which>
 PyObject* positional_hook(PyObject* self, PyObject* const* args, Py_ssize_t count) {
   using Code = PyObject* (*)(PyObject*, PyObject* const*, Py_ssize_t);
-  const auto numpys = reinterpret_cast<Code>(as_slot(hooks[int(Which)].numpys));
+  const auto numpys = reinterpret_cast<Code>(as_slot(hooks[int(Which)].numpys.load()));
   return dispatch(
       Which, [&](TensorCall call) { return try_dot(Which, self, {args, count, nullptr}, call); },
       [&] { return numpys(self, args, count); });
@@ -128,7 +128,7 @@ PyObject* positional_hook(PyObject* self, PyObject* const* args, Py_ssize_t coun
 PyObject* operator_hook(PyObject* a, PyObject* b) {
   if (!is_operator_hooked.load(std::memory_order_relaxed) || !PyArray_CheckExact(a) ||
       !PyArray_CheckExact(b) || PyArray_TYPE(as_array(a)) == NPY_BOOL)
-    return numpys_operator(a, b);
+    return numpys_operator.load()(a, b);
   const auto ours = [&](const TensorCall& call) {
     PyObject* result = run_plain_matmul(a, b, nullptr, call.options.threads);
     if (result != Py_NotImplemented) return result;
@@ -137,7 +137,7 @@ PyObject* operator_hook(PyObject* a, PyObject* b) {
     return attempt(Rules::matmul, nullptr, Trust::none, arg::operands, {args, 2, nullptr},
                    call.options.threads);
   };
-  return dispatch(Entry::at, ours, [&] { return numpys_operator(a, b); });
+  return dispatch(Entry::at, ours, [&] { return numpys_operator.load()(a, b); });
 }
 
 // Null if there is none for that calling convention.
@@ -173,7 +173,8 @@ bool replace_function(Entry entry, PyObject* target) {
                                 : nullptr;
   const PyCFunction ours = definition ? our_code(entry, definition->ml_flags) : nullptr;
   if (!ours) return false;
-  if (definition->ml_meth != ours) hooks[int(entry)] = {definition, definition->ml_meth};
+  Hook& hook = hooks[int(entry)];
+  if (definition->ml_meth != ours) hook.definition = definition, hook.numpys = definition->ml_meth;
   definition->ml_meth = ours;
   return true;
 }

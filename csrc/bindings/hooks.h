@@ -22,7 +22,7 @@ void restore_loops(Entry entry);
 bool replace_function(Entry entry, PyObject* target);
 void restore_function(Entry entry);
 
-inline bool dot_warns = false;  // Whether this NumPy's dot reports floating-point errors.
+inline std::atomic<bool> dot_warns;  // Whether this NumPy's dot reports floating-point errors.
 
 // The calls of one entry point that ran on gemmkit, or that it left to NumPy.
 struct Tally {

@@ -17,6 +17,10 @@
 #include <numpy/arrayscalars.h>
 #include <numpy/ufuncobject.h>
 
+#if PY_VERSION_HEX < 0x030d0000
+#define PyThreadState_GetUnchecked _PyThreadState_UncheckedGet
+#endif
+
 namespace gemmkit::bindings {
 
 // The hot entries, which use the C API alone. Each returns false with an exception set.
@@ -28,6 +32,7 @@ bool add_dot(PyObject* module);
 bool add_einsum(PyObject* module);
 bool add_entries(PyObject* module);
 bool add_kept_plan(PyObject* module);
+bool add_mapped(PyObject* module);
 bool add_packed(PyObject* module);
 bool add_workspace(PyObject* module);
 

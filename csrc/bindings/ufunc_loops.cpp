@@ -16,7 +16,7 @@ constexpr int type_numbers[] = {
 constexpr size_t loop_count = std::size(type_numbers);
 
 struct Loop {
-  DType type;
+  std::atomic<DType> type;
   std::atomic<PyUFuncGenericFunction> numpys;  // Kept after restoring, for calls under way.
   bool is_replaced;
 };
@@ -24,20 +24,16 @@ Loop loops[ufunc_count * loop_count];
 PyUFuncObject* ufuncs[ufunc_count];  // NumPy keeps them alive.
 
 bool holds_gil() {
-#if PY_VERSION_HEX >= 0x030d0000
-  return PyThreadState_GetUnchecked();
-#else
   // PyGILState_Check says yes to everybody once a subinterpreter has existed.
-  PyThreadState* current = _PyThreadState_UncheckedGet();
-  return current && current == PyGILState_GetThisThreadState();
-#endif
+  PyThreadState* current = PyThreadState_GetUnchecked();
+  return current && (PY_VERSION_HEX >= 0x030c0000 || current == PyGILState_GetThisThreadState());
 }
 
 // A loop cannot return an error. It can only leave an exception set, which NumPy finds after it has
 // called the loop for every outer matrix. Those remaining calls have to return at once.
 thread_local bool may_have_raised = false;
-std::atomic<bool> has_any_raised;     // Spares most programs the thread-local look-up.
-bool is_in_main_interpreter = false;  // In any other, a loop cannot find its thread's state.
+std::atomic<bool> has_any_raised;          // Spares most programs the thread-local look-up.
+std::atomic<bool> is_in_main_interpreter;  // In any other, a loop cannot find its thread's state.
 
 void note_exception() { has_any_raised = may_have_raised = true; }
 
@@ -201,7 +197,9 @@ bool replace_loops(Entry entry, PyObject* target) {
   for (size_t i = 0, place = int(entry) * loop_count; i < loop_count; ++i, ++place) {
     Loop& loop = loops[place];
     if (loop.is_replaced) continue;
-    read_type(builtin_type(type_numbers[i]), loop.type);
+    DType type{};
+    read_type(builtin_type(type_numbers[i]), type);
+    loop.type = type;
     loop.numpys =
         find_loop(ufunc, type_numbers[i]);  // First: another thread may call ours at once.
     loop.is_replaced = set_loop(ufunc, type_numbers[i],

@@ -119,6 +119,7 @@ bool Call::reverse_next_pass() {
 }
 
 void Call::run(int workers, Index tasks, Task task, const void* context) {
+  if (options_.executor) return options_.executor->run(workers, tasks, task, context);
   run_on_pool(workers, tasks, task, context, interrupt_, is_brief_);
 }
 

@@ -36,6 +36,7 @@ struct CallOptions {
   Caller* caller = nullptr;
   // The caller sizes its workspace by the Plan, which online tuning must then leave alone.
   bool has_fixed_scratch = false;
+  Executor* executor = nullptr;  // Null: the pool.
 };
 
 // What a thread keeps from one Call to the next.
@@ -97,6 +98,9 @@ class Call final : Scratch, Executor {
   // Runs an operation of composite/. One that calls `multiply` must not be given a workspace.
   Status compose(FunctionRef<Status, const CompositeHost&> operation);
 
+  // Tells the Caller now, whatever the length of the work.
+  void begin_long_work();
+
   // The two halves of `multiply`. The first may time some Plans, but never touches C.
   Status make_plan(const Problem& problem, Plan& plan);
   Status execute(const Problem& problem, const Plan& plan);
@@ -128,7 +132,6 @@ class Call final : Scratch, Executor {
     // The margins stand for reading and writing the operands, which is all that thin products do.
     return (plan.m + 4.0) * (plan.n + 4.0) * (plan.k + 4.0) * double(plan.stack) > long_work;
   }
-  void begin_long_work();
 
   Scratch& scratch() { return options_.workspace ? *options_.workspace : *this; }
   Byte* reserve(Index bytes) override;

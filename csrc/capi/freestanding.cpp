@@ -1,4 +1,4 @@
-// The C API with no operating system: one thread, default knobs and only the caller's memory.
+// The C API with no operating system: default knobs, and only the caller's memory and threads.
 #include "capi/host.h"
 #include "plan/cpu_profile.h"
 #include "runtime/cpu.h"
@@ -15,6 +15,8 @@ Machine examine_machine() {
   machine.profile = profile_for(runtime::detect_model(), *machine.backend);
   return machine;
 }
+
+}  // namespace
 
 // Kept, since CPUID takes microseconds in a virtual machine. Threads that race store equal values.
 Machine machine() {
@@ -33,21 +35,20 @@ Machine machine() {
   return examined;
 }
 
-}  // namespace
-
-const Backend* backend() { return machine().backend; }
-
 const char* isa_error() { return nullptr; }
 
-Status make_plan(const Problem& problem, int, int strict, Plan& plan) {
-  return gemmkit::make_plan(problem, machine(), {.strict = strict == 1}, plan);
+Status make_plan(const Problem& problem, const CallMeans& means, Plan& plan) {
+  const Settings settings = settings_for(means.executor ? means.threads : 1, means.strict);
+  return gemmkit::make_plan(problem, machine(), settings, plan);
 }
 
-Status multiply(const Problem& problem, int, int strict, Scratch* scratch) {
-  const runtime::StrictRounding rounding(strict == 1);
-  LoneWorker host;
-  return gemmkit::multiply(problem, machine(), {.strict = strict == 1}, scratch ? *scratch : host,
-                           host);
+Status multiply(const Problem& problem, const CallMeans& means) {
+  const runtime::StrictRounding rounding(means.strict == 1);
+  Plan plan;
+  if (const Status status = make_plan(problem, means, plan); status != Status::ok) return status;
+  LoneWorker lone;
+  return execute(problem, plan, machine(), means.scratch ? *means.scratch : lone,
+                 means.executor ? *means.executor : lone);
 }
 
 Settings settings_for(int threads, int strict) {

@@ -13,13 +13,19 @@
 
 namespace gemmkit::capi {
 
-// Null if no product can run; `isa_error` then says why.
-const Backend* backend();
+// Its backend is null if no product can run; `isa_error` then says why.
+Machine machine();
+inline const Backend* backend() { return machine().backend; }
 const char* isa_error();
 
-// `threads` and `strict` are as in gemmkit_options. A null `scratch` means the host's own.
-Status make_plan(const Problem& problem, int threads, int strict, Plan& plan);
-Status multiply(const Problem& problem, int threads, int strict, Scratch* scratch);
+// Where and how a call runs, as its options say. Null pointers mean the host's own.
+struct CallMeans {
+  int threads, strict;
+  Scratch* scratch = nullptr;
+  Executor* executor = nullptr;
+};
+Status make_plan(const Problem& problem, const CallMeans& means, Plan& plan);
+Status multiply(const Problem& problem, const CallMeans& means);
 Settings settings_for(int threads, int strict);
 
 // False without a clock.
@@ -34,24 +40,9 @@ inline Matrix make_matrix(const void* data, DType type, Index rows, Index cols, 
                             cols);
 }
 
-// From the arguments of a call to a Problem: request.cpp.
-
-inline constexpr gemmkit_options default_options = GEMMKIT_OPTIONS_INIT;
-
-struct GemmArguments {
-  const gemmkit_matrix *a, *b, *c;
-  const gemmkit_options* options;
-};
-
-// Whether the three matrices are there, and all shapes agree.
-gemmkit_status check_shapes(const GemmArguments& arguments);
-
-// Pointers, shapes, sizes and overlap. Only `options` must have passed `check_options`.
-gemmkit_status check_memory(const GemmArguments& arguments);
-
-gemmkit_status check_options(const gemmkit_options& options);
-
-// Checks the types. `problem` may refer to `epilogue` afterwards.
-gemmkit_status translate(const GemmArguments& arguments, Problem& problem, Epilogue& epilogue);
+inline gemmkit_status public_status(Status status) {
+  if (status == Status::ok) return GEMMKIT_OK;
+  return status == Status::out_of_memory ? GEMMKIT_OUT_OF_MEMORY : GEMMKIT_UNSUPPORTED_TYPES;
+}
 
 }  // namespace gemmkit::capi

@@ -1,5 +1,5 @@
 // gemmkit_predict: the time model's ranking, as text.
-#include "capi/host.h"
+#include "capi/request.h"
 #include "predict/rank.h"
 
 namespace gemmkit::capi {
@@ -81,9 +81,11 @@ gemmkit_status gemmkit_predict(const gemmkit_matrix* a, const gemmkit_matrix* b,
                                size_t* count) {
   if (!backend()) return GEMMKIT_UNSUPPORTED_ISA;
   if (!count || (*count && !best)) return GEMMKIT_NULL_POINTER;
-  if (!options) options = &default_options;
   if (!search) search = &default_search;
-  if (const gemmkit_status status = check_options(*options)) return status;
+  gemmkit_options placed;
+  if (const gemmkit_status status = read_options(options, placed)) return status;
+  options = &placed;
+  if (placed.stack || placed.scale || placed.map) return GEMMKIT_BAD_OPTION;
   predict::Hardware hardware;
   predict::Space space;
   if (!find_hardware(*search, hardware) || (search->only && !read_space(search->only, space)))
@@ -92,13 +94,13 @@ gemmkit_status gemmkit_predict(const gemmkit_matrix* a, const gemmkit_matrix* b,
     return status;
 
   gemmkit_matrix copies[4];
-  gemmkit_options placed = *options;
+  if (a->type == GEMMKIT_PACKED || b->type == GEMMKIT_PACKED) return GEMMKIT_UNSUPPORTED_TYPES;
   placed.bias = with_address(options->bias, copies[2]);
   placed.residual = with_address(options->residual, copies[3]);
   const GemmArguments arguments{with_address(a, copies[0]), with_address(b, copies[1]), c, &placed};
-  Problem problem;
-  Epilogue epilogue;
-  if (const gemmkit_status status = translate(arguments, problem, epilogue)) return status;
+  TranslatedProduct product;
+  if (const gemmkit_status status = product.translate(arguments)) return status;
+  Problem& problem = product.problem;
   const StackAxis stack{search->batch_count, reach_of(*a) * size_of(problem.a.type),
                         reach_of(*b) * size_of(problem.b.type),
                         reach_of(*c) * size_of(problem.c.type)};

@@ -13,6 +13,7 @@ struct Knobs {
   Index lhs_pack_threshold, rhs_pack_threshold, shared_lhs_mnk;
   Index direct_bytes, small_k_threshold, small_mn_dim, deep_kc_bytes;
   Index gemv_threshold, gemv_parallel_bytes, k_stream_max;
+  Index fast_math;
 };
 
 struct Knob {
@@ -61,6 +62,8 @@ inline constexpr Knob knob_table[] = {
      "Bytes of operands from which a product that is bound by memory is threaded."},
     {"k_stream_max", &Knobs::k_stream_max, 32, 1, 4096, false,
      "Rows of a streamed operand that are read side by side."},
+    {"fast_math", &Knobs::fast_math, 0, 0, 1, true,
+     "1 lets large products multiply less, under a weaker bound on the error. No tuner sets it."},
 };
 // clang-format on
 inline constexpr int knob_count = sizeof(knob_table) / sizeof(Knob);

@@ -21,6 +21,10 @@ struct Arithmetic {
   bool as_real = false;        // A real A meets the parts of a complex B as columns of their own.
   bool quantizes_lhs = false;  // For weights that ask for it: route/quantized.cpp.
   Index kc = 0;  // The sum of each chunk of this depth starts from zero and is added to C.
+  int strassen_levels = 0;  // These two are plan/scheme.h's.
+  bool three_products = false;
+
+  bool has_scheme() const { return strassen_levels > 0 || three_products; }
 };
 
 // The half that decides only the speed. Rows and columns are those after `transposed`.
@@ -56,6 +60,12 @@ struct ScratchLayout {
   Index shared_bytes = 0;  // Before the workers' own: the shared block of A, or the split-K slots.
 };
 
+// Of a scheme's own products.
+struct SchemeBlocks {
+  Index kc = 0, mc = 0, nc = 0;  // The packed sums are mc x kc and kc x nc.
+  Index task_cols = 0;
+};
+
 struct GeneratedKernel;
 
 struct Plan {
@@ -66,6 +76,7 @@ struct Plan {
   Index tasks = 1;
   bool skips_driver = false;  // One task on the direct route, with nothing to transpose or convert.
   ScratchLayout scratch;
+  SchemeBlocks scheme;
   const GeneratedKernel* generated = nullptr;  // Runs in the route's place: generated/adopt.h.
 
   GEMMKIT_INLINE Index scratch_bytes() const {
@@ -111,6 +122,8 @@ void describe(const Plan& plan, Visit&& visit) {
   visit("form", form_names[static_cast<int>(a.form)]);
   visit("strict", a.strict);
   visit("kc", a.kc);
+  visit("strassen_levels", Index{a.strassen_levels});
+  visit("three_products", a.three_products);
   visit("transposed", s.transposed);
   visit("symmetric", s.symmetric);
   visit("fixed_size", s.fixed_size);

@@ -3,6 +3,7 @@
 #include "core/code_kernels.h"
 #include "core/kernel_table.h"
 #include "core/machine.h"
+#include "core/scheme_kernels.h"
 #include "core/softmax_kernels.h"
 
 // A backend with every family. cmake/engine.cmake compiles the headers of this folder for it.
@@ -13,6 +14,7 @@
   extern const CodeKernels codes;                                                                \
   extern const SoftmaxKernels softmax;                                                           \
   extern const BlasKernels blas[];                                                               \
+  extern const SchemeKernels schemes[];                                                          \
   constexpr KernelTable table{                                                                   \
       .families = {&float32, &float64, &complex64, &complex128, &int8, &int32, &int64, nullptr}, \
       .half = {&float16, &bfloat16},                                                             \
@@ -20,6 +22,7 @@
       .codes = &codes,                                                                           \
       .softmax = &softmax,                                                                       \
       .blas = blas,                                                                              \
+      .schemes = schemes,                                                                        \
       .strict = strict_table};                                                                   \
   }
 
@@ -44,6 +47,7 @@ static constexpr KernelTable with(KernelTable table, Family family, const Family
 namespace scalar {
 extern const FamilyKernels int8, int32, int64;
 extern const CodeKernels codes;
+extern const SchemeKernels schemes[];
 }  // namespace scalar
 namespace strict {
 extern const FamilyKernels float32, float64, complex64, complex128;
@@ -55,7 +59,8 @@ constexpr KernelTable table{.families = {&float32, &float64, &complex64, &comple
                             .quantized = {&quantized8, &quantized4},
                             .codes = &scalar::codes,
                             .softmax = &softmax,
-                            .blas = blas};
+                            .blas = blas,
+                            .schemes = scalar::schemes};
 }  // namespace strict
 
 GEMMKIT_WHOLE_BACKEND(scalar, &strict::table)

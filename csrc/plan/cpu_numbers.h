@@ -47,6 +47,10 @@ NUMBER(gemv_min_bytes, 32 << 10, zen5)  // when it passes both of these.
 NUMBER(symmetric_min_vectors, 4, icelake)
 NUMBER(symmetric_min_k, 64, icelake)
 
+// The least side for a scheme, in scheme.cpp, over the bytes of sums that tiles update in a cycle. (bits)
+NUMBER(strassen_side, 30, zen5)
+NUMBER(three_products_side, 3, zen5)
+
 // Cycles, in cost.cpp: rounded from a least-squares fit to the times of thin products in L2, each
 // computed in every way, on AVX2 and on AVX-512. They choose the form. (bits)
 NUMBER(read_cycles, 1, zen5)  // For each vector moved.
@@ -154,6 +158,7 @@ NUMBER(near_c_long_l2, 2, zen3)  // and it is no larger than this.
 // Prefetches, in prefetch.cpp.
 NUMBER(reread_l2, 1, icelake)  // An operand that tiles read in place again and again
 NUMBER(reread_l3, 0, icelake)  // is prefetched if it is larger than these together.
+NUMBER(stack_prefetch_l3, 0.375, zen5)
 NUMBER(reread_min_tiles, 2, zen3)
 NUMBER(unprefetched_c_max_k, 0, off)
 NUMBER(panel_prefetch_l3, 0, icelake)  // The largest prepacked B that is not prefetched.

@@ -1,5 +1,7 @@
 #include "plan/planner.h"
 
+#include "plan/scheme.h"
+
 namespace gemmkit {
 namespace {
 
@@ -135,11 +137,6 @@ bool can_take(const Job& job, Index route) {
   }
 }
 
-// Equal chunks, so that no thin last one costs a whole pass over C.
-Index balanced(Index k, Index limit) {
-  return k <= limit ? k : min(limit, round_up(ceil_div(k, ceil_div(k, limit)), 32));
-}
-
 // In the chain form it is the same on every route but deep-K, and so are the bits.
 Index choose_kc(const PlanInputs& in, const Plan& plan) {
   const Job& job = in.job;
@@ -273,6 +270,7 @@ bool plan_job(Job& job, const Machine& machine, const Settings& settings,
   choose_blocks(inputs, plan);
   choose_prefetch(inputs, plan);
   partition(inputs, settings.threads, plan);
+  choose_scheme(inputs, plan);
   plan.skips_driver = runs_direct(job, plan) && plan.tasks == 1 && !job.transposed &&
                       !plan.arithmetic.as_real && !plan.schedule.symmetric &&
                       job.b.type == job.kernels->rhs && job.has_plain_output();

@@ -58,12 +58,20 @@ void partition(const PlanInputs& inputs, int threads, Plan& plan);
 void plan_quantized(const PlanInputs& inputs, const Settings& settings, Plan& plan);
 
 // A deeper block passes over C less often, but narrows the block of B that L2 holds.
-inline Index best_depth(const PlanInputs& in) {
-  const Index size = size_of(in.job.kernels->lhs);
+inline Index best_depth(const PlanInputs& in, Index size) {
   const Index bytes =
       clamp<Index>(share_of(in.caches.l2, size < 8 ? in.cpu.kc_l2 : in.cpu.wide_kc_l2),
                    in.cpu.min_kc_bytes, in.cpu.max_kc_bytes);
   return round_down(min<Index>(bytes / size, in.cpu.max_kc), 64);
+}
+
+inline Index best_depth(const PlanInputs& in) {
+  return best_depth(in, size_of(in.job.kernels->lhs));
+}
+
+// Equal chunks, so that no thin last one costs a whole pass over C.
+inline Index balanced(Index k, Index limit) {
+  return k <= limit ? k : min(limit, round_up(ceil_div(k, ceil_div(k, limit)), 32));
 }
 
 inline bool keeps_partial_sums(const Plan& plan) {

@@ -11,7 +11,16 @@ class PrefetchStep : public PlanStep {
 
   // A prefetch costs an instruction, so there is none for an operand in the fast cache.
   void choose() {
-    if (plan_.route == Route::direct) return;
+    if (plan_.route == Route::direct) {
+      // A stack without large gaps that comes from memory. From L3, prefetches cost more than they
+      // save.
+      const double step =
+          double(magnitude(job_.inner.a) + magnitude(job_.inner.b) + magnitude(job_.inner.c));
+      s_.prefetch_lhs = job_.inner.size > 1 && !s_.fixed_size && step <= 2 * operand_bytes(job_) &&
+                        forced_or(in_.forced.prefetch_lhs,
+                                  double(job_.products) * step > cpu_.stack_prefetch_l3 * l3());
+      return;
+    }
     const auto is_far = [&](Index rows, Index cols, DType type, bool is_reread = false) {
       return stack_bytes(rows, cols, type) >
              (is_reread ? cpu_.reread_l2 * l2() + cpu_.reread_l3 * l3() : fast_cache());

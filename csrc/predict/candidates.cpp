@@ -233,7 +233,8 @@ bool same_bits(const Plan& one, const Plan& other) {
   // The first backend has every family but those of a special instruction, which are not exact.
   const FamilyKernels* kernels = backends[0].kernels->families[static_cast<int>(a.family)];
   return (kernels && kernels->is_exact) ||
-         (a.form == b.form && a.strict == b.strict && min(a.kc, one.k) == min(b.kc, other.k));
+         (a.form == b.form && a.strict == b.strict && a.has_scheme() == b.has_scheme() &&
+          min(a.kc, one.k) == min(b.kc, other.k));
 }
 
 void for_each_candidate(const Problem& problem, const Machine& machine, const Settings& settings,

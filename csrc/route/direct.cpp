@@ -14,9 +14,7 @@ bool is_one_tile(const Job& job, const Schedule& s) {
 
 // Only a stack with no large gaps is worth it.
 void prefetch_products(const Matrix& operand, Index first, Index count, Index next) {
-  if (next > tiny_bytes) return;
-  for (Index offset = 0; offset < count * next; offset += cache_line)
-    __builtin_prefetch(operand.data + first * next + offset, 0, 2);
+  if (next <= tiny_bytes) prefetch_bytes(operand.data + first * next, count * next);
 }
 
 // Calling a kernel takes as long as a tiny tile's sums, so each call takes the same tile of as
@@ -65,10 +63,27 @@ void run_direct(const Job& job, const Plan& plan, const StackAxis& at, Index cou
       return run_tile_by_tile(job, s, product, stack, sweep);
   }
 
+  const Index band = 2 * s.tile_rows,
+              bands = s.prefetch_lhs ? ceil_div(region.rows.size(), band) : 0;
+  StackAxis shares;
+  if (bands) shares = {0, job.inner.a / bands, job.inner.b / bands, job.inner.c / bands};
   for (Index i = 0; i < count; ++i) {
     output.to.data = job.c.data + at.c + i * job.inner.c;
     if (output.from.data) output.from.data = output.to.data;
-    sweep.all(product.a.data + i * job.inner.a, moved(product.b, i * job.inner.b), region, output);
+    const Byte* a = product.a.data + i * job.inner.a;
+    const Matrix b = moved(product.b, i * job.inner.b);
+    if (!s.prefetch_lhs) {
+      sweep.all(a, b, region, output);
+      continue;
+    }
+    // Each band of rows brings its share of the next product.
+    for (Index part = 0; part < bands; ++part) {
+      prefetch_bytes(a + job.inner.a + part * shares.a, shares.a);
+      prefetch_bytes(b.data + job.inner.b + part * shares.b, shares.b);
+      prefetch_bytes(output.to.data + job.inner.c + part * shares.c, shares.c);
+      const Index top = region.rows.begin + part * band;
+      sweep.all(a, b, {{top, min(top + band, region.rows.end)}, region.cols}, output);
+    }
   }
 }
 

@@ -62,8 +62,7 @@ class QuantizedBlock {
         const Span rows = rows_of(strip);
         if (poller.stops_before(rows.size() * width * job_.k)) return;
         for (Index row = rows.begin; row < rows.end; ++row)
-          for (Index j = col; j < col + width; j += cache_line / 4)
-            __builtin_prefetch(output.to.at(row, j), 1);
+          prefetch_bytes(output.to.at(row, col), 4 * width + 1);
         tiles_.tiles[rows.size()]({strip_at(rows), panel_of(packed_, col),
                                    round_up(job_.k, code_step), packed_.group, packed_.has_offsets,
                                    sums});

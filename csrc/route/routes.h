@@ -37,6 +37,12 @@ void run_blocked(const Job& job, const Plan& plan, const StackAxis& at, Index co
 void run_deep_k(const Job& job, const Plan& plan, const Subproblem& product, Byte* scratch,
                 Executor& executor);
 
+// One product by its Plan's scheme, and whether its values allow that.
+void run_scheme(const Job& job, const Plan& plan, const Subproblem& product, Byte* scratch,
+                Executor& executor);
+bool suits_scheme(const Job& job, const Plan& plan, const Subproblem& product, Byte* scratch,
+                  Executor& executor);
+
 // One product by weights that quantise A.
 void run_quantized(const Job& job, const Plan& plan, const Subproblem& product, Byte* scratch,
                    Executor& executor);

@@ -37,6 +37,12 @@ inline Matrix moved(Matrix matrix, Index bytes) {
   return matrix;
 }
 
+// Always inlined, since GCC drops the call of a function that only prefetches.
+GEMMKIT_INLINE void prefetch_bytes(const Byte* first, Index bytes) {
+  for (Index offset = 0; offset < bytes; offset += cache_line) __builtin_prefetch(first + offset);
+  asm volatile("");
+}
+
 // The sum over `depth` of A times B, and where it goes.
 struct Subproblem {
   Subproblem(const Job& job, const StackAxis& at)

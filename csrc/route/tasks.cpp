@@ -93,10 +93,23 @@ void run_job(const Job& job, const Plan& plan, Byte* scratch, Executor& executor
   GEMMKIT_ASSERT(plan.scratch_bytes() == 0 ||
                  reinterpret_cast<uintptr_t>(scratch) % cache_line == 0);
   if (plan.route == Route::scale) return run_scale(job, CancelPoller(executor));
-  if (plan.arithmetic.quantizes_lhs || s.split_k_slots > 0) {
-    const auto run = plan.arithmetic.quantizes_lhs ? run_quantized : run_deep_k;
-    for (Index index = 0; index < job.products && (index == 0 || !executor.wants_stop(0)); ++index)
-      run(job, plan, Subproblem(job, job.locate(index)), scratch, executor);
+  // `run` returns whether to go on.
+  const auto for_each_product = [&](auto run) {
+    for (Index index = 0; index < job.products; ++index)
+      if ((index > 0 && executor.wants_stop(0)) ||
+          !run(job, plan, Subproblem(job, job.locate(index)), scratch, executor))
+        return false;
+    return true;
+  };
+  const auto run_each = [&](auto run) {
+    for_each_product([&](auto&&... arguments) { return run(arguments...), true; });
+  };
+  if (plan.arithmetic.has_scheme() && for_each_product(suits_scheme)) {
+    run_each(run_scheme);
+  } else if (plan.arithmetic.quantizes_lhs) {
+    run_each(run_quantized);
+  } else if (s.split_k_slots > 0) {
+    run_each(run_deep_k);
   } else if (s.shared_lhs) {
     run_with_shared_lhs(job, plan, scratch, executor);
   } else {

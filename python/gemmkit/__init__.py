@@ -19,6 +19,7 @@ from gemmkit._einsum import einsum
 from gemmkit._gemm import gemm, gemm_fused, gemm_i8, gemm_i8_requant
 from gemmkit._info import info
 from gemmkit._library import get_include, get_library
+from gemmkit._map import gemm_map
 from gemmkit._matmul import matmul
 from gemmkit._memory import view
 from gemmkit._native import Workspace
@@ -43,6 +44,7 @@ __all__ = [
     "gemm_fused",
     "gemm_i8",
     "gemm_i8_requant",
+    "gemm_map",
     "get_include",
     "get_library",
     "get_num_threads",

@@ -54,7 +54,7 @@ def test_blocks_nest_are_local_to_their_thread_and_end_with_an_exception():
 
 
 # NumPy runs the loop of the larger one without the GIL.
-@pytest.mark.parametrize("columns", [4, 600])
+@pytest.mark.parametrize("columns", [40, 600])
 @pytest.mark.parametrize("multiply", [gk.matmul, gk.gemm, np.matmul])
 def test_overlapping_blocks_of_asyncio_tasks_stay_apart(multiply, columns):
     x, w = normal(1, 1000), normal(columns, 1000).T

@@ -38,7 +38,8 @@ enum {
   GEMMKIT_COMPLEX128 = 6,
   GEMMKIT_INT8 = 7,
   GEMMKIT_UINT8 = 8,
-  GEMMKIT_INT32 = 9
+  GEMMKIT_INT32 = 9,
+  GEMMKIT_PACKED = 10 /* Only gemmkit_pack makes such a matrix. */
 };
 
 typedef int32_t gemmkit_activation;
@@ -63,6 +64,24 @@ typedef struct gemmkit_matrix {
   int64_t row_stride, col_stride;
 } gemmkit_matrix;
 
+/* `count` products of one shape. The steps from one to the next count elements; that of an input
+ * may be 0, to share it. */
+typedef struct gemmkit_stack {
+  int64_t count;
+  int64_t a_step, b_step, c_step, residual_step;
+} gemmkit_stack;
+
+/* Gets `count` finished, contiguous elements of one row of C, and may change them. The rows are
+ * counted on through a stack. Several threads may call it at once. */
+typedef void (*gemmkit_row_function)(void* values, int64_t count, int64_t row, int64_t col,
+                                     void* context);
+
+/* Calls body(argument, index) for each index below `count`, in any order and on any threads, and
+ * returns when all have returned. */
+typedef void (*gemmkit_task)(void* argument, int32_t index);
+typedef void (*gemmkit_parallel_for)(int32_t count, gemmkit_task body, void* argument,
+                                     void* context);
+
 /* Start from GEMMKIT_OPTIONS_INIT. Later versions add fields at the end only. */
 typedef struct gemmkit_options {
   uint64_t size; /* sizeof(gemmkit_options), as the caller was compiled. */
@@ -82,11 +101,30 @@ typedef struct gemmkit_options {
   gemmkit_activation activation;
   double slope;     /* Of GEMMKIT_LEAKY_RELU. */
   double low, high; /* Of GEMMKIT_CLAMP. */
+
+  const gemmkit_stack* stack; /* Null for one product. */
+
+  /* Requantisation of 8-bit products, if `scale` is not null:
+   *   C = scale * second_scale * ((A - a_zero_point) * (B - b_zero_point) + bias) + zero_point.
+   * Scales are FLOAT32 and shaped as a bias. Zero points are INT32: 1 x 1, or else m x 1 for A and
+   * 1 x n for B. */
+  const gemmkit_matrix* scale;
+  const gemmkit_matrix* second_scale;
+  const gemmkit_matrix* a_zero_point;
+  const gemmkit_matrix* b_zero_point;
+  int64_t zero_point;
+
+  gemmkit_row_function map; /* Null, or called last: exactly once for each element of C. */
+  void* map_context;
+  gemmkit_parallel_for parallel_for; /* Null, or the caller's threads in place of the library's. */
+  void* parallel_context;
 } gemmkit_options;
 
-#define GEMMKIT_OPTIONS_INIT                                                 \
-  {sizeof(gemmkit_options), 1,    0, 0, 0, 0, 0, 0, -1, NULL, 0, NULL, NULL, \
-   GEMMKIT_IDENTITY,        0.01, 0, 0}
+/* clang-format off */
+#define GEMMKIT_OPTIONS_INIT                                                                \
+  {sizeof(gemmkit_options), 1, 0, 0, 0, 0, 0, 0, -1, NULL, 0, NULL, NULL, GEMMKIT_IDENTITY, \
+   0.01, 0, 0, NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, NULL, NULL}
+/* clang-format on */
 
 /* C = activation(alpha * A * B + beta * C + bias) + residual. Null options mean C = A * B. */
 GEMMKIT_API gemmkit_status gemmkit_gemm(const gemmkit_matrix* a, const gemmkit_matrix* b,
@@ -101,6 +139,37 @@ GEMMKIT_API gemmkit_status gemmkit_gemm_unchecked(const gemmkit_matrix* a, const
 GEMMKIT_API gemmkit_status gemmkit_workspace_bytes(const gemmkit_matrix* a, const gemmkit_matrix* b,
                                                    const gemmkit_matrix* c,
                                                    const gemmkit_options* options, size_t* bytes);
+
+/* Start from GEMMKIT_PACKING_INIT. With `bits`, the source holds codes: INT8, or UINT8 for unsigned
+ * ones, of which only so many low bits count. A weight is code * scale + offset. */
+typedef struct gemmkit_packing {
+  uint64_t size;                 /* sizeof(gemmkit_packing), as the caller was compiled. */
+  int32_t is_lhs;                /* Packs an A, and not a B. */
+  int32_t bits;                  /* 0, or 4 or 8 for a quantised B. */
+  int64_t group;                 /* A multiple of 8: the rows that share a scale. */
+  const gemmkit_matrix* scales;  /* FLOAT32, with a row for each group. */
+  const gemmkit_matrix* offsets; /* Null, or likewise. */
+  int64_t int8_activations;      /* 1: products quantise A too. */
+} gemmkit_packing;
+
+#define GEMMKIT_PACKING_INIT {sizeof(gemmkit_packing), 0, 0, 0, NULL, NULL, 0}
+
+/* Copies `source` to `*bytes` of `memory`, and sets `*packed` to a matrix that products take in its
+ * place for as long as that memory stays. With a null `memory` it only sets `*bytes`. A null
+ * `packing` means a plain B. */
+GEMMKIT_API gemmkit_status gemmkit_pack(const gemmkit_matrix* source,
+                                        const gemmkit_packing* packing, void* memory, size_t* bytes,
+                                        gemmkit_matrix* packed);
+
+typedef struct gemmkit_product {
+  gemmkit_matrix a, b, c;
+  const gemmkit_options* options; /* Null, or this product's scalars, stack and epilogue. */
+} gemmkit_product;
+
+/* Independent products, which the threads share out. `options` gives the threads, strict mode and
+ * the workspace of all, and the rest to each product that has none. gemmkit::core lacks it. */
+GEMMKIT_API gemmkit_status gemmkit_gemm_list(const gemmkit_product* products, size_t count,
+                                             const gemmkit_options* options);
 
 /* A processor, as the time model sees it. Rates are those of one core, but for the total. */
 typedef struct gemmkit_hardware {

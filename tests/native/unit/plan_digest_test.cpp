@@ -68,6 +68,7 @@ void plan_case(const CorpusCase& one, const Machine& machine, Visit visit) {
   {
     const Arithmetic& part = plan.arithmetic;
     FIELD(family), FIELD(form), FIELD(strict), FIELD(as_real), FIELD(kc);
+    FIELD(strassen_levels), FIELD(three_products);
   }
   {
     const Schedule& part = plan.schedule;

@@ -1,0 +1,72 @@
+#include "plan/scheme.h"
+
+namespace gemmkit {
+namespace {
+
+const FamilyKernels& real_kernels_of(const Job& job) {
+  if (job.kernels->parts == 1) return *job.kernels;
+  return *job.table->families[int(job.family == Family::c64 ? Family::f32 : Family::f64)];
+}
+
+}  // namespace
+
+SchemeLayout::SchemeLayout(const Job& job, const Plan& plan) : real(real_kernels_of(job)) {
+  const Index parts = Index{1} << plan.arithmetic.strassen_levels;
+  const Index size = size_of(real.accumulator), own_size = size_of(job.kernels->accumulator);
+  m = ceil_div(job.m, parts), n = ceil_div(job.n, parts), k = ceil_div(job.k, parts);
+  tile_rows = real.tiles.rows[real.tiles.vectors], tile_cols = real.tiles.vectors * real.lanes;
+  lhs_row = odd_lines(plan.scheme.kc * size),
+  rhs_panel = odd_lines(plan.scheme.kc * tile_cols * size);
+  rhs = plan.scheme.mc * lhs_row,
+  shared_bytes = rhs + ceil_div(plan.scheme.nc, tile_cols) * rhs_panel;
+  band = max_terms * scheme_piece * own_size;
+  worker_bytes = band + scheme_band * odd_lines(scheme_piece * size);
+  // The magnitudes are looked at first, in the same memory.
+  peaks = scheme_piece * own_size;
+  if (!real.is_exact)
+    worker_bytes =
+        max(worker_bytes, peaks + round_up(max(max(job.m, job.n), job.k), scheme_piece) * own_size);
+}
+
+void choose_scheme(const PlanInputs& in, Plan& plan) {
+  const Job& job = in.job;
+  const FamilyKernels& kernels = *job.kernels;
+  const bool is_allowed = kernels.is_exact || (in.knobs.fast_math && !plan.arithmetic.strict);
+  if (!is_allowed || plan.route != Route::blocked || kernels.group > 1 || job.epilogue ||
+      job.packed_a || job.packed_b || job.is_scattered() || !job.has_plain_output() ||
+      job.computed_part(plan.schedule) != Triangle::all || !in.forced.is_about_workers_alone())
+    return;
+  // The passes over memory grow with the areas of the three matrices, and the saving with the
+  // volume. So what counts is the harmonic mean of the sides, against the speed of the tiles. Some
+  // CPUs multiply integers within a cycle.
+  const FamilyKernels& real = real_kernels_of(job);
+  const double side = 3 / (1 / double(job.m) + 1 / double(job.n) + 1 / double(job.k));
+  const double bytes_per_cycle =
+      double(real.lanes * size_of(real.accumulator)) / min(real.cycles, 1.0);
+  const double relative = side / bytes_per_cycle;
+  Arithmetic& a = plan.arithmetic;
+  a.three_products = kernels.parts == 2 && relative >= in.cpu.three_products_side;
+  // Three products have errors enough with one level, and twice the bytes to sum.
+  const double least = in.cpu.strassen_side * kernels.parts;
+  a.strassen_levels = (relative >= least) + (relative >= 3 * least && kernels.parts == 1);
+  if (!a.has_scheme()) return;
+
+  // Both sums are packed into L3 by all workers, so that memory is read in long runs.
+  const Index parts = Index{1} << a.strassen_levels, size = size_of(real.accumulator);
+  const Index width = real.tiles.vectors * real.lanes;
+  // Deeper chunks pass over C less often, but only one saving leaves room for their larger errors.
+  const Index deepening = a.strassen_levels + a.three_products == 1 ? 2 : 1;
+  SchemeBlocks& blocks = plan.scheme;
+  blocks.kc = balanced(ceil_div(job.k, parts), deepening * best_depth(in, size));
+  const Index block_row = blocks.kc * size;
+  const Index lines = share_of(in.caches.l3, in.cpu.reused_lhs_block_l3) / block_row;
+  blocks.mc = balanced(ceil_div(job.m, parts), lines),
+  blocks.nc = balanced(ceil_div(job.n, parts), lines);
+  blocks.task_cols =
+      max(round_down(share_of(in.caches.l2, in.cpu.rhs_block_l2) / block_row, width), width);
+  const SchemeLayout layout(job, plan);
+  plan.scratch.shared_bytes = max(plan.scratch.shared_bytes, layout.shared_bytes);
+  plan.scratch.worker_bytes = max(plan.scratch.worker_bytes, layout.worker_bytes);
+}
+
+}  // namespace gemmkit
