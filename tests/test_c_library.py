@@ -1,6 +1,7 @@
 """The shared library in the wheel: its symbols, and BLAS's rules for gemm."""
 
 import ctypes
+import itertools
 import os
 import shlex
 import shutil
@@ -12,18 +13,32 @@ import numpy as np
 import pytest
 
 import gemmkit
+from support.definition import float_mode
 
 COMPILER = shlex.split(os.environ.get("CC", "cc"))
 ROW_MAJOR, COL_MAJOR = 101, 102
 TYPES = {"s": np.float32, "d": np.float64, "c": np.complex64, "z": np.complex128}
 OPERATIONS = {111: lambda x: x, 112: lambda x: x.T, 113: lambda x: x.T.conj(), 114: np.conj}
-BLAS_SYMBOLS = {name for x in TYPES for name in (f"cblas_{x}gemm", f"{x}gemm_")}
+ROUTINES = {
+    "sdcz": "gemm gemmt symm syrk syr2k trmm trsm gemv",
+    "sd": "ger symv",
+    "cz": "hemm herk her2k geru gerc hemv",
+}
+BLAS_SYMBOLS = {f"cblas_{x}gemm_batch_strided" for x in TYPES} | {
+    symbol
+    for letters, names in ROUTINES.items()
+    for x in letters
+    for name in names.split()
+    for symbol in (f"cblas_{x}{name}", f"{x}{name}_")
+}
 C_SYMBOLS = {
     "gemmkit_gemm",
+    "gemmkit_gemm_list",
     "gemmkit_gemm_unchecked",
     "gemmkit_get_num_threads",
     "gemmkit_get_strict",
     "gemmkit_isa",
+    "gemmkit_pack",
     "gemmkit_predict",
     "gemmkit_set_num_threads",
     "gemmkit_set_strict",
@@ -81,6 +96,21 @@ def test_cblas_gemm(library, letter, order, sizes):
             cblas_gemm(library, letter, flags, sizes, alpha, a, lda, b, ldb, beta, c, ldc)
             np.testing.assert_array_equal(c, expected)
             assert np.isnan(c.base).sum() == c.base.size - c.size
+
+
+def test_a_repeated_tiny_call_follows_its_scalars_its_operands_and_the_settings(library):
+    a, b = np.random.default_rng(0).integers(-4, 5, (2, 5, 5)).astype(float)
+    for order, alpha, beta, other in itertools.product((101, 102), (2, 0, 3), (0, 1, 0), (b, a, b)):
+        c = np.full((5, 5), 1.0 if beta else np.nan)
+        cblas_gemm(library, "d", (order, 111, 111), (5, 5, 5), alpha, a, 5, other, 5, beta, c, 5)
+        product = a @ other if order == ROW_MAJOR else other @ a
+        np.testing.assert_array_equal(c, alpha * product + beta)
+    x, c = np.array([1, 2.0**-20], np.float32), np.empty(1, np.float32)
+    with float_mode("up"):
+        for strict in (0, 0, 1, 1, 0):
+            library.gemmkit_set_strict(strict)
+            cblas_gemm(library, "s", (101, 111, 111), (1, 1, 2), 1, x, 2, x, 1, 0, c, 1)
+            assert (c[0] == 1) == strict
 
 
 def test_fortran_gemm_takes_lower_case_and_ignores_c_when_beta_is_zero(library):

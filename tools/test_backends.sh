@@ -6,7 +6,8 @@
 source "$(dirname "$0")/common.sh"
 work=$PWD/build
 
-tools/install_apt.sh doctest-dev g++-aarch64-linux-gnu libblas-test libblas3 qemu-user
+tools/install_apt.sh doctest-dev g++-aarch64-linux-gnu libblas-test libblas3 liblapack-test \
+  liblapack3 qemu-user
 use_tools
 
 # build FOLDER TARGETS [CMAKE_OPTION...]

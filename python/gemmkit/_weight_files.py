@@ -46,9 +46,13 @@ def save(path: str | os.PathLike[str], mapping: Mapping[str, Any]) -> None:
             entries[name]["crc32"][part] = zlib.crc32(_bytes_of(plain))
             is_foreign = plain.dtype.name in _AS_BYTES
             tensors[key] = np.asarray(_bytes_of(plain)) if is_foreign else plain
-    description = json.dumps({"version": _VERSION, "entries": entries})
+    description = json.dumps({"version": _VERSION, "entries": entries, "crc32": _checksum(entries)})
     library = import_extra("safetensors.numpy", "files")
-    write_atomically(target, library.save(tensors, {"gemmkit": description}))
+    write_atomically(target, library.save(tensors, {"format": "gemmkit", "gemmkit": description}))
+
+
+def _checksum(entries: object) -> int:
+    return zlib.crc32(json.dumps(entries).encode())
 
 
 def _key(name: str, part: str) -> str:
@@ -89,10 +93,10 @@ def _load_safetensors(path: str, activations: Activations) -> dict[str, Any]:
     library = import_extra("safetensors", "files")
     try:
         with library.safe_open(path, "numpy") as file:
-            text = (file.metadata() or {}).get("gemmkit")
-            if text is None:
+            metadata = file.metadata() or {}
+            if "gemmkit" not in (*metadata, metadata.get("format")):
                 return {name: _read_foreign(file, name) for name in file.keys()}  # noqa: SIM118
-            entries = _read_description(text).items()
+            entries = _read_description(metadata["gemmkit"]).items()
             return {name: _restore(file, name, entry, activations) for name, entry in entries}
     except library.SafetensorError as error:
         raise ValueError(f"It is damaged, or neither safetensors nor GGUF ({error}).") from error
@@ -116,6 +120,8 @@ def _read_description(text: str) -> Any:
             f"It has format {description['version']}, "
             f"but this gemmkit reads only format {_VERSION}."
         )
+    if description["crc32"] != _checksum(description["entries"]):
+        raise ValueError("The description of its contents is damaged: its checksum is wrong.")
     return description["entries"]
 
 

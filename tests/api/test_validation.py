@@ -256,3 +256,51 @@ def test_unchecked_gemm_takes_addresses_and_element_strides():
     assert_array_equal(c, 2 * a @ b.T - 1)
     with refuses(TypeError, f"Each matrix has dtype int64, but must be {FLOATS}."):
         gk.unchecked.gemm(*arguments, dtype=np.int64)
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"q": ones(4)}, ValueError, "q needs at least two dimensions"),
+        ({"q": ones(4, 2, 3, dtype="d")}, TypeError, "q has dtype float64, but must be float16"),
+        ({"k": ones(2, 5, 4)}, ValueError, "must have the same last dimension"),
+        ({"v": ones(2, 6, 7)}, ValueError, "must have the same number of keys"),
+        ({"q": ones(3, 2, 3)}, ValueError, "The leading dimensions of q"),
+        ({"mask": ones(3, 5)}, ValueError, r"mask has shape \(3, 5\), which does not broadcast"),
+        ({"mask": ones(5, dtype="q")}, TypeError, "mask has dtype int64"),
+        ({"scale": np.inf}, ValueError, "scale must be finite"),
+        ({"out": ones(4, 2, 3)}, ValueError, "out has shape"),
+        ({"out": repeated(4, 2, 7)}, ValueError, "elements that share memory"),
+    ],
+)
+def test_attention_names_what_is_wrong(change, error, message):
+    valid = {"q": ones(4, 2, 3), "k": ones(2, 5, 3), "v": ones(2, 5, 7), "out": ones(4, 2, 7) * 9}
+    with pytest.raises(error, match=message):
+        gk.attention(**valid | change)
+    assert (valid["out"] == 9).all()
+
+
+def test_attention_does_not_write_over_its_inputs():
+    x = ones(3, 3)
+    with refuses(ValueError, "out shares memory with v."):
+        gk.attention(ones(3, 3), ones(3, 3), x, x)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (
+            {"a_zero_point": np.zeros(3, "B")},
+            r"a_zero_point has shape \(3,\), but must have shape \(2,\)",
+        ),
+        (
+            {"b_zero_point": np.array([0, 1, 128])},
+            r"b_zero_point \(int8\) must be between -128 and 127",
+        ),
+        ({"scale": (ones(3), ones(2))}, r"scale\[0\] has shape \(3,\)"),
+        ({"scale": (ones(2), ones(3) * np.nan)}, r"scale\[1\] must be finite"),
+    ],
+)
+def test_zero_points_and_scales_for_each_line_are_checked(options, message):
+    with pytest.raises(ValueError, match=message):
+        gk.gemm_i8_requant(ones(2, 4, dtype="B"), ones(4, 3, dtype="b"), **{"scale": 1} | options)

@@ -133,12 +133,34 @@ def requantized(
     bias_axis="col",
 ):
     """What gemm_i8_requant leaves in `c`."""
-    sums = (a.astype(np.int64) - a_zero_point) @ (b.astype(np.int64) - b_zero_point)
+    if isinstance(scale, tuple):
+        rows, cols = (x.astype(np.float32) for x in scale)
+        scales = np.outer(rows, cols)
+    else:
+        scales = _along(scale, scale_axis).astype(np.float32)
+    sums = (a.astype(np.int64) - _along(a_zero_point, "row")) @ (b.astype(np.int64) - b_zero_point)
     total = (sums + _along(bias, bias_axis)).astype(np.int32)
     with np.errstate(over="ignore"):
-        scaled = total.astype(np.float32) * _along(scale, scale_axis).astype(np.float32)
+        scaled = total.astype(np.float32) * scales
     if c.dtype == np.float32:
         return scaled
     limits = np.iinfo(c.dtype)
     shifted = np.rint(scaled).astype(np.float64) + zero_point
     return shifted.clip(limits.min, limits.max).astype(c.dtype)
+
+
+def with_int8_activations(a, codes, scales, offsets, group):
+    """The float32 sums of a product by weights that quantise `a`."""
+    total = np.zeros((*a.shape[:-1], codes.shape[1]), np.float32)
+    with np.errstate(all="ignore"):
+        for index, first in enumerate(range(0, len(codes), group)):
+            x = a[..., first : first + group].astype(np.float32)
+            peak = abs(x).max(-1, keepdims=True)
+            is_finite = np.isfinite(peak)
+            own = np.where(is_finite & (peak > 0), np.rint(x / peak * 127), 0).astype(np.int64)
+            scale = np.where(is_finite, peak / 127, np.float32(np.nan))
+            sums = own @ codes[first : first + group].astype(np.int64)
+            total += sums.astype(np.float32) * (scales[index] * scale)
+            if offsets is not None:
+                total += offsets[index] * (scale * own.sum(-1, keepdims=True).astype(np.float32))
+    return total

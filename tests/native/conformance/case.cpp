@@ -207,7 +207,7 @@ bool Case::prepare(const Machine& machine, Problem& prepared) {
   struct : CancelSource {
   } never;
   if (packing_ == Packing::quantized)
-    pack_quantized(packed_, codes_, scales_, CancelPoller(never));
+    pack_quantized(packed_, {codes_, scales_, {}}, CancelPoller(never));
   else
     pack(packed_, source, machine, CancelPoller(never));
   (is_lhs ? prepared.packed_a : prepared.packed_b) = &packed_;

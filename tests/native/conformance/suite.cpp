@@ -200,7 +200,8 @@ class Suite {
 }  // namespace
 
 bool run_suite(const Backend& backend, const Platform& platform) {
-  return Suite(backend, platform).run();
+  const bool are_composites_right = run_composites(backend, platform);
+  return Suite(backend, platform).run() && are_composites_right;
 }
 
 }  // namespace gemmkit::conformance

@@ -31,6 +31,9 @@ struct Platform {
 // Prints any failures, then one line that ends in the digest of the strict-mode results.
 bool run_suite(const Backend& backend, const Platform& platform);
 
+// The part of it that is in composites.cpp. It prints only failures.
+bool run_composites(const Backend& backend, const Platform& platform);
+
 // One case that its seed describes in full: see fuzz.cpp. Prints it if it fails.
 enum class Verdict { right, refused, wrong };
 Verdict fuzz(const Backend& backend, const Platform& platform, uint64_t seed);

@@ -134,6 +134,155 @@ static void test_workspace(void) {
 #endif
 }
 
+/* The options as the first version of the header had them, with something else behind. */
+static void test_first_version_of_the_options(void) {
+  const float a[] = {3};
+  float c;
+  const gemmkit_matrix ma = row_major(a, GEMMKIT_FLOAT32, 1, 1),
+                       mc = row_major(&c, GEMMKIT_FLOAT32, 1, 1);
+  gemmkit_options options = initial_options();
+  options.alpha = 2;
+  options.size = offsetof(gemmkit_options, high) + sizeof options.high;
+  memset((char*)&options + options.size, 0xff, sizeof options - options.size);
+  CHECK(gemmkit_gemm(&ma, &ma, &mc, &options) == GEMMKIT_OK && c == 18);
+}
+
+static void test_stacks(void) {
+  const float a[] = {1, 2, 3, 4, 5, 6}, b[] = {1, 10}, expected[] = {66, 45, 24};
+  float c[3] = {0};
+  const gemmkit_matrix ma = row_major(a + 4, GEMMKIT_FLOAT32, 1, 2),
+                       mb = row_major(b, GEMMKIT_FLOAT32, 2, 1);
+  const gemmkit_matrix mc = row_major(c, GEMMKIT_FLOAT32, 1, 1),
+                       residual = row_major(a, GEMMKIT_FLOAT32, 1, 1);
+  gemmkit_stack stack = {3, -2, 0, 0, 1};
+  gemmkit_options options = initial_options();
+  options.stack = &stack, options.residual = &residual;
+  CHECK(gemmkit_gemm(&ma, &mb, &mc, &options) == GEMMKIT_C_ALIASES_ITSELF && c[0] == 0);
+  stack.c_step = 1;
+  CHECK(gemmkit_gemm(&ma, &mb, &mc, &options) == GEMMKIT_OK && !memcmp(c, expected, sizeof c));
+  stack.b_step = INT64_MAX / 2;
+  CHECK(gemmkit_gemm(&ma, &mb, &mc, &options) == GEMMKIT_TOO_LARGE);
+  stack.count = 0;
+  CHECK(gemmkit_gemm(&ma, &mb, &mc, &options) == GEMMKIT_OK);
+  stack.count = -1;
+  CHECK(gemmkit_gemm(&ma, &mb, &mc, &options) == GEMMKIT_BAD_SHAPE &&
+        !memcmp(c, expected, sizeof c));
+}
+
+static void test_packing(void) {
+  static char memory[1 << 14], moved[sizeof memory];
+  const float a[] = {127, 1}, scales[] = {2, 0.5}, offsets[] = {-1, 1};
+  const uint8_t codes[] = {15, 2, 3, 4};
+  float c[2];
+  const gemmkit_matrix ma = row_major(a, GEMMKIT_FLOAT32, 1, 2),
+                       mc = row_major(c, GEMMKIT_FLOAT32, 1, 2);
+  const gemmkit_matrix mcodes = row_major(codes, GEMMKIT_UINT8, 2, 2),
+                       dot = row_major(c, GEMMKIT_FLOAT32, 1, 1);
+  const gemmkit_matrix mscales = row_major(scales, GEMMKIT_FLOAT32, 1, 2),
+                       column = row_major(a, GEMMKIT_FLOAT32, 2, 1);
+  const gemmkit_matrix moffsets = row_major(offsets, GEMMKIT_FLOAT32, 1, 2);
+  const gemmkit_options options = initial_options();
+  gemmkit_packing packing = GEMMKIT_PACKING_INIT;
+  gemmkit_matrix packed;
+  size_t bytes = 0, few = 64;
+  packing.is_lhs = 1;
+  CHECK(gemmkit_pack(&ma, &packing, NULL, &bytes, NULL) == GEMMKIT_OK && bytes < sizeof memory);
+  CHECK(gemmkit_pack(&ma, &packing, memory + 1, &few, &packed) == GEMMKIT_OUT_OF_MEMORY);
+  CHECK(gemmkit_pack(&ma, &packing, memory + 1, &bytes, &packed) == GEMMKIT_OK);
+  CHECK(gemmkit_gemm(&packed, &column, &dot, &options) == GEMMKIT_OK && c[0] == 16130);
+  CHECK(gemmkit_gemm(&dot, &packed, &mscales, &options) == GEMMKIT_UNSUPPORTED_TYPES);
+
+  packing.is_lhs = 0, packing.bits = 4, packing.group = 8, bytes = sizeof memory;
+  CHECK(gemmkit_pack(&mcodes, &packing, memory, &bytes, &packed) == GEMMKIT_NULL_POINTER);
+  packing.scales = &mscales, packing.offsets = &moffsets;
+  for (packing.int8_activations = 0; packing.int8_activations < 2; ++packing.int8_activations) {
+    CHECK(gemmkit_pack(&mcodes, &packing, memory, &bytes, &packed) == GEMMKIT_OK);
+    CHECK(gemmkit_gemm(&ma, &packed, &mc, &options) == GEMMKIT_OK);
+    CHECK(c[0] == 127 * 29 + 5 && c[1] == 127 * 2 + 3);
+  }
+  const gemmkit_matrix inside = row_major((const char*)packed.data + 256, GEMMKIT_FLOAT32, 1, 2);
+  CHECK(gemmkit_gemm(&ma, &packed, &inside, &options) == GEMMKIT_OVERLAP);
+  packed.data = memcpy(moved + -(uintptr_t)moved % 64, packed.data, sizeof memory - 64);
+  CHECK(gemmkit_gemm(&ma, &packed, &mc, &options) == GEMMKIT_UNSUPPORTED_TYPES);
+  packing.group = 12;
+  CHECK(gemmkit_pack(&mcodes, &packing, NULL, &bytes, NULL) == GEMMKIT_BAD_OPTION);
+}
+
+static void test_requantization(void) {
+  const uint8_t a[] = {130, 120, 10, 20};
+  const int8_t b[] = {5, -5, 1, 2}, expected[] = {2, -9, 28, 11};
+  const int32_t a_points[] = {128, 0}, b_point = -1, too_large = 128;
+  const float rows[] = {0.25, 0.25}, cols[] = {1, 1.5};
+  int8_t c[4];
+  const gemmkit_matrix ma = row_major(a, GEMMKIT_UINT8, 2, 2),
+                       mb = row_major(b, GEMMKIT_INT8, 2, 2);
+  const gemmkit_matrix mc = row_major(c, GEMMKIT_INT8, 2, 2),
+                       a_zero = row_major(a_points, GEMMKIT_INT32, 2, 1);
+  const gemmkit_matrix by_row = row_major(rows, GEMMKIT_FLOAT32, 2, 1),
+                       by_col = row_major(cols, GEMMKIT_FLOAT32, 1, 2);
+  gemmkit_matrix b_zero = row_major(&b_point, GEMMKIT_INT32, 1, 1);
+  gemmkit_options options = initial_options();
+  options.a_zero_point = &a_zero, options.b_zero_point = &b_zero;
+  CHECK(gemmkit_gemm(&ma, &mb, &mc, &options) == GEMMKIT_BAD_OPTION);
+  options.scale = &by_row, options.second_scale = &by_col, options.zero_point = 3;
+  /* The sums are -4, -32, 100 and 20. */
+  CHECK(gemmkit_gemm(&ma, &mb, &mc, &options) == GEMMKIT_OK && !memcmp(c, expected, sizeof c));
+  b_zero.data = &too_large;
+  CHECK(gemmkit_gemm(&ma, &mb, &mc, &options) == GEMMKIT_BAD_OPTION);
+  options.b_zero_point = &a_zero;
+  CHECK(gemmkit_gemm(&ma, &mb, &mc, &options) == GEMMKIT_BAD_SHAPE);
+}
+
+static void add_place(void* values, int64_t count, int64_t row, int64_t col, void* context) {
+  for (int64_t j = 0; j < count; ++j)
+    ((float*)values)[j] += (float)(row * *(int*)context + col + j);
+}
+
+static void backwards(int32_t count, gemmkit_task body, void* argument, void* context) {
+  *(int32_t*)context = count;
+  while (count > 0) body(argument, --count);
+}
+
+static void test_map_on_the_callers_threads(void) {
+  enum { size = 200 };
+  static float c[size * size];
+  static char memory[1 << 21];
+  const float one = 1;
+  const gemmkit_matrix ones = {&one, GEMMKIT_FLOAT32, size, size, 0, 0};
+  const gemmkit_matrix mc = row_major(c, GEMMKIT_FLOAT32, size, size);
+  int row_length = size, wrong = 0;
+  int32_t workers = 0;
+  gemmkit_options options = GEMMKIT_OPTIONS_INIT;
+  options.workspace = memory, options.workspace_bytes = sizeof memory;
+  options.map = add_place, options.map_context = &row_length;
+  options.threads = 2, options.parallel_for = backwards, options.parallel_context = &workers;
+  CHECK(gemmkit_gemm(&ones, &ones, &mc, &options) == GEMMKIT_OK && workers == 2);
+  for (int i = 0; i < size * size; ++i) wrong += c[i] != size + i;
+  CHECK(!wrong);
+}
+
+#ifdef HOSTED
+static void test_lists(void) {
+  const float a[] = {1, 2, 3, 4};
+  float c[5] = {0};
+  gemmkit_options own = GEMMKIT_OPTIONS_INIT, shared = GEMMKIT_OPTIONS_INIT;
+  gemmkit_product products[] = {
+      {row_major(a, GEMMKIT_FLOAT32, 2, 2), row_major(a, GEMMKIT_FLOAT32, 2, 2),
+       row_major(c, GEMMKIT_FLOAT32, 2, 2), NULL},
+      {row_major(a, GEMMKIT_FLOAT32, 1, 4), row_major(a, GEMMKIT_FLOAT32, 4, 1),
+       row_major(c + 3, GEMMKIT_FLOAT32, 1, 1), &own}};
+  own.alpha = -1, shared.alpha = 2;
+  CHECK(gemmkit_gemm_list(products, 2, &shared) == GEMMKIT_OVERLAP && c[0] == 0);
+  products[1].c.data = c + 4, products[1].b.rows = 3;
+  CHECK(gemmkit_gemm_list(products, 2, &shared) == GEMMKIT_BAD_SHAPE && c[0] == 0);
+  products[1].b.rows = 4;
+  CHECK(gemmkit_gemm_list(products, 2, &shared) == GEMMKIT_OK && c[0] == 14 && c[3] == 44 &&
+        c[4] == -30);
+  CHECK(gemmkit_gemm_list(NULL, 0, NULL) == GEMMKIT_OK &&
+        gemmkit_gemm_list(NULL, 1, NULL) == GEMMKIT_NULL_POINTER);
+}
+#endif
+
 /* AMD's profiles read this B in place and Intel's pack it, on every call. */
 static void test_cpu_profile(void) {
 #if defined(__x86_64__) && defined(__linux__)
@@ -252,11 +401,17 @@ int main(void) {
   CHECK(bad_position == 6);
   CHECK(gemmkit_set_num_threads(3) == GEMMKIT_OK);
   CHECK(gemmkit_set_num_threads(0) == GEMMKIT_BAD_OPTION && gemmkit_get_num_threads() == 3);
+  test_lists();
 #endif
   test_products();
   test_other_types();
   test_refusals();
   test_workspace();
+  test_first_version_of_the_options();
+  test_stacks();
+  test_packing();
+  test_requantization();
+  test_map_on_the_callers_threads();
   test_strict_rounding();
   test_prediction();
   printf("gemmkit %s on %s: %d failures\n", gemmkit_version(), gemmkit_isa(), failures);

@@ -1,0 +1,116 @@
+"""Attention against float64, and what its strict bits do not depend on."""
+
+import itertools
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+
+import gemmkit
+from support.compare import assert_same_bits
+from support.memory import between_guard_pages
+
+
+def textbook(q, k, v, mask=None, causal=False, scale=None):
+    q, k, v = (x.astype(float) for x in (q, k, v))
+    if q.ndim > 2 and k.ndim > 2:
+        k, v = (np.repeat(x, q.shape[-3] // x.shape[-3], -3) for x in (k, v))
+    scores = q @ k.mT * (q.shape[-1] ** -0.5 if scale is None else scale)
+    if mask is not None:
+        scores += np.where(mask, 0, -np.inf) if mask.dtype == bool else mask.astype(float)
+    if causal:
+        scores = np.where(np.tri(*scores.shape[-2:]), scores, -np.inf)
+    with np.errstate(invalid="ignore"):
+        weights = np.exp(scores - scores.max(-1, keepdims=True))
+        return np.nan_to_num(weights / weights.sum(-1, keepdims=True)) @ v
+
+
+def guarded(rng, shape, dtype):
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    array = between_guard_pages(size)[-size:].view(dtype).reshape(shape)
+    array[...] = rng.standard_normal(shape)
+    return array
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, bfloat16])
+@pytest.mark.parametrize("strict", [False, True])
+def test_random_calls_agree_with_float64(dtype, strict):
+    rng = np.random.default_rng([strict, np.dtype(dtype).num])
+    for trial in range(24):
+        m, n, d, width = (int(np.exp(rng.uniform(0, np.log(x)))) for x in (90, 200, 40, 90))
+        heads, group = rng.integers(1, 3), rng.integers(1, 4 if m > 8 else 9)
+        shapes = (heads * group, m, d), (heads, n, d), (heads, n, width)
+        q, k, v = (
+            guarded(rng, shape[::-1], dtype).T
+            if rng.random() < 0.25
+            else guarded(rng, shape, dtype)
+            for shape in shapes
+        )
+        masks = [
+            None,
+            rng.random((m, n)) < 0.6,
+            rng.random(n) < 0.6,
+            guarded(rng, (heads * group, 1, n), dtype),
+            guarded(rng, (m, n), "f"),
+            rng.random((m, 1)) < 0.8,
+        ]
+        options = {
+            "mask": masks[trial % 6],
+            "causal": rng.random() < 0.4,
+            "scale": rng.choice([None, -0.3]),
+        }
+        out = guarded(rng, (heads * group, m, width), "f") if trial % 2 else None
+        with gemmkit.tuning.override(parallel_threshold=0, par_mnk_per_worker=1):
+            got = gemmkit.attention(q, k, v, out, strict=strict, threads=3, **options)
+        assert got is out or got.dtype == dtype
+        tolerance = {"float32": 1e-5, "float16": 2e-3, "bfloat16": 2e-2}[got.dtype.name]
+        np.testing.assert_allclose(got.astype(float), textbook(q, k, v, **options), atol=tolerance)
+        assert_same_bits(
+            gemmkit.attention(q, k, v, np.empty_like(got), strict=strict, threads=1, **options), got
+        )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_a_strict_query_ignores_the_others_the_padding_and_the_step(dtype):
+    rng = np.random.default_rng(0)
+    q, k, v = (rng.standard_normal((heads, 70, 12)).astype(dtype) for heads in (2, 1, 1))
+    with gemmkit.strict():
+        prompt = gemmkit.attention(q, k, v, causal=True)
+        for i in (0, 17, 69):
+            step = gemmkit.attention(q[:, i : i + 1], k[:, : i + 1], v[:, : i + 1])
+            assert_same_bits(step, prompt[:, i : i + 1])
+        for (left, right), rows in itertools.product(
+            [(0, 3), (37, 0), (65, 64)], [slice(70), slice(60, 63)]
+        ):
+            # What lies behind a mask may be anything, as in a cache that is not full yet.
+            keys, values = (
+                np.pad(x, [(0, 0), (left, right), (0, 0)], constant_values=np.nan) for x in (k, v)
+            )
+            seen = np.pad(np.tri(70, dtype=bool), [(0, 0), (left, right)])[rows]
+            for mask in (seen, np.where(seen, 0, -np.inf).astype("f")):
+                assert_same_bits(
+                    gemmkit.attention(q[:, rows], keys, values, mask=mask), prompt[:, rows]
+                )
+
+
+@pytest.mark.parametrize("queries", [1, 40])
+def test_special_values(queries):
+    q, k, v = np.ones((queries, 4), "f"), np.ones((50, 4), "f"), np.ones((50, 3), "f")
+    assert (gemmkit.attention(q, k, v, mask=np.zeros(50, bool)) == 0).all()
+    assert (gemmkit.attention(q, k[:0], v[:0]) == np.zeros((queries, 3))).all()
+    np.testing.assert_allclose(gemmkit.attention(q[:, :0], k[:, :0], v), 1, 1e-6)
+    assert gemmkit.attention(q[:0], k, v).shape == (0, 3)
+    np.testing.assert_allclose(gemmkit.attention(q * 1e18, k * 1e18, v), 1, 1e-6)
+    v[queries - 1, 1], q[0, 0] = np.inf, np.nan
+    result = gemmkit.attention(q, k, v, causal=True)
+    assert np.isnan(result[0]).all() and np.isfinite(result[1:-1]).all()
+    assert queries == 1 or np.isinf(result[-1]).tolist() == [False, True, False]
+
+
+def test_scratch_grows_only_with_the_length():
+    sizes = []
+    for length in (500, 2000):
+        x, workspace = np.ones((length, 1), "f"), gemmkit.Workspace()
+        gemmkit.attention(x[: length // 20], x, x, workspace=workspace, threads=1)
+        sizes.append(workspace.nbytes)
+    assert 0 < sizes[0] <= sizes[1] <= 2 << 20
