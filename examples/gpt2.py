@@ -9,7 +9,6 @@ The first run downloads the model (350 MB). The exit status is 1 if a check fail
 """
 
 import argparse
-import json
 import math
 import statistics
 import sys
@@ -19,19 +18,20 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle, islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import gemmkit
+import hub
 
 Array = NDArray[Any]
 Prompts = Sequence[Sequence[int]]
 
 MODEL = "distilbert/distilgpt2"
-LOGIT_TOLERANCE = 1e-3
+LOGIT_TOLERANCE, ACTIVATION_TOLERANCE = 1e-3, 0.1
+QUANTIZED = {"int8": (8, 64), "int4": (4, 32)}  # Bits and group.
 PROMPTS = (
     "The fastest way to multiply two matrices is",
     "When the ferry finally reached the island, the passengers",
@@ -88,8 +88,8 @@ class NumpyLinear:
 class FusedLinear:
     """The same layer as one gemmkit call, on weights that are packed once."""
 
-    def __init__(self, weight: Array, bias: Array | None, weights: str) -> None:
-        self.weight, self.bias = pack(weight, weights), bias
+    def __init__(self, weight: Array, bias: Array | None, weights: str, activations: str) -> None:
+        self.weight, self.bias = pack(weight, weights, activations), bias
 
     def __call__(self, x: Array, gelu: bool = False, residual: Array | None = None) -> Array:
         activation = "gelu_tanh" if gelu else None
@@ -99,11 +99,11 @@ class FusedLinear:
         return y
 
 
-def pack(weight: Array, weights: str) -> Any:
-    if weights == "int8":
-        return gemmkit.quantize(weight, bits=8, group=128)
-    if weights == "int4":
-        return gemmkit.quantize(weight, bits=4, group=32)
+def pack(weight: Array, weights: str, activations: str = "f32") -> Any:
+    if weights in QUANTIZED:
+        bits, group = QUANTIZED[weights]
+        kind: Any = "int8" if activations == "int8" else None
+        return gemmkit.quantize(weight, bits=bits, group=group, activations=kind)
     return gemmkit.pack_rhs(weight.astype(np.float16) if weights == "f16" else weight)
 
 
@@ -116,18 +116,28 @@ def rounded(weight: Array, weights: str) -> Array:
     return np.asarray(pack(weight, weights).dequantize())
 
 
-class Model:
-    """GPT-2 with a KV cache, over any `matmul` and any dense layer.
+def numpy_attention(queries: Array, keys: Array, values: Array, *, mask: Array) -> Array:
+    scores = queries @ keys.mT
+    scores *= queries.shape[-1] ** -0.5
+    scores += mask
+    scores -= scores.max(axis=-1, keepdims=True)
+    np.exp(scores, out=scores)
+    mixed: Array = scores @ values
+    mixed /= scores.sum(axis=-1, keepdims=True)
+    return mixed
 
-    Even the sums of softmax and layer norm are products, with a constant column. NumPy's own sums
-    group their terms by the length of the row, which for attention is that of the longest prompt
-    in the batch. A strict product adds in order, so the zeros of the padding change nothing.
+
+class Model:
+    """GPT-2 with a KV cache, over any `matmul`, attention and dense layer.
+
+    The sums of layer norm are products with a constant column, so that strict mode fixes them too.
     """
 
     def __init__(
         self,
         checkpoint: Checkpoint,
         matmul: Callable[[Array, Array], Any],
+        attend: Callable[..., Array],
         linear: Callable[[Array, Array | None], NumpyLinear | FusedLinear],
     ) -> None:
         tensors = checkpoint.tensors
@@ -135,7 +145,7 @@ class Model:
         self.words, self.places = tensors["wte.weight"], tensors["wpe.weight"]
         self.width = self.words.shape[1]
         self.average = np.full((self.width, 1), 1 / self.width, np.float32)
-        self.ones = np.ones((len(self.places), 1), np.float32)
+        self.attend = attend
 
         def pair(name: str) -> tuple[Array, Array]:
             return tensors[f"{name}.weight"], tensors[f"{name}.bias"]
@@ -161,16 +171,6 @@ class Model:
         y += shift
         return y
 
-    def attend(self, queries: Array, keys: Array, values: Array, mask: Array) -> Array:
-        scores = self.matmul(queries, keys)
-        scores *= queries.shape[-1] ** -0.5
-        scores += mask
-        scores -= scores.max(axis=-1, keepdims=True)
-        np.exp(scores, out=scores)
-        mixed: Array = self.matmul(scores, values)
-        mixed /= self.matmul(scores, self.ones[: scores.shape[-1]])
-        return mixed
-
     def new_cache(self, batch: int, length: int) -> Array:
         """Indexed by layer, key or value, prompt, head, position and feature."""
         shape = (len(self.blocks), 2, batch, self.heads, length, self.width // self.heads)
@@ -184,13 +184,13 @@ class Model:
         mask = np.where(future, np.float32(-np.inf), np.float32(0))
         rows = np.arange(batch)[:, None]
         slots = cache.transpose(0, 2, 4, 1, 3, 5)
-        keys, values = cache[:, 0, :, :, :span].swapaxes(-1, -2), cache[:, 1, :, :, :span]
+        keys, values = cache[:, 0, :, :, :span], cache[:, 1, :, :, :span]
 
         x: Array = (self.words[tokens] + self.places[positions]).reshape(-1, self.width)
         for i, (norm_1, project, merge, norm_2, expand, contract) in enumerate(self.blocks):
             qkv = project(self.normalize(x, *norm_1)).reshape(batch, steps, 3, self.heads, -1)
             slots[i, rows, positions] = qkv[:, :, 1:]
-            mixed = self.attend(qkv[:, :, 0].swapaxes(1, 2), keys[i], values[i], mask)
+            mixed = self.attend(qkv[:, :, 0].swapaxes(1, 2), keys[i], values[i], mask=mask)
             x = merge(mixed.swapaxes(1, 2).reshape(-1, self.width), residual=x)
             x = contract(expand(self.normalize(x, *norm_2), gelu=True), residual=x)
         return x.reshape(batch, steps, -1)
@@ -222,11 +222,16 @@ class Model:
 
 def on_numpy(checkpoint: Checkpoint, weights: str = "f32") -> Model:
     """The model in float32 on NumPy, with its weights rounded as the given format would."""
-    return Model(checkpoint, np.matmul, lambda w, bias: NumpyLinear(rounded(w, weights), bias))
+
+    def linear(weight: Array, bias: Array | None) -> NumpyLinear:
+        return NumpyLinear(rounded(weight, weights), bias)
+
+    return Model(checkpoint, np.matmul, numpy_attention, linear)
 
 
-def on_gemmkit(checkpoint: Checkpoint, weights: str = "f32") -> Model:
-    return Model(checkpoint, gemmkit.matmul, partial(FusedLinear, weights=weights))
+def on_gemmkit(checkpoint: Checkpoint, weights: str = "f32", activations: str = "f32") -> Model:
+    linear = partial(FusedLinear, weights=weights, activations=activations)
+    return Model(checkpoint, gemmkit.matmul, gemmkit.attention, linear)
 
 
 def centered(checkpoint: Checkpoint, text: Sequence[int]) -> Checkpoint:
@@ -279,6 +284,17 @@ def agrees_with_numpy(logits: Array, expected: Array) -> bool:
     return same_tokens and gap <= LOGIT_TOLERANCE
 
 
+def stays_near(logits: Array, expected: Array) -> bool:
+    """For int8 activations, whose rounding may change a token: so only the first step counts."""
+    ours, theirs = (x[:, 0] - x[:, 0].mean(axis=1, keepdims=True) for x in (logits, expected))
+    gap = float(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs))
+    print(
+        f"  against NumPy on the same weights: the first logits move by {gap:.1%} of their spread "
+        f"(allowed {ACTIVATION_TOLERANCE:.0%})"
+    )
+    return gap <= ACTIVATION_TOLERANCE
+
+
 def is_reproducible(model: Model, prompts: Prompts, logits: Array) -> bool:
     """Whether the batch's `logits` come again for each prompt alone, and on other thread counts."""
     count, threads = logits.shape[1], gemmkit.get_num_threads()
@@ -297,24 +313,8 @@ def is_reproducible(model: Model, prompts: Prompts, logits: Array) -> bool:
 
 def load(model: str) -> tuple[Checkpoint, Any]:
     """The weights and the tokenizer of a GPT-2, from a folder or from the Hugging Face hub."""
-    try:
-        from huggingface_hub import hf_hub_download
-        from safetensors.numpy import load_file
-        from tokenizers import Tokenizer
-    except ImportError as error:
-        sys.exit(f'{error}. In the gemmkit checkout, run: pip install ".[gpt2]"')
-
-    def fetch(name: str) -> str:
-        return str(Path(model, name) if Path(model).is_dir() else hf_hub_download(model, name))
-
-    config = json.loads(Path(fetch("config.json")).read_text(encoding="utf-8"))
-    tensors = {
-        name.removeprefix("transformer."): tensor.astype(np.float32)
-        for name, tensor in load_file(fetch("model.safetensors")).items()
-    }
-    tokenizer: Any = Tokenizer.from_file(fetch("tokenizer.json"))
-    if hasattr(tokenizer, "compile"):  # Since tokenizers 1.0.
-        tokenizer = tokenizer.compile()
+    config, stored, tokenizer = hub.load(model)
+    tensors = {name.removeprefix("transformer."): tensor for name, tensor in stored.items()}
     layers, heads, epsilon = config["n_layer"], config["n_head"], config["layer_norm_epsilon"]
     return Checkpoint(tensors, layers, heads, epsilon), tokenizer
 
@@ -325,6 +325,8 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     formats = ["f32", "f16", "int8", "int4"]
     parser.add_argument("--weights", nargs="+", choices=formats, default=["f32"])
+    about = "of int8 and int4 weights; default: int8"
+    parser.add_argument("--activations", choices=["int8", "f32"], default="int8", help=about)
     parser.add_argument("--batch", type=int, default=1, help="prompts decoded together")
     parser.add_argument("--strict", action="store_true", help="use strict mode, and check it")
     parser.add_argument("--prompt", action="append", help="your own prompt; may be repeated")
@@ -353,12 +355,14 @@ def demonstrate(args: argparse.Namespace) -> bool:
 
     passed = True
     for weights in args.weights:
+        activations = args.activations if weights in QUANTIZED else "f32"
         print(
-            f"{weights} weights, batch {args.batch}, {gemmkit.get_num_threads()} thread(s), "
+            f"{weights} weights, {activations} activations, batch {args.batch}, "
+            f"{gemmkit.get_num_threads()} thread(s), "
             f"{gemmkit.info()['isa']}{', strict' if args.strict else ''}"
         )
-        source = centered(checkpoint, calibration) if weights.startswith("int") else checkpoint
-        model = on_gemmkit(source, weights)
+        source = centered(checkpoint, calibration) if weights in QUANTIZED else checkpoint
+        model = on_gemmkit(source, weights, activations)
         logits = all_logits(model, prompts, args.tokens)
         for text, tokens in zip(texts, logits.argmax(axis=2).tolist(), strict=True):
             print(f"  {text + tokenizer.decode(tokens)!r}")
@@ -366,7 +370,7 @@ def demonstrate(args: argparse.Namespace) -> bool:
         print(f"  tokens/s: gemmkit {ours:.1f}, NumPy float32 {theirs:.1f}: {ours / theirs:.2f}x")
         print(f"  perplexity: {perplexity(model, sample):.2f} (float32: {baseline_perplexity:.2f})")
         expected = all_logits(on_numpy(source, weights), prompts, args.tokens)
-        passed &= agrees_with_numpy(logits, expected)
+        passed &= (stays_near if activations == "int8" else agrees_with_numpy)(logits, expected)
         if args.strict:
             passed &= is_reproducible(model, prompts, logits)
     return passed

@@ -1,4 +1,4 @@
-"""Times a job on NumPy and on gemmkit, for the examples."""
+"""Times a job on another library and on gemmkit, for the examples."""
 
 import statistics
 import time
@@ -9,20 +9,25 @@ Result = TypeVar("Result")
 
 
 def compare(
-    title: str, on_numpy: Callable[[], Result], on_gemmkit: Callable[[], Result], rounds: int
+    title: str,
+    on_peer: Callable[[], Result],
+    on_gemmkit: Callable[[], Result],
+    rounds: int,
+    peer: str = "NumPy",
+    calls: int = 1,
 ) -> tuple[Result, Result]:
     """Run the two in turn, print their median times and return their results."""
     times: tuple[list[float], list[float]] = ([], [])
     for _ in range(rounds):
         results = []
-        for job, seconds in zip((on_numpy, on_gemmkit), times, strict=True):
+        for job, seconds in zip((on_peer, on_gemmkit), times, strict=True):
             if rounds > 1:
-                time.sleep(0.15)  # Until the threads of NumPy's BLAS have stopped spinning.
+                time.sleep(0.15)  # Until the other's threads have stopped spinning.
             start = time.perf_counter()
-            results.append(job())
-            seconds.append(time.perf_counter() - start)
+            results.append([job() for _ in range(calls)][-1])
+            seconds.append((time.perf_counter() - start) / calls)
     theirs, ours = (1000 * statistics.median(seconds) for seconds in times)
-    print(f"{title:28}NumPy {theirs:7.1f} ms   gemmkit {ours:7.1f} ms   {theirs / ours:5.2f}x")
+    print(f"{title:28}{peer} {theirs:7.1f} ms   gemmkit {ours:7.1f} ms   {theirs / ours:5.2f}x")
     return results[0], results[1]
 
 

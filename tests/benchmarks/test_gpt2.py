@@ -5,9 +5,9 @@ import re
 
 import numpy as np
 import pytest
-from examples import gpt2
 
 import gemmkit
+import gpt2
 
 WIDTH, HEADS, LAYERS, WORDS, CONTEXT = 48, 3, 2, 128, 320
 
@@ -91,7 +91,7 @@ def test_perplexity_is_the_textbook_one_and_centering_keeps_it(checkpoint):
 
 
 def test_every_format_agrees_with_numpy(run):
-    status, out = run("--weights", "f32", "f16", "int8", "int4", "--batch", "2")
+    status, out = run("--weights", "f32", "f16", "int8", "int4", "--batch=2", "--activations=f32")
     assert status == 0
     assert out.count("same tokens") == out.count("tokens/s: gemmkit") == 4
     pairs = [tuple(map(float, x)) for x in re.findall(r"perplexity: (\S+) \(float32: (\S+)\)", out)]
@@ -107,9 +107,10 @@ def test_strict_logits_ignore_the_batch_and_the_threads(run, weights):
     assert f"each prompt alone: 0 of {2 * 5 * WORDS} logits change bits" in out
 
 
-def test_a_wrong_product_fails_the_check(run, monkeypatch):
-    monkeypatch.setattr(gemmkit, "matmul", lambda a, b: a @ b * np.float32(1.01))
-    status, out = run()
+@pytest.mark.parametrize(("weights", "factor"), [("f32", 1.01), ("int4", 3)])
+def test_a_wrong_product_fails_the_check(run, monkeypatch, weights, factor):
+    monkeypatch.setattr(gemmkit, "matmul", lambda a, b: a @ b * np.float32(factor))
+    status, out = run("--weights", weights)
     assert status == 1 and "FAILED" in out
 
 

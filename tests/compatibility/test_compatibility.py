@@ -3,6 +3,7 @@
 import pytest
 
 pytest.importorskip("dask", reason="gemmkit.dask is part of the surface")
+pytest.importorskip("torch", reason="gemmkit.torch is part of the surface")
 
 from surface import PINNED, surface
 

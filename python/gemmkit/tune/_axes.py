@@ -158,7 +158,7 @@ def make_agenda(workers: int, l3_bytes: int, allowance_gib: float | None) -> Age
     large = large_axes(l3_bytes)
     needed = memory_needed(Agenda([*AXES, *large], {}).probes) + _PROCESS_BYTES
     needed_gib = -(-100 * needed // GIB) / 100
-    unswept = {}
+    unswept = {"fast_math": "gives up accuracy, which is your choice"}
     for axis in large:
         if allowance_gib is None:
             unswept[axis.knob] = f"needs --large-matrices {needed_gib:g}"

@@ -31,6 +31,7 @@ class CorpusCase {
       draw_stack();
     draw_settings();
     if (random_.one_in(10)) draw_overrides();
+    settings.knobs.fast_math = random_.one_in(8);
   }
   CorpusCase(const CorpusCase&) = delete;
 

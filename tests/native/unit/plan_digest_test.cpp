@@ -27,19 +27,19 @@ struct DescribedCpu {
 using enum Vendor;
 // clang-format off
 constexpr DescribedCpu described_cpus[] = {
-    {"zen2",            "avx2",       32,  512,  16384, 16, {amd, 0x17, 0x31}, "amd-avx2",   "113ae3d45e6adf50"},
-    {"zen3",            "avx2",       32,  512,  32768,  2, {amd, 0x19, 0x01}, "zen3",       "57300a3623445a75"},
-    {"zen4",            "avx512bf16", 32, 1024,  32768, 96, {amd, 0x19, 0x11}, "amd-avx512", "bd012382e0f5811e"},
-    {"zen5",            "avx512bf16", 48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "zen5",       "6d44faba29b0b27a"},
-    {"zen5-avx2",       "avx2",       48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "amd-avx2",   "74eb8b5c543afdae"},
-    {"skylake",         "avx512",     32, 1024,  33792, 24, {intel, 6, 0x55},  "intel",      "489ceecb8fb8e276"},
-    {"icelake",         "avx512vnni", 48, 1280,  55296,  2, {intel, 6, 0x6a},  "icelake",    "758d9dcea37a6c84"},
-    {"icelake-avx2",    "avx2",       48, 1280,  55296, 32, {intel, 6, 0x6a},  "icelake",    "87ae147ed029e812"},
-    {"alderlake",       "avxvnni",    48, 1280,  25600, 20, {intel, 6, 0x97},  "intel",      "c703348f39664c83"},
-    {"sapphirerapids",  "avx512bf16", 48, 2048, 107520, 56, {intel, 6, 0x8f},  "intel",      "f1f9875951cd580d"},
-    {"neoverse-n1",     "neondot",    64, 1024,  32768, 64, {arm, 0, 0xd0c},   "neoverse",   "91bf81686d41dc42"},
-    {"apple-m1",        "neondot",   128, 3072,      0,  8, {apple},           "apple",      "172500cc61078f5d"},
-    {"unknown",         "neon",        0,    0,      0,  0, {other},           "generic",    "139150feeadd6d06"},
+    {"zen2",            "avx2",       32,  512,  16384, 16, {amd, 0x17, 0x31}, "amd-avx2",   "e13fe9c299c04d5f"},
+    {"zen3",            "avx2",       32,  512,  32768,  2, {amd, 0x19, 0x01}, "zen3",       "4f25e10e5e86f31c"},
+    {"zen4",            "avx512bf16", 32, 1024,  32768, 96, {amd, 0x19, 0x11}, "amd-avx512", "b8e3d16db80db6ec"},
+    {"zen5",            "avx512bf16", 48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "zen5",       "f9c46c5c3f77b53a"},
+    {"zen5-avx2",       "avx2",       48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "amd-avx2",   "eded56055941e6d0"},
+    {"skylake",         "avx512",     32, 1024,  33792, 24, {intel, 6, 0x55},  "intel",      "5a62299cda9edda0"},
+    {"icelake",         "avx512vnni", 48, 1280,  55296,  2, {intel, 6, 0x6a},  "icelake",    "3415f7cf9a760550"},
+    {"icelake-avx2",    "avx2",       48, 1280,  55296, 32, {intel, 6, 0x6a},  "icelake",    "6b51fd7df2f7643a"},
+    {"alderlake",       "avxvnni",    48, 1280,  25600, 20, {intel, 6, 0x97},  "intel",      "d8aa5ef835bd4f1a"},
+    {"sapphirerapids",  "avx512bf16", 48, 2048, 107520, 56, {intel, 6, 0x8f},  "intel",      "9c21761d8cfd08e7"},
+    {"neoverse-n1",     "neondot",    64, 1024,  32768, 64, {arm, 0, 0xd0c},   "neoverse",   "80145a23ef3e6d8b"},
+    {"apple-m1",        "neondot",   128, 3072,      0,  8, {apple},           "apple",      "fe5b88af431850b9"},
+    {"unknown",         "neon",        0,    0,      0,  0, {other},           "generic",    "69c28810a4cb1f12"},
 };
 // clang-format on
 
