@@ -27,7 +27,7 @@ DTYPES = ("f16", "bf16", "f32", "f64", "c64", "c128", "i8", "i32", "i64")
 # Relative to the sum of the terms' magnitudes: enough to tell a product from a wrong one.
 TOLERANCES = {"f16": 2e-3, "bf16": 1e-2, "f32": 1e-5, "c64": 1e-5, "f64": 1e-13, "c128": 1e-13}
 PADDING = 13
-SPAN = 0.008  # Seconds of one turn.
+SPAN, PROGRAM_SPAN = 0.008, 0.03  # Seconds of one turn.
 
 Product = Callable[[], Any]  # Computes a case, and returns the result or a view of C.
 

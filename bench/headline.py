@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import itertools
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -22,16 +23,19 @@ TITLES = {
     "gemv": "Matrix by vector",
     "large": "Large",
     "linear": "Fused layer",
+    "random": "Random shapes",
     "half": "Half precision",
     "int8": "int8",
     "integer": "int32, int64",
     "complex": "Complex",
-    "random": "Random shapes",
 }
+OTHER_TYPES = ("half", "int8", "integer", "complex")  # For which some peers have no kernel.
+TIMINGS = {"program": "In a program", "loop": "In a loop"}
 
 
 @dataclass(frozen=True)
 class Suite:
+    timing: str
     suite: str
     cases: int
     geomean: float
@@ -49,20 +53,20 @@ def _rows(path: Path) -> list[dict[str, str]]:
 
 def read_summary(path: Path) -> list[Suite]:
     return [
-        Suite(x["suite"], int(x["cases"]), float(x["geomean"]), float(x["worst"]), x["worst_case"])
-        for x in _rows(path)
+        Suite(timing, suite, int(count), float(mean), float(worst), case)
+        for timing, suite, count, mean, worst, case in map(dict.values, _rows(path))
     ]
 
 
 def read_results(path: Path) -> list[Suite]:
     """One row for each case of a file that `--csv` wrote."""
-    ratios = (row.get("ratio") for row in _rows(path))
     suites = []
-    for case, ratio in zip(cases.read_cases(path), ratios, strict=True):
-        if not ratio:
+    for case, row in zip(cases.read_cases(path), _rows(path), strict=True):
+        if not row.get("ratio"):
             raise cases.BenchmarkError(f"{path}: {case} has no ratio")
         name = "random" if case.suite in random_shapes.SUITES else case.suite
-        suites.append(Suite(name, 1, float(ratio), float(ratio), str(case)))
+        ratio = float(row["ratio"])
+        suites.append(Suite(row.get("timing", "loop"), name, 1, ratio, ratio, str(case)))
     return suites
 
 
@@ -70,15 +74,16 @@ def pooled(name: str, parts: Sequence[Suite]) -> Suite:
     mean = geomean(part.geomean for part in parts for _ in range(part.cases))
     worst = min(parts, key=lambda part: part.worst)
     count = sum(part.cases for part in parts)
-    return Suite(name, count, round(mean, 3), worst.worst, worst.worst_case)
+    return Suite(worst.timing, name, count, round(mean, 3), worst.worst, worst.worst_case)
 
 
 def updated(summary: Sequence[Suite], results: Sequence[Suite]) -> list[Suite]:
     """A suite that was measured replaces its row. The rows are in the order of `TITLES`."""
-    by_name = {row.suite: row for row in summary}
-    for name in dict.fromkeys(row.suite for row in results):
-        by_name[name] = pooled(name, [row for row in results if row.suite == name])
-    return [by_name[name] for name in dict.fromkeys([*TITLES, *by_name]) if name in by_name]
+    rows = {(row.timing, row.suite): row for row in summary}
+    for key in dict.fromkeys((row.timing, row.suite) for row in results):
+        rows[key] = pooled(key[1], [row for row in results if (row.timing, row.suite) == key])
+    order = dict.fromkeys([*itertools.product(TIMINGS, TITLES), *rows])
+    return [rows[key] for key in order if key in rows]
 
 
 def _table(header: Sequence[str], rows: Iterable[Iterable[str]]) -> str:
@@ -86,18 +91,39 @@ def _table(header: Sequence[str], rows: Iterable[Iterable[str]]) -> str:
     return "".join([lines[0], "|---" * len(header) + "|\n", *lines[1:]])
 
 
+def _in_both_timings(summary: Sequence[Suite]) -> list[tuple[Suite, ...]]:
+    """Each suite in a program and in a loop, with the float suites pooled after them."""
+    columns = []
+    for timing in TIMINGS:
+        rows = [row for row in summary if row.timing == timing]
+        floats = [row for row in rows if row.suite not in (*OTHER_TYPES, "random")]
+        if floats:
+            rest = [row for row in rows if row not in floats]
+            columns.append([*floats, pooled("All of these", floats), *rest])
+    if len(columns) < 2 or [x.suite for x in columns[0]] != [x.suite for x in columns[1]]:
+        raise cases.BenchmarkError("every suite needs results both with --program and without")
+    return list(zip(*columns, strict=True))
+
+
 def tables(summary: Sequence[Suite]) -> dict[str, str]:
     """The table for each page."""
-    chosen = [row for row in summary if row.suite != "random"]
-    rows = [*chosen, pooled("All suites", chosen), *(x for x in summary if x not in chosen)]
+    pairs = _in_both_timings(summary)
+    floats = [pair for pair in pairs if pair[0].suite not in OTHER_TYPES]
+
+    def cells(row: Suite) -> tuple[str, str]:
+        return f"{row.geomean:.2f}", f"{row.worst:.2f} `{row.worst_case}`"
+
     return {
-        "README.md": _table([x.title for x in rows], [(f"{x.geomean:.2f}" for x in rows)]),
-        "docs/performance.md": _table(
-            ("Suite", "Cases", "Geomean", "Worst", "Worst case"),
+        "README.md": _table(
+            ["", *(pair[0].title for pair in floats)],
             (
-                (x.title, str(x.cases), f"{x.geomean:.2f}", f"{x.worst:.2f}", f"`{x.worst_case}`")
-                for x in rows
+                [title, *(cells(pair[place])[0] for pair in floats)]
+                for place, title in enumerate(TIMINGS.values())
             ),
+        ),
+        "docs/performance.md": _table(
+            ("Suite", "Cases", TIMINGS["program"], "Worst", TIMINGS["loop"], "Worst"),
+            ((x.title, str(x.cases), *cells(x), *cells(y)) for x, y in pairs),
         ),
     }
 
@@ -115,7 +141,8 @@ def draw_chart(summary: Sequence[Suite], path: Path) -> None:
     import matplotlib
     from matplotlib.figure import Figure
 
-    rows = sorted(summary, key=lambda row: row.geomean)
+    charted = (x for x in summary if x.timing == "program" and x.suite not in OTHER_TYPES)
+    rows = sorted(charted, key=lambda row: row.geomean)
     titles, means = [row.title for row in rows], [row.geomean for row in rows]
     figure = Figure(figsize=(7, 1 + 0.26 * len(rows)), layout="constrained")
     axes = figure.subplots()
@@ -123,7 +150,7 @@ def draw_chart(summary: Sequence[Suite], path: Path) -> None:
     axes.bar_label(bars, fmt="%.2f", padding=6)
     axes.plot([row.worst for row in rows], titles, "k|", markersize=9, label="Worst case")
     axes.axvline(1, color="gray", linestyle=":", linewidth=1)
-    axes.set_xlabel("Speed over the fastest peer of each case")
+    axes.set_xlabel("float32 and float64 in a program: speed over the fastest peer of each case")
     axes.margins(x=0.1, y=0.02)
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="lower right", frameon=False)

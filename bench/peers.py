@@ -2,7 +2,9 @@
 
 import ctypes
 import ctypes.util
+import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -167,12 +169,46 @@ def _onnxruntime(threads: int) -> Peer:
     return prepare
 
 
+def _libxsmm(threads: int) -> Peer:
+    with tempfile.TemporaryDirectory() as folder:
+        source, path = Path(__file__).with_name("libxsmm.c"), f"{folder}/peer.so"
+        flags = ["-O2", "-fopenmp", "-shared", "-fPIC", "-lxsmm", "-lxsmmnoblas", "-lm"]
+        if subprocess.run(["cc", source, *flags, "-o", path], capture_output=True).returncode:
+            raise ImportError(f"cc cannot build {source.name}, which needs libxsmm-dev")
+        library = ctypes.CDLL(path)
+    library.generate.restype = ctypes.c_void_p
+
+    def prepare(inputs: Inputs) -> Product | None:
+        case, (a, b, c) = inputs.case, _with_row_major_c(inputs)
+        # It does no blocking, so it is meant for small products.
+        is_meant = case.dtype in ("f32", "f64") and case.m * case.n * case.k <= 256**3
+        if not is_meant or inputs.linear or any(x.strides[-1] != x.itemsize for x in (a, b, c)):
+            return None
+        leading = (max(x.strides[-2] // x.itemsize, x.shape[-1]) for x in (a, b))
+        kernel = library.generate(case.dtype == "f64", *c.shape[-2:], case.k, *leading)
+        if not kernel:
+            return None
+        arguments: list[object] = [ctypes.c_void_p(kernel), threads, ctypes.c_long(case.batch)]
+        for x in (a, b, c):
+            arguments += ctypes.c_void_p(x.ctypes.data), ctypes.c_long(x.strides[0] * (x.ndim > 2))
+        call = partial(library.run, *arguments)
+
+        def product() -> Array:
+            call()
+            return inputs.c
+
+        return product
+
+    return prepare
+
+
 LOADERS: dict[str, Callable[[int], Peer]] = {
     "numpy": _numpy,
     "mkl": partial(_cblas, "mkl_rt"),
     "blis": partial(_cblas, "blis"),
     "torch": _torch,
     "onnxruntime": _onnxruntime,
+    "libxsmm": _libxsmm,
 }
 
 

@@ -4,13 +4,14 @@ import argparse
 import json
 import statistics
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import gemmkit
 from bench import cases
 from bench.peak import ARITHMETIC, fma_peak
 from bench.peers import LOADERS, load_peers
-from gemmkit._tuning.timing import paired_ratio, race
+from gemmkit._tuning.timing import OTHER_WORK, paired_ratio, race
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def add_race_arguments(parser: argparse.ArgumentParser) -> None:
     everyone = ",".join(LOADERS)
     parser.add_argument("--peers", default=everyone, help=f"default: {everyone}")
+    about = "time single calls between other work, and not a loop"
+    parser.add_argument("--program", action="store_true", help=about)
     parser.add_argument("--json", type=Path, help="write the times of every round here")
     parser.add_argument(
         "--csv",
@@ -30,15 +33,17 @@ def add_race_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def time_case(
-    inputs: cases.Inputs, products: dict[str, cases.Product], rounds: int
+    inputs: cases.Inputs, products: dict[str, cases.Product], rounds: int, in_program: bool
 ) -> dict[str, list[float]]:
     """Each library's times. One that is far behind the best peer gets a single round."""
     for name, product in products.items():
         inputs.check(name, product)
-    times = dict(zip(products, race([*products.values()], 1, cases.SPAN, rivals=True), strict=True))
+    span, other_work = (cases.PROGRAM_SPAN, OTHER_WORK) if in_program else (cases.SPAN, ())
+    contest = partial(race, span=span, rivals=True, other_work=other_work)
+    times = dict(zip(products, contest([*products.values()], 1), strict=True))
     best = min((t[0] for name, t in times.items() if name != "gemmkit"), default=0.0)
     close = [name for name, t in times.items() if name == "gemmkit" or t[0] < 2 * best]
-    more = race([products[name] for name in close], rounds - 1, cases.SPAN, rivals=True)
+    more = contest([products[name] for name in close], rounds - 1)
     for name, later in zip(close, more, strict=True):
         times[name] += later
     return times
@@ -65,7 +70,8 @@ def race_peers(selected: Sequence[cases.Case], args: argparse.Namespace) -> None
         inputs = cases.Inputs(case)
         offers = {name: peer(inputs) for name, peer in peers.items()}
         products = {name: product for name, product in offers.items() if product is not None}
-        times = time_case(inputs, {"gemmkit": cases.on_gemmkit(inputs), **products}, args.rounds)
+        field = {"gemmkit": cases.on_gemmkit(inputs), **products}
+        times = time_case(inputs, field, args.rounds, args.program)
         rate = {name: case.shape.flops / statistics.median(t) for name, t in times.items()}
         arithmetic = ARITHMETIC.get(case.dtype)
         share = f"{rate['gemmkit'] / peak[arithmetic]:.0%}" if arithmetic else "-"
@@ -80,7 +86,7 @@ def race_peers(selected: Sequence[cases.Case], args: argparse.Namespace) -> None
         records.append(
             {"suite": case.suite, "op": case.op, "shape": case.product(), "seconds": times}
         )
-        table.append((case, figures))
+        table.append((case, {"timing": "program" if args.program else "loop", **figures}))
     if ratios:
         cases.print_summary(ratios, higher_is_better=True)
     if args.csv:

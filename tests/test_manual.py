@@ -14,6 +14,7 @@ import gemmkit
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), ROOT / "bench" / "README.md", *ROOT.glob("docs/*.md")])
+LAPACK_PAGE = ROOT / "docs" / "lapack.md"  # test_lapack_recipe.py runs its samples.
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 CC = os.environ.get("CC", "cc")
 needs_unix = pytest.mark.skipif(
@@ -49,7 +50,7 @@ def samples(page, language):
 
 
 def pages_with(language):
-    found = [page for page in PAGES if samples(page, language)]
+    found = [page for page in PAGES if samples(page, language) and page != LAPACK_PAGE]
     assert found
     return pytest.mark.parametrize("page", found, ids=lambda page: page.name)
 

@@ -32,6 +32,8 @@ native() {
   ctest --build-and-test tests/native/consumer "$work/consumer" --build-generator Ninja \
     --build-options -DCMAKE_PREFIX_PATH="$work/prefix" \
     --test-command ctest --output-on-failure --no-tests=error | tail -n 12
+  cc -Wall -Werror -fopenmp -Icsrc/include examples/c/openmp.c "$folder/libgemmkit_core.a" -o "$folder/openmp"
+  "$folder/openmp"
 }
 
 sanitizers() {
@@ -88,8 +90,14 @@ aarch64() {
 wasm() {
   use_zig
   use_tools 'wasmtime==51.*'
-  build wasm conformance --toolchain "$PWD/cmake/wasm32.cmake" -DCMAKE_CXX_COMPILER_LAUNCHER=
+  command -v node >/dev/null || tools/install_apt.sh nodejs
+  CXXFLAGS="-matomics -mbulk-memory" build wasm "conformance gemmkit_core" \
+    --toolchain "$PWD/cmake/wasm32.cmake" -DCMAKE_CXX_COMPILER_LAUNCHER=
   conform wasmtime python tools/run_wasm.py "$work/wasm/tests/native/conformance.wasm"
+  zig cc -target wasm32-freestanding -O2 -matomics -mbulk-memory -Icsrc/include \
+    examples/c/wasm_threads.c "$work/wasm/libgemmkit_core.a" -o "$work/wasm/threads.wasm" \
+    -Wl,--no-entry,--import-memory,--shared-memory,--max-memory=16777216,--export=__stack_pointer
+  node examples/c/wasm_threads.mjs "$work/wasm/threads.wasm"
 }
 
 stage() {

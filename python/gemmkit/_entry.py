@@ -23,7 +23,7 @@ def _try_with_tensors(
     """Take the fast path again, with arrays over PyTorch's plain tensors."""
     tensor_type = getattr(sys.modules["torch"], "Tensor", None)
     values = [*args, *options.values()]
-    if tensor_type not in map(type, values):
+    if tensor_type is None or tensor_type not in map(type, values):
         return NotImplemented
     for place, value in enumerate(values):
         if type(value) is tensor_type:

@@ -315,7 +315,7 @@ def test_the_report_names_what_ran_and_what_escaped():
 import numpy as np, pickle
 a = np.eye(9)
 a @ a, a.dot(a), np.dot(a, a), np.dot(a, a), np.einsum("ij,jk", a, a)
-np.linalg.solve(a, a), np.dot(a.astype("g"), a)
+np.linalg.solve(a, a), np.dot(a.astype(object), a)
 """
     if has_scipy := importlib.util.find_spec("scipy"):
         code += "from scipy.linalg import lu; pickle.loads(pickle.dumps(lu))(a)"

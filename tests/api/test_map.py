@@ -33,7 +33,7 @@ def assert_maps_once(a, b, c, **options):
 
 
 def test_on_every_route():
-    for case in cases("f32"):
+    for case in cases("f32", strict=True):
         if 0 < case.old_c.size < 3000:
             with case.steered():
                 assert_maps_once(

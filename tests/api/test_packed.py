@@ -77,9 +77,8 @@ def test_pickles_name_no_private_module_and_are_checked_when_loaded(pack):
     packed = pack(ones(8, 2))
     assert b"gemmkit._" not in pickle.dumps(packed)
     restore, (state,) = packed.__reduce__()
-    message = "This packed operand was stored in format 2, but this gemmkit reads only format 1."
-    with refuses(ValueError, message):
-        restore({**state, "version": 2})
+    with pytest.raises(ValueError, match="stored in format 3, but this gemmkit reads only"):
+        restore({**state, "version": 3})
     with pytest.raises(ValueError, match=r"^This stored operand is damaged: it has \d+ bytes"):
         restore({**state, "shape": (8, 3)})
 

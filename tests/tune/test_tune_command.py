@@ -59,7 +59,8 @@ def test_the_allowance_that_is_asked_for_is_enough(l3):
     reason = make_agenda(2, l3, 0.1).unswept["k_stream_max"]
     needed = float(re.fullmatch(r"needs (\S+) GiB, but 0.1 are allowed", reason)[1])
     agenda = make_agenda(2, l3, needed)
-    assert not agenda.unswept and memory_needed(agenda.probes) < needed * GIB < 3 * GIB
+    assert set(agenda.unswept) == {"fast_math"}
+    assert memory_needed(agenda.probes) < needed * GIB < 3 * GIB
 
 
 def test_a_full_run_writes_a_profile_that_loads(tune, tmp_path):

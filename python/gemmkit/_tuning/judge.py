@@ -11,7 +11,7 @@ from typing import NamedTuple
 from gemmkit._plan import Plan
 from gemmkit._tuning.operands import Operands, input_bytes
 from gemmkit._tuning.shape import Shape
-from gemmkit._tuning.timing import Thunk, geomean, paired_ratio, race, take_turns
+from gemmkit._tuning.timing import OTHER_WORK, Thunk, geomean, paired_ratio, race, take_turns
 
 # A knob acts on products that nobody timed, so it needs a wide margin.
 MIN_KNOB_MARGIN = 0.05
@@ -110,7 +110,15 @@ def duel(operands: Operands, incumbent: Plan, challenger: Plan) -> Duel:
         and (challenger.workers >= incumbent.workers or before >= GAIN_TO_DROP_WORKERS * after)
         and (keeps_shortcut or before - after >= _MIN_SAVING)
     )
+    is_won = is_won and _holds_in_program(operands, plans)
     return Duel(before, after, is_won and _holds_when_cold(shape, before, plans))
+
+
+def _holds_in_program(operands: Operands, plans: Sequence[Plan]) -> bool:
+    """A plan can win in a loop through warm L2 caches and wakeful workers alone."""
+    calls = [*map(operands.bind, plans)]
+    times = race(calls, DUEL_ROUNDS, SPAN, other_work=OTHER_WORK[:2])
+    return paired_ratio(*times) >= 1 - MIN_KNOB_MARGIN
 
 
 def cold_copies(shape: Shape, seconds: float) -> int:

@@ -4,12 +4,19 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from itertools import repeat
 from typing import TypeVar
+
+import numpy as np
+
+from gemmkit._arrays import Array
 
 Thunk = Callable[[], object]
 Clock = Callable[[], float]
 Time = TypeVar("Time")
+# Bytes of other data that a program touches between products: within L2, within L3, and beyond.
+OTHER_WORK = (1 << 18, 1 << 22, 96 << 20)
 
 
 def seconds_per_call(call: Thunk, span: float, clock: Clock = time.perf_counter) -> float:
@@ -32,6 +39,30 @@ def seconds_per_call(call: Thunk, span: float, clock: Clock = time.perf_counter)
     return statistics.median_low(bursts)
 
 
+@cache
+def _other_data(size: int) -> Array:
+    return np.ones(size, np.uint8)
+
+
+def seconds_in_program(call: Thunk, span: float, other_work: Sequence[int] = OTHER_WORK) -> float:
+    """Time single calls, each after a pass over other data that cools caches and idles workers.
+
+    The result is the geomean, over the amounts of that data, of the median call.
+    """
+    call()
+    medians = []
+    for data in map(_other_data, other_work):
+        times: list[float] = []
+        end = time.perf_counter() + span / len(other_work)
+        while not times or time.perf_counter() < end:
+            data += 1
+            start = time.perf_counter()
+            call()
+            times.append(time.perf_counter() - start)
+        medians.append(statistics.median(times))
+    return geomean(medians)
+
+
 def wait_until_idle(limit: float = 0.5) -> None:
     """Sleep until this process's other threads stop spinning, as a BLAS's do long after a call."""
     nap = 0.01  # The kernel may count another thread's time only once per scheduler tick.
@@ -52,14 +83,24 @@ def take_turns(timers: Sequence[Callable[[], Time]], rounds: int) -> list[list[T
 
 
 def race(
-    calls: Sequence[Thunk], rounds: int, span: float, *, rivals: bool = False
+    calls: Sequence[Thunk],
+    rounds: int,
+    span: float,
+    *,
+    rivals: bool = False,
+    other_work: Sequence[int] = (),
 ) -> list[list[float]]:
-    """Seconds per call of each call in each round. `rivals` have thread pools of their own."""
+    """Seconds per call of each call in each round. `rivals` have thread pools of their own.
+
+    With `other_work` the calls are timed as in a program, and otherwise in a loop.
+    """
 
     def timer(call: Thunk) -> Callable[[], float]:
         def run() -> float:
             if rivals:
                 wait_until_idle()
+            if other_work:
+                return seconds_in_program(call, span, other_work)
             return seconds_per_call(call, span)
 
         return run

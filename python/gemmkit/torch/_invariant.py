@@ -143,7 +143,7 @@ class _OnGemmkit(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     ) -> Any:
         options = kwargs or {}
         if replacement := _REPLACEMENTS.get(function):
-            target = options.get("out")
+            target: Any = options.get("out")
             try:
                 result = replacement(*args, **{x: options[x] for x in options if x != "out"})
             except (AttributeError, TypeError, ValueError):
