@@ -27,7 +27,7 @@ constexpr int three_products[3][2][2] = {{{1, 0}, {1, -1}}, {{0, 1}, {-1, -1}}, 
 
 // Blocks of one matrix, by their places in its grid.
 struct BlockSum {
-  struct Quadrant {
+  struct SignedBlock {
     Index row, col;
     int sign;
   };
@@ -36,7 +36,7 @@ struct BlockSum {
     for (; levels > 0; --levels, product /= 7) {
       const BlockSum coarse = *this;
       count = 0;
-      for (const Quadrant* term = coarse.terms; term < coarse.terms + coarse.count; ++term)
+      for (const SignedBlock* term = coarse.terms; term < coarse.terms + coarse.count; ++term)
         for (int quarter = 0; quarter < 4; ++quarter)
           if (const int sign = strassen[product % 7][matrix][quarter])
             terms[count++] = {2 * term->row + quarter / 2, 2 * term->col + quarter % 2,
@@ -44,7 +44,7 @@ struct BlockSum {
     }
   }
 
-  Quadrant terms[max_terms] = {{0, 0, 1}};
+  SignedBlock terms[max_terms] = {{0, 0, 1}};
   int count = 1;
 };
 
@@ -78,7 +78,7 @@ class SchemeProduct {
   }
 
  private:
-  static uint32_t bit_of(const BlockSum::Quadrant& block) {
+  static uint32_t bit_of(const BlockSum::SignedBlock& block) {
     return 1u << (4 * block.row + block.col);
   }
 
@@ -179,7 +179,7 @@ class SchemeProduct {
   // Just before its sum: any sooner, and the passing block of B would push it out of L2 again.
   void prefetch_tile(Index row, Index col) const {
     const Matrix& c = product_.output.to;
-    for (const BlockSum::Quadrant* block = c_.terms; block < c_.terms + c_.count; ++block) {
+    for (const BlockSum::SignedBlock* block = c_.terms; block < c_.terms + c_.count; ++block) {
       const Index top = row + block->row * layout_.m;
       for (Index i = top; i < min(top + layout_.tile_rows, job_.m); ++i)
         prefetch_bytes(c.at(i, col + block->col * layout_.n), layout_.tile_cols * c.col_stride + 1);
@@ -210,7 +210,7 @@ class SchemeProduct {
       factor = {factor.real * real - factor.imag * imag, factor.real * imag + factor.imag * real};
     }
     const Matrix& c = product_.output.to;
-    for (const BlockSum::Quadrant* block = c_.terms; block < c_.terms + c_.count; ++block) {
+    for (const BlockSum::SignedBlock* block = c_.terms; block < c_.terms + c_.count; ++block) {
       Sums part = sums;
       part.row += block->row * layout_.m, part.col += block->col * layout_.n;
       part.rows = min(sums.rows, job_.m - part.row), part.cols = min(sums.cols, job_.n - part.col);

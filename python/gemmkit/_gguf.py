@@ -11,7 +11,7 @@ import numpy as np
 from gemmkit import _stored
 from gemmkit._arrays import Array
 from gemmkit._extras import import_extra
-from gemmkit._quantize import Activations, Quantized
+from gemmkit._quantize import ActivationType, Quantized
 from gemmkit._values import listed
 
 _Parts = tuple[Array, Array, Array | None]
@@ -71,7 +71,7 @@ _FORMATS = {
 }
 
 
-def load(path: str, activations: Activations) -> dict[str, Any]:
+def load(path: str, activations: ActivationType) -> dict[str, Any]:
     library = import_extra("gguf", "gguf")
     try:
         reader = library.GGUFReader(path)
@@ -91,7 +91,7 @@ def load(path: str, activations: Activations) -> dict[str, Any]:
     return {tensor.name: _convert(tensor, activations) for tensor in reader.tensors}
 
 
-def _convert(tensor: Any, activations: Activations) -> Any:
+def _convert(tensor: Any, activations: ActivationType) -> Any:
     kind, data = tensor.tensor_type.name, np.asarray(tensor.data)
     if kind not in _FORMATS:
         return (data.view(_stored.dtype_named("bfloat16")) if kind == "BF16" else data).copy()

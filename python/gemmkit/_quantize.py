@@ -10,7 +10,7 @@ from gemmkit._dtypes import FLOATS, INTEGERS
 from gemmkit._packed import Packed, as_matrix
 from gemmkit._values import check_integer
 
-Activations: TypeAlias = Literal["int8"] | None
+ActivationType: TypeAlias = Literal["int8"] | None
 
 # Weights handled at once: few enough for the temporaries to stay in the cache.
 _BLOCK_SIZE = 1 << 16
@@ -37,7 +37,7 @@ class Quantized(Packed):
         *,
         bits: int,
         group: int,
-        activations: Activations = None,
+        activations: ActivationType = None,
     ) -> "Quantized":
         """Take (k, n) weights that are quantised already: each is `code * scale + offset`.
 
@@ -72,7 +72,7 @@ class Quantized(Packed):
         return self._group
 
     @property
-    def activations(self) -> Activations:
+    def activations(self) -> ActivationType:
         """The type to which products quantise their left operand, or None if they do not."""
         return "int8" if self._quantizes_lhs else None
 
@@ -186,7 +186,7 @@ def _as_factors(name: str, value: object, shape: Sizes) -> Array:
 
 
 def quantize(
-    w: Any, *, bits: int = 8, group: int = 64, activations: Activations = None
+    w: Any, *, bits: int = 8, group: int = 64, activations: ActivationType = None
 ) -> Quantized:
     """Quantise (k, n) weights for use as the right operand of float32, float16 or bfloat16.
 

@@ -16,7 +16,7 @@ from gemmkit._extras import import_extra
 from gemmkit._files import check_writable, write_atomically
 from gemmkit._memory import check_in_bounds
 from gemmkit._packed import Packed
-from gemmkit._quantize import Activations, Quantized, check_activations
+from gemmkit._quantize import ActivationType, Quantized, check_activations
 from gemmkit._values import type_name
 
 _VERSION = 1
@@ -74,7 +74,7 @@ def _take_apart(name: str, value: Any) -> tuple[dict[str, Any], dict[str, Array]
     return {"kind": "array", "shape": array.shape, "dtype": array.dtype.name}, {"values": array}
 
 
-def load(path: str | os.PathLike[str], *, activations: Activations = None) -> dict[str, Any]:
+def load(path: str | os.PathLike[str], *, activations: ActivationType = None) -> dict[str, Any]:
     """Read what `save` wrote, any other safetensors file, or a GGUF file.
 
     A quantised matrix of a GGUF file becomes a `Quantized` of its transpose, ready for `x @ w`.
@@ -89,7 +89,7 @@ def load(path: str | os.PathLike[str], *, activations: Activations = None) -> di
         raise ValueError(f"Cannot load {os.fspath(path)}: {error}") from error
 
 
-def _load_safetensors(path: str, activations: Activations) -> dict[str, Any]:
+def _load_safetensors(path: str, activations: ActivationType) -> dict[str, Any]:
     library = import_extra("safetensors", "files")
     try:
         with library.safe_open(path, "numpy") as file:
@@ -125,7 +125,7 @@ def _read_description(text: str) -> Any:
     return description["entries"]
 
 
-def _restore(file: Any, name: str, entry: dict[str, Any], activations: Activations) -> Any:
+def _restore(file: Any, name: str, entry: dict[str, Any], activations: ActivationType) -> Any:
     state = {**entry, "shape": tuple(entry["shape"])}
     for part, checksum in entry["crc32"].items():
         state[part] = _bytes_of(file.get_tensor(_key(name, part)))

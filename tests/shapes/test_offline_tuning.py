@@ -31,13 +31,18 @@ def out(tmp_path):
 def pretend(monkeypatch):
     """Makes each plan take `cost(plan)` seconds, and returns the list of those timed."""
 
-    def install(cost):
+    def install(cost, cost_in_program=None):
         timed = []
 
         def seconds_per_call(call, span):
             timed.append(call.func)
             return cost(call.func)
 
+        def seconds_in_program(call, span, other_work):
+            timed.append(call.func)
+            return (cost_in_program or cost)(call.func)
+
+        monkeypatch.setattr(timing, "seconds_in_program", seconds_in_program)
         for module in (timing, _search):
             monkeypatch.setattr(module, "seconds_per_call", seconds_per_call)
         return timed
@@ -124,6 +129,13 @@ def test_a_program_with_cold_operands_gets_no_plan_that_loses_there(
     assert bool(_search.search(shape).choices) == wins
 
 
+@pytest.mark.parametrize(("gain", "wins"), [(1, True), (0.8, False)])
+def test_a_plan_that_wins_only_in_a_loop_is_not_kept(pretend, gain, wins):
+    favourite = next(x for x in ranked() if x.choices)
+    pretend(favouring(favourite), favouring(favourite, gain))
+    assert bool(_search.search(SHAPE).choices) == wins
+
+
 def test_a_winner_with_a_wrong_result_is_left_out(pretend, monkeypatch):
     wrong = next(x for x in ranked() if x.choices)
     pretend(favouring(wrong))
@@ -172,7 +184,7 @@ def test_the_budget_goes_to_the_costliest_shapes_and_the_next_run_continues(
     assert seen == [(i + 1, left, entry) for i, entry in enumerate(entries[-left:])]
 
 
-@pytest.mark.parametrize("timings", range(2, 100, 3))
+@pytest.mark.parametrize("timings", range(2, 150, 5))
 def test_the_budget_holds_when_every_challenger_is_tried_and_loses(
     out, pretend, monkeypatch, timings
 ):
@@ -182,7 +194,7 @@ def test_the_budget_holds_when_every_challenger_is_tried_and_loses(
     monkeypatch.setattr(time, "monotonic", lambda: 0.002 * len(timed))
     entries = tune([Shape(24, 40, 300, threads=1, seconds=1e-8)], out, budget=0.002 * timings)
     assert len(timed) <= timings
-    assert entries or timings < 80
+    assert entries or timings < 104
 
 
 def test_the_command_prints_before_and_after(tmp_path, out, capsys, pretend):

@@ -47,7 +47,7 @@ class _PlanSearch:
         timing = time.monotonic() - start
         # The last timing of the screen, the final and every challenger's duel have to fit too.
         cold_calls = 2 * judge.COLD_ROUNDS * judge.cold_copies(shape, self.before)
-        duel = 8 * judge.DUEL_ROUNDS * timing + cold_calls * shape.seconds / max(shape.count, 1)
+        duel = 6 * judge.DUEL_ROUNDS * timing + cold_calls * shape.seconds / max(shape.count, 1)
         final = _FINALISTS * judge.RANKING_ROUNDS * timing
         self.deadline = deadline - timing - final - _CHALLENGERS * duel
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import torch
 
 from gemmkit import Packed, gemm_fused, pack_rhs, quantize
-from gemmkit._quantize import Activations
+from gemmkit._quantize import ActivationType
 from gemmkit.torch._tensors import FLOATS, SINGLES, are_plain, array_of, new_like
 
 Model = TypeVar("Model")
@@ -59,7 +59,7 @@ class PackedLinear(torch.nn.Linear):  # type: ignore[misc]
 
 
 def pack_linears(
-    model: Model, *, bits: int | None = None, group: int = 64, activations: Activations = None
+    model: Model, *, bits: int | None = None, group: int = 64, activations: ActivationType = None
 ) -> Model:
     """Make every `torch.nn.Linear` of a model multiply by a packed copy of its weight.
 
