@@ -5,6 +5,7 @@
 
 #include <pybind11/pybind11.h>
 
+#include "bindings/objects.h"
 #include "core/plan.h"
 
 namespace gemmkit::bindings {
@@ -13,7 +14,13 @@ namespace py = pybind11;
 
 void add_dlpack(py::module_& module);
 void add_predict(py::module_& module);
+void add_replay(py::module_& module);
 void add_tuning(py::module_& module);
+
+inline KeptPlan& kept_plan_of(py::handle plan) {
+  if (!PyObject_TypeCheck(plan.ptr(), kept_plan_type)) throw py::type_error("Expected a Plan.");
+  return *reinterpret_cast<KeptPlan*>(plan.ptr());
+}
 
 // Of a Plan or of PlanOverrides.
 template <class Described>

@@ -57,11 +57,6 @@ py::tuple online_totals() {
   return py::make_tuple(totals.trials, totals.wins, double(totals.time) * 1e-9);
 }
 
-KeptPlan& kept_plan_of(py::handle plan) {
-  if (!PyObject_TypeCheck(plan.ptr(), kept_plan_type)) throw py::type_error("Expected a Plan.");
-  return *reinterpret_cast<KeptPlan*>(plan.ptr());
-}
-
 // A dict of the Signature's fields, or a string that says why no kernel can be generated.
 py::object kernel_signature(py::handle plan) {
   const KeptPlan& kept = kept_plan_of(plan);

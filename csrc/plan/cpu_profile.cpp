@@ -4,6 +4,7 @@
 #include "plan/cpu_profile.h"
 
 #include "core/kernel_table.h"
+#include "core/words.h"
 
 namespace gemmkit {
 namespace {
@@ -81,6 +82,15 @@ constexpr Models models[] = {
 }  // namespace
 
 constinit const CpuProfile generic_profile = row("generic");
+
+const CpuProfile* profile_named(const char* name) {
+  const Token wanted(name);
+  for (const Models& m : models) {
+    if (wanted.is(m.with_narrow_tiles->name)) return m.with_narrow_tiles;
+    if (wanted.is(m.with_wide_tiles->name)) return m.with_wide_tiles;
+  }
+  return wanted.is(generic_profile.name) ? &generic_profile : nullptr;
+}
 
 const CpuProfile* profile_for(const CpuModel& cpu, const Backend& backend) {
   const FamilyKernels& floats = *backend.kernels->families[static_cast<int>(Family::f32)];

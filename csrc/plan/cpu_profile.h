@@ -14,6 +14,19 @@ struct CpuProfile {
 #undef NUMBER
 };
 
+// The same numbers by name.
+struct CpuNumber {
+  const char* name;
+  double CpuProfile::* value;
+};
+inline constexpr CpuNumber all_cpu_numbers[] = {
+#define NUMBER(name, value, fitted_on) {#name, &CpuProfile::name},
+#include "plan/cpu_numbers.h"
+#undef NUMBER
+};
+
+const CpuProfile* profile_named(const char* name);  // Null if there is none.
+
 // The backend matters because AMD's rows hold for one width of tile each.
 const CpuProfile* profile_for(const CpuModel& model, const Backend& backend);
 

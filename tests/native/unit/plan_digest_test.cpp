@@ -136,20 +136,9 @@ TEST_CASE("the plans of each described CPU are pinned") {
   }
 }
 
-// The same numbers by name.
-struct CpuNumber {
-  const char* name;
-  double CpuProfile::* value;
-};
-constexpr CpuNumber cpu_numbers[] = {
-#define NUMBER(name, value, fitted_on) {#name, &CpuProfile::name},
-#include "plan/cpu_numbers.h"
-#undef NUMBER
-};
-
 // Otherwise the digests would miss a change to it, and a fit could not learn it.
 TEST_CASE("every number of a profile moves some plan of the corpus") {
-  for (const CpuNumber& number : cpu_numbers) {
+  for (const CpuNumber& number : all_cpu_numbers) {
     const auto moves_a_plan = [&] {
       for (uint64_t seed = 0; seed < corpus_size; ++seed)
         for (const int row : {1, 3, 6}) {  // Those that were fitted.
