@@ -38,7 +38,7 @@ def draw_shapes(count: int, seed: int) -> list[Shape]:
         elif kind < 0.4:
             shape = Shape(m, n, k, layout="tpt", dtype_a=dtype)
         elif kind < 0.45:
-            shape = Shape(n, n, max(m, k), layout="ntt", dtype_a=dtype, symmetric=True)
+            shape = Shape(n + 1, n + 1, m + k, layout="ntt", dtype_a=dtype, symmetric=True)
         threads = 1 if draw() < 0.25 else gemmkit.get_num_threads()
         if shape.flops <= 2 * MAX_WORK:
             shapes.append(replace(shape, threads=threads))
