@@ -65,11 +65,14 @@ def record(count: int, seed: int, rounds: int) -> Recording:
         if not others:
             continue
         shuffle(others)
+        entrants = [usual, *others[: MAX_PLANS - 1]]
+        shuffle(entrants)  # The first turn is the slowest.
         operands, calls = Operands(shape), {}
-        for digest in [usual, *others[: MAX_PLANS - 1]]:
+        for digest in entrants:
             plan = operands.plan()
             if _native.replan(plan, profiles[digests.index(digest)]) == digest:
                 calls[digest] = operands.bind(plan)
+        seconds_per_call(operands.call(), 4 * SPAN)
         timers = [partial(_time, call) for call in calls.values()]
         problem.plans.update(zip(calls, take_turns(timers, rounds), strict=True))
     return recording

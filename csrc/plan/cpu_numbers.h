@@ -19,7 +19,8 @@ NUMBER(bad_aliasing_bytes, 2048, zen3)  // and these still fewer.
 // Family, form and kc, in planner.cpp. (bits)
 NUMBER(bf16_dot_min_side, 12, zen5)
 NUMBER(bf16_dot_min_k, 32, zen5)
-NUMBER(tiny_side, 64, icelake)  // Smaller products are computed as given.
+NUMBER(tiny_side, 64, icelake)  // Smaller products are computed as given,
+NUMBER(tiny_max_stack, unlimited, off)  // unless more than these share the cost of planning.
 NUMBER(dot_max_rows, 32, icelake)  // With more, packing B for the chain form always pays.
 NUMBER(kc_l2, 1. / 256, zen3)  // The bytes of kc elements,
 NUMBER(wide_kc_l2, 1. / 128, zen3)  // and if each has 8 bytes or more.

@@ -37,6 +37,13 @@ constexpr void narrow_tiles(CpuProfile& p) {
   p.panel_prefetch_l3 = 1, p.panel_lookahead_bytes = 4096;
 }
 
+// Fitted on Zen 5, after `near_l3`, by replaying recorded timings. A program's other data takes its
+// share of L3, so operands come from memory sooner than they do in a loop.
+constexpr void between_other_work(CpuProfile& p) {
+  p.fast_l3 = 1. / 3, p.stack_prefetch_l3 = 3. / 16, p.dot_unprefetched_rows = 1;
+  p.tiny_max_stack = 16;
+}
+
 template <class... Fit>
 constexpr CpuProfile row(const char* name, Fit... fits) {
   CpuProfile profile{name};
@@ -46,7 +53,7 @@ constexpr CpuProfile row(const char* name, Fit... fits) {
 
 constexpr CpuProfile icelake = row("icelake");
 constexpr CpuProfile zen3 = row("zen3", near_l3, narrow_tiles);
-constexpr CpuProfile zen5 = row("zen5", near_l3);
+constexpr CpuProfile zen5 = row("zen5", near_l3, between_other_work);
 // Nothing was fitted on these. Each starts as the nearest row above.
 constexpr CpuProfile other_amd_avx2 = row("amd-avx2", near_l3, narrow_tiles);
 constexpr CpuProfile other_amd_avx512 = row("amd-avx512", near_l3);

@@ -48,7 +48,8 @@ bool choose_form(const PlanInputs& in, Plan& plan) {
   const bool is_free =
       forced.form == PlanOverrides::unset && forced.transposed == PlanOverrides::unset;
   if (is_free && job.n > 1 && job.b.has_contiguous_rows() && job.c.has_contiguous_rows() &&
-      !is_packed(job) && max(max(job.m, job.n), job.k) < in.cpu.tiny_side)
+      !is_packed(job) && max(max(job.m, job.n), job.k) < in.cpu.tiny_side &&
+      job.products <= in.cpu.tiny_max_stack)
     return true;  // Comparing the ways would take longer than any of them saves.
 
   const double as_given = chain_cycles(in, false), other = chain_cycles(in, true);

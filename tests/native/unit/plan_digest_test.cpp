@@ -30,7 +30,7 @@ constexpr DescribedCpu described_cpus[] = {
     {"zen2",            "avx2",       32,  512,  16384, 16, {amd, 0x17, 0x31}, "amd-avx2",   "e13fe9c299c04d5f"},
     {"zen3",            "avx2",       32,  512,  32768,  2, {amd, 0x19, 0x01}, "zen3",       "4f25e10e5e86f31c"},
     {"zen4",            "avx512bf16", 32, 1024,  32768, 96, {amd, 0x19, 0x11}, "amd-avx512", "b8e3d16db80db6ec"},
-    {"zen5",            "avx512bf16", 48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "zen5",       "f9c46c5c3f77b53a"},
+    {"zen5",            "avx512bf16", 48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "zen5",       "66730043d34ae5fb"},
     {"zen5-avx2",       "avx2",       48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "amd-avx2",   "eded56055941e6d0"},
     {"skylake",         "avx512",     32, 1024,  33792, 24, {intel, 6, 0x55},  "intel",      "5a62299cda9edda0"},
     {"icelake",         "avx512vnni", 48, 1280,  55296,  2, {intel, 6, 0x6a},  "icelake",    "3415f7cf9a760550"},
