@@ -30,16 +30,20 @@ def test_what_is_recorded_is_what_replay_chooses(tmp_path, monkeypatch):
     assert len(timed) > 4 and all(x in plans and len(plans[x]) == 2 for x, plans in timed)
 
 
-def test_the_fit_finds_a_planted_gain_and_nothing_else(capsys):
+def test_the_fit_finds_a_planted_gain_and_nothing_else():
     problems = [Problem(shape.record(), {}) for shape in record.draw_shapes(300, seed=0)]
     recording = Recording("made up", "zen5", "avx512", [48 << 10, 1 << 20, 32 << 20], 2, problems)
     start = _native.cpu_numbers("zen5")
     better = start | {"near_rhs_fast": neighbours("near_rhs_fast", start)[0]}
-    for problem, old, new in zip(problems, *map(recording.replay, (start, better)), strict=True):
-        problem.plans.update({old: [(100, 200)] * 2} | {new: [(50, 100)] * 2})
-    assert recording.replay(fit.fit(recording, start)) == recording.replay(better)
-    regrets = map(fit.regret, problems, recording.replay(start))
-    assert {round(x, 6) for x in regrets} == {1, 2}
+    pairs = list(zip(problems, *map(recording.replay, (start, better)), strict=True))
+    for problem, old, new in pairs:
+        problem.plans.update(dict.fromkeys((old, new), [(100, 200)] * 2))
+    assert fit.fit(recording, start) == start
+    for problem, _, new in pairs:
+        problem.plans[new] = [(50, 100)] * 2
+    assert {round(fit.regret(problem, old), 6) for problem, old, _ in pairs} == {1, 2}
+    found = fit.gains(recording, start, fit.fit(recording, start), fit.HELD_OUT)
+    assert found and min(found) > 0.69
 
 
 @pytest.mark.parametrize(
