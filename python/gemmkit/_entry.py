@@ -12,7 +12,6 @@ import numpy as np
 from gemmkit import _native
 from gemmkit._dlpack import announce_write, view_of_tensor
 from gemmkit._dtypes import Rules
-from gemmkit._ufunc import wrap
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -42,7 +41,9 @@ def _try_with_tensors(
     if given is not None:
         announce_write(given)
         return given
-    return wrap(np.asarray(result), args, as_scalar=False) if rules == Rules.MATMUL else result
+    if rules != Rules.MATMUL:
+        return result
+    return next(x for x in args if type(x) is tensor_type).__array_wrap__(np.asarray(result))
 
 
 def fast_path(rules: Rules) -> Callable[[Function], Function]:

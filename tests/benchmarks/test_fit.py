@@ -31,7 +31,7 @@ def test_what_is_recorded_is_what_replay_chooses(tmp_path, monkeypatch):
 
 
 def test_the_fit_finds_a_planted_gain_and_nothing_else():
-    problems = [Problem(shape.record(), {}) for shape in record.draw_shapes(300, seed=0)]
+    problems = [Problem(shape.record(), {}) for shape in record.draw_shapes(600, seed=0)]
     recording = Recording("made up", "zen5", "avx512", [48 << 10, 1 << 20, 32 << 20], 2, problems)
     start = _native.cpu_numbers("zen5")
     better = start | {"near_rhs_fast": neighbours("near_rhs_fast", start)[0]}
@@ -42,8 +42,8 @@ def test_the_fit_finds_a_planted_gain_and_nothing_else():
     for problem, _, new in pairs:
         problem.plans[new] = [(50, 100)] * 2
     assert {round(fit.regret(problem, old), 6) for problem, old, _ in pairs} == {1, 2}
-    found = fit.gains(recording, start, fit.fit(recording, start), fit.HELD_OUT)
-    assert found and min(found) > 0.69
+    first = {"near_rhs_fast": start["near_rhs_fast"]} | start  # Or another number would stand in.
+    assert fit.fit(recording, first) == better
 
 
 @pytest.mark.parametrize(
