@@ -13,10 +13,10 @@ cd "$folder"
 # run TESTER SYMBOL...: leaves its output in `log`, and fails unless it took these from the library.
 run() {
   LD_LIBRARY_PATH=$system/blas:$system/lapack LD_PRELOAD=$library LD_DEBUG=bindings "$1" \
-    >log 2>bindings || echo "*** $1 failed" >>log
+    >log 2>bindings.txt || echo "*** $1 failed" >>log
   find . -name '*.out' -exec sh -c 'cat "$0" >>log && rm "$0"' {} \;
   for symbol in "${@:2}"; do
-    grep -q " to $library .*\`$symbol'" bindings || { echo "$1 did not take $symbol from $library" && false; }
+    grep -q " to $library .*\`$symbol'" bindings.txt || { echo "$1 did not take $symbol from $library" && false; }
   done
 }
 
