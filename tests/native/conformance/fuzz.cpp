@@ -122,6 +122,8 @@ class Trial {
     if (widens) problem_.c_part = Triangle::all;
     if (run(region_bytes) != Status::ok) return nullptr;
     if (widens) {
+      // A stack that runs across the lanes takes the chain form, which its triangles need not.
+      if (plan.schedule.across && !settings_.strict) return nullptr;
       restore_other_triangle(one_);
       return checksum(c) == bits ? nullptr : "has other bits than the whole product";
     }
