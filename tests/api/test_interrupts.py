@@ -10,6 +10,7 @@ from api_helpers import ones, repeated, run_script
 
 import gemmkit as gk
 from gemmkit._plan import forcing
+from support.systems import not_under
 
 pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX timers")
 
@@ -105,6 +106,7 @@ def test_workers_that_share_a_packed_a():
     ],
     ids=["scale", "pack", "pack_one_panel"],
 )
+@not_under("qemu", "takes seconds over the activations between two looks for a signal")
 def test_work_that_fills_gigabytes(call):
     assert_stops(call)
 

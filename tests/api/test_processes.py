@@ -57,6 +57,7 @@ def test_a_forked_child_gets_the_same_bits_on_threads_of_its_own():
 
 
 @needs_fork
+@not_under("qemu", "fails an assertion of its own when a busy process forks and starts threads")
 def test_fork_while_other_threads_are_inside_calls(tuning_variables):
     printed = run_script(
         """
