@@ -54,8 +54,11 @@ test_compiler() {
 test_python() {
   local folder=build/manylinux-$1
   tools/build_manylinux.sh "$1" "${numpy_for[$1]}"
+  cp tests/requirements.txt "$folder"
+  # safetensors has no free-threaded wheel, and its tests skip without it.
+  [[ $1 != *t ]] || sed -i /^safetensors/d "$folder/requirements.txt"
   new_environment "$folder/venv" "$(tools/install_toolchain.sh "python$1")/bin/python" \
-    "$folder"/repaired/*.whl "${numpy_for[$1]}" -r tests/requirements.txt
+    "$folder"/repaired/*.whl "${numpy_for[$1]}" -r "$folder/requirements.txt"
   "$folder/venv/bin/python" "${pytest[@]}" tests/api tests/numerics/test_strict_digests.py
 }
 
