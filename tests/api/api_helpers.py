@@ -15,7 +15,12 @@ PRELUDE = "import os, sys, threading, time\nimport numpy as np\nimport gemmkit\n
 
 def python(*arguments, cwd=None, input=None, **variables):
     """Run a new interpreter that sees no gemmkit settings but `variables`."""
-    kept = {k: v for k, v in os.environ.items() if not k.startswith(("GEMMKIT_", "OMP_"))}
+    # A Dask cluster leaves MKL_NUM_THREADS=1 in its parent's environment.
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("GEMMKIT_", "OMP_")) and not name.endswith("_THREADS")
+    }
     return subprocess.run(
         [sys.executable, *map(str, arguments)],
         env={**kept, "OPENBLAS_NUM_THREADS": "1", **variables},
