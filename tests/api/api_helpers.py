@@ -15,7 +15,6 @@ PRELUDE = "import os, sys, threading, time\nimport numpy as np\nimport gemmkit\n
 
 def python(*arguments, cwd=None, input=None, **variables):
     """Run a new interpreter that sees no gemmkit settings but `variables`."""
-    # A Dask cluster leaves MKL_NUM_THREADS=1 in its parent's environment.
     kept = {
         name: value
         for name, value in os.environ.items()

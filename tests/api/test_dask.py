@@ -4,6 +4,7 @@ import itertools
 import logging
 import os
 import signal
+from unittest import mock
 
 import dask.array as da
 import numpy as np
@@ -17,6 +18,13 @@ from numpy.testing import assert_array_equal
 import gemmkit as gk
 from gemmkit.dask import matmul
 from support.systems import not_under
+
+
+@pytest.fixture(autouse=True)
+def _restore_environment():
+    """A cluster sets OMP_NUM_THREADS and the like in its parent too."""
+    with mock.patch.dict(os.environ):
+        yield
 
 
 def compute(product):
