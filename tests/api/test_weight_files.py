@@ -12,7 +12,7 @@ from ml_dtypes import bfloat16
 import gemmkit as gk
 from support.compare import assert_same_bits
 
-safetensors = pytest.importorskip("safetensors.numpy")
+safetensors = pytest.importorskip("safetensors.numpy", exc_type=ImportError)  # As under wine.
 gguf = pytest.importorskip("gguf")
 FIXTURES = Path(__file__).with_name("fixtures")
 
