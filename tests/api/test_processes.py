@@ -338,6 +338,7 @@ def test_calls_leak_no_references():
 
 
 @linux_only
+@not_under("qemu", "takes too long over them")
 def test_a_million_calls_leak_no_memory():
     printed = run_script(
         """

@@ -13,6 +13,7 @@ from api_helpers import normal, python, refuses, run_script
 import gemmkit as gk
 from gemmkit import tuning
 from gemmkit._settings import KNOBS
+from support.systems import not_under
 
 
 def on_another_thread(function):
@@ -230,6 +231,7 @@ def test_the_cpu_profile_is_of_this_vendor():
     assert gk.info()["cpu_profile"] in profiles[vendor]
 
 
+@not_under("qemu", "shows the host's /proc/cpuinfo")
 def test_detection_agrees_with_py_cpuinfo():
     import cpuinfo
 

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 import gemmkit as gk
 from gemmkit._plan import forcing
 from support.memory import require_free_memory, untouched_bytes
+from support.systems import not_under
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits and /proc")
 
@@ -87,6 +88,7 @@ CAP = """
 """
 
 
+@not_under("qemu", "ignores a limit on the address space")
 def test_absurd_sizes_are_refused_at_once():
     run_script(
         CAP
@@ -121,6 +123,7 @@ def test_absurd_sizes_are_refused_at_once():
     )
 
 
+@not_under("qemu", "ignores a limit on the address space")
 def test_without_memory_a_call_completes_or_leaves_c_untouched():
     printed = run_script(
         CAP
@@ -159,6 +162,7 @@ def test_without_memory_a_call_completes_or_leaves_c_untouched():
     assert printed == "[False, True]"
 
 
+@not_under("qemu", "ignores a limit on the address space")
 def test_without_memory_the_installed_operator_raises_rather_than_lose_strict_mode():
     printed = run_script(
         CAP
