@@ -11,7 +11,15 @@ from gemmkit._values import check_integer, type_name
 
 _SIGNATURE = "void (T *values, int64_t count, int64_t row, int64_t col, void *context)"
 _POINTERS = (ctypes.c_void_p, ctypes.c_char_p, ctypes._Pointer)
-_CAPSULE_INTEGERS = ("int64_t", "long long", "intptr_t", "npy_intp", "ptrdiff_t", "ssize_t")
+_CAPSULE_INTEGERS = (
+    "int64_t",
+    "long long",
+    "longlong",
+    "intptr_t",
+    "npy_intp",
+    "ptrdiff_t",
+    "ssize_t",
+)
 _CAPSULE_INTEGERS += ("long",) * (ctypes.sizeof(ctypes.c_long) == 8)  # type: ignore[assignment]
 
 
