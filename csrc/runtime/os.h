@@ -56,10 +56,10 @@ class Thread {
 
  protected:
   ~Thread() = default;
+  long id_ = 0;  // Linux only. Elsewhere Clang would warn of it, if it were private.
 
  private:
   void* handle_ = nullptr;
-  [[maybe_unused]] long id_ = 0;
 };
 
 void call_before_fork(void (*handler)());

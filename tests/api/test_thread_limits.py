@@ -9,6 +9,8 @@ import sys
 import pytest
 from api_helpers import python, run_script
 
+from support.systems import not_under
+
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and affinity masks")
 
 CPUS = sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []
@@ -154,6 +156,7 @@ def test_a_blas_variable_limits_the_launcher(tmp_path, limit, workers):
     assert done.stdout.strip() == workers
 
 
+@not_under("qemu", "has a thread of its own")
 def test_a_fork_finds_no_idle_worker_and_both_sides_get_new_ones():
     # Python 3.12 and later count the threads just after the fork, and warn if there are others.
     printed = run_script(
