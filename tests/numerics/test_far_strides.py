@@ -8,7 +8,9 @@ from support.cases import KERNEL_KINDS, KINDS
 from support.compare import assert_same_bits
 from support.memory import untouched_bytes
 from support.paths import PATHS, cases
+from support.systems import not_under
 
+pytestmark = not_under("qemu", "keeps a record of every page, and runs out of memory")
 STEP = 2**32 + 64  # An offset that wraps at 32 bits lands in the first line.
 MOST_LINES = max(max(path.shape) for path in PATHS.values())
 
