@@ -3,6 +3,8 @@
 #define GEMMKIT_DEFINE_NUMPY_API
 #include "bindings/dicts.h"
 
+#include <mutex>
+
 #include "bindings/array.h"
 #include "bindings/hooks.h"
 #include "bindings/run.h"
@@ -76,6 +78,8 @@ void add_settings(py::module_& module) {
 }
 
 void add_hooks(py::module_& module) {
+  // install() has a lock too, but ThreadSanitizer cannot see those of Python.
+  static std::mutex changing;
   module.attr("ENTRIES") = tuple_of(entry_names, [](const char* name) { return name; });
   const auto entry_of = [](const std::string& name) {
     const Index place = Token(name.c_str()).position_in(entry_names, entry_count);
@@ -83,10 +87,12 @@ void add_hooks(py::module_& module) {
   };
   module.def("hook", [=](const std::string& name, py::handle target) {
     const Entry entry = entry_of(name);
+    const std::lock_guard lock(changing);
     return (int(entry) < ufunc_count ? replace_loops : replace_function)(entry, target.ptr());
   });
   module.def("unhook", [=](const std::string& name) {
     const Entry entry = entry_of(name);
+    const std::lock_guard lock(changing);
     (int(entry) < ufunc_count ? restore_loops : restore_function)(entry);
   });
   module.def("tally", [=](const std::string& name, bool has_escaped) {
