@@ -1,5 +1,6 @@
 #include "tuning/state.h"
 
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
@@ -44,8 +45,8 @@ void restart_in_child() {
 }
 
 void watch_process() {
-  static constinit bool is_watching = false;
-  if (std::exchange(is_watching, true)) return;
+  static constinit std::atomic<bool> is_watching = false;
+  if (is_watching.exchange(true)) return;
   std::atexit(finish_log);
   runtime::os::call_in_forked_child(restart_in_child);
 }
