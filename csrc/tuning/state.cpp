@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
+#include <mutex>
 #include <stdexcept>
 #include <utility>
 
@@ -43,6 +44,8 @@ void restart_in_child() {
   if (Log* log = latest.load()->log) log->restart_in_child();
   if (online_tuner) online_tuner->restart_in_child();
 }
+
+std::mutex switching;  // Without a GIL, two threads may switch the log or the tuner.
 
 void watch_process() {
   static constinit std::atomic<bool> is_watching = false;
@@ -120,6 +123,7 @@ std::string use_table(const std::string& path) {
 
 std::string use_log(const std::string& path) {
   environment.get(follow_environment);
+  const std::lock_guard lock(switching);
   const Log* old = latest.load()->log;
   open_log(path);
   return old ? old->path() : "";
@@ -127,6 +131,7 @@ std::string use_log(const std::string& path) {
 
 void use_online_tuning(bool is_wanted) {
   environment.get(follow_environment);
+  const std::lock_guard lock(switching);
   switch_online_tuning(is_wanted);
 }
 
