@@ -14,7 +14,7 @@ namespace {
 // Positions count through the a's, then the b's, then the c's.
 bool for_each_doubtful_pair(PyObject* const lists[3], runtime::PairVisitor visit) {
   const Py_ssize_t count = PyTuple_GET_SIZE(lists[0]);
-  runtime::BatchOperands operands;
+  runtime::BatchOperands operands(3 * count);
   for (Py_ssize_t position = 0; position < 3 * count; ++position)
     if (PyArrayObject* array =
             as_plain_array(PyTuple_GET_ITEM(lists[position / count], position % count)))

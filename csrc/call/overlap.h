@@ -17,9 +17,11 @@ struct BatchOperand {
 
 using PairVisitor = FunctionRef<bool, Index, Index>;
 
-// Both functions may throw std::bad_alloc.
+// Its functions may throw std::bad_alloc.
 class BatchOperands {
  public:
+  explicit BatchOperands(size_t expected) { operands_.reserve(expected); }
+
   // What `layout` points to has to stay.
   void add(const Layout& layout, Index position, bool is_written);
 

@@ -26,7 +26,7 @@ gemmkit_status multiply_list(const gemmkit_product* products, size_t count,
                              const gemmkit_options& shared) {
   const auto listed = std::unique_ptr<ListedProduct[]>(new ListedProduct[count]);
   std::vector<Problem> problems;
-  runtime::BatchOperands operands;
+  runtime::BatchOperands operands(3 * count);
   for (size_t i = 0; i < count; ++i) {
     const auto& [a, b, c, given] = products[i];
     gemmkit_options options;
