@@ -51,16 +51,13 @@ def _time(call: Thunk) -> Times:
 
 
 def record(count: int, seed: int, rounds: int) -> Recording:
-    recording = Recording.of_this_machine(
-        [Problem(x.record(), {}) for x in draw_shapes(count, seed)]
-    )
+    shapes = draw_shapes(count, seed)
+    recording = Recording.of_this_machine([Problem(x.record(), {}) for x in shapes])
     base = _native.cpu_numbers(recording.profile)
     profiles = [base, *(base | {x: value} for x in base for value in neighbours(x, base))]
     choices = zip(*map(recording.replay, profiles), strict=True)
     shuffle = random.Random(seed).shuffle
-    for shape, problem, digests in zip(
-        draw_shapes(count, seed), recording.problems, choices, strict=True
-    ):
+    for shape, problem, digests in zip(shapes, recording.problems, choices, strict=True):
         usual, *others = dict.fromkeys(digests)
         if not others:
             continue
