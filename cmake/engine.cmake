@@ -65,7 +65,8 @@ using Vocabulary = gemmkit::@vocabulary@;
   set(gemmkit_engine_sources ${gemmkit_engine_sources} PARENT_SCOPE)
 endfunction()
 
-set(every_family quantized int8 complex float64 float32 integer half blas codes softmax schemes)
+set(every_family quantized int8 complex float64 float32 integer half direct blas codes
+  softmax schemes)
 add_backend(strict scalar::StrictIsa quantized complex float64 float32 blas softmax)
 add_backend(scalar scalar::Isa ${every_family})
 if(gemmkit_architecture STREQUAL x86_64)

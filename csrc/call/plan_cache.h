@@ -24,12 +24,9 @@ struct PlanContext {
 // A caller's arguments as it has them, if they decide a ProblemKey and a PlanContext between them.
 // Making those two takes longer than a tiny product.
 struct RawKey {
-  uint64_t words[4];
+  int m, n, k, operations, lda, ldb, ldc, flags;
 
-  GEMMKIT_INLINE bool operator==(const RawKey& x) const {
-    return !((words[0] ^ x.words[0]) | (words[1] ^ x.words[1]) | (words[2] ^ x.words[2]) |
-             (words[3] ^ x.words[3]));
-  }
+  bool operator==(const RawKey&) const = default;
 };
 
 struct CachedPlan {
@@ -90,7 +87,8 @@ class PlanCache {
   }
 
   GEMMKIT_INLINE static size_t slot_of(const RawKey& raw) {
-    return (raw.words[0] + 3 * raw.words[1] + (raw.words[2] << 8)) * golden >> (64 - slot_bits);
+    const uint32_t sizes = uint32_t(raw.m) + (raw.n << 7) + (raw.k << 14) + (raw.lda << 21);
+    return (sizes + raw.operations) * uint32_t(golden >> 32) >> (32 - slot_bits);
   }
 
   std::unique_ptr<CachedPlan> slots_[1 << slot_bits];

@@ -27,11 +27,12 @@ Status execute_job(const Job& job, const Plan& plan, Scratch& scratch, Executor&
 // What the direct route would do, without making a Job: that takes as long as a 16 x 16 product.
 void execute_without_driver(const Problem& p, const Plan& plan, const Machine& machine,
                             Launches* record) {
-  const FamilyKernels& kernels = *table_of(machine, plan.arithmetic.strict)
-                                      ->families[static_cast<int>(plan.arithmetic.family)];
+  const KernelTable& table = *table_of(machine, plan.arithmetic.strict);
+  const FamilyKernels& kernels = *table.families[static_cast<int>(plan.arithmetic.family)];
   if (plan.generated) return run_generated_without_driver(p, plan, kernels);
   const Output output{p.beta.is_zero() ? Matrix{} : p.c, p.c, p.alpha, p.beta, 0, nullptr, nullptr};
-  Sweep sweep(p, kernels, plan.schedule.transposes_rhs ? kernels.transposing : kernels.tiles,
+  Sweep sweep(p, kernels,
+              plan.schedule.transposes_rhs ? kernels.transposing : direct_or(kernels.tiles, table),
               plan.schedule.tile_cols);
   sweep.read_in_place(p);
   sweep.record = record;

@@ -10,7 +10,7 @@
 #define GEMMKIT_WHOLE_BACKEND(name, strict_table)                                                \
   namespace name {                                                                               \
   extern const FamilyKernels float32, float64, complex64, complex128, int8, int32, int64;        \
-  extern const TileSet float16, bfloat16, quantized8, quantized4;                                \
+  extern const TileSet float16, bfloat16, quantized8, quantized4, direct[];                      \
   extern const CodeKernels codes;                                                                \
   extern const SoftmaxKernels softmax;                                                           \
   extern const BlasKernels blas[];                                                               \
@@ -19,6 +19,7 @@
       .families = {&float32, &float64, &complex64, &complex128, &int8, &int32, &int64, nullptr}, \
       .half = {&float16, &bfloat16},                                                             \
       .quantized = {&quantized8, &quantized4},                                                   \
+      .direct = direct,                                                                          \
       .codes = &codes,                                                                           \
       .softmax = &softmax,                                                                       \
       .blas = blas,                                                                              \

@@ -102,18 +102,21 @@ template <class S, class Source>
 void pack_columns(Matrix source, Index rows, Index cols, Panels target) {
   constexpr Index size = sizeof(typename S::Scalar);
   // Bands keep the lines of the target in the cache until every strip has added to them.
-  for_each_band(rows, cols, 256, target,
-                [&](Index row, Index col, Index height, Index width, Byte* to) {
-                  for (Index j = 0; j < width; j += S::lanes) {
-                    const int count = static_cast<int>(min<Index>(S::lanes, width - j));
-                    transpose_strip<S, Source>(source.at(row, col + j), source.col_stride, height,
-                                               count, [&](Index i, typename S::Vector v) {
-                                                 Byte* p = to + i * target.row_stride + j * size;
-                                                 __builtin_prefetch(p + cache_line, 1);
-                                                 S::store(p, v, count);
-                                               });
-                  }
-                });
+  for_each_band(
+      rows, cols, 256, target, [&](Index row, Index col, Index height, Index width, Byte* to) {
+        for (Index j = 0; j < width; j += S::lanes) {
+          const int count = static_cast<int>(min<Index>(S::lanes, width - j));
+          const Index stride = target.row_stride;
+          const Byte* p = to + j * size;
+          transpose_strip<S, Source>(source.at(row, col + j), source.col_stride, height, count,
+                                     [&](typename S::Vector v) GEMMKIT_INLINE_LAMBDA {
+                                       S::Isa::pin(p);
+                                       __builtin_prefetch(p + cache_line, 1);
+                                       S::store(const_cast<Byte*>(p), v, count);
+                                       p += stride;
+                                     });
+        }
+      });
 }
 
 template <class S>

@@ -142,9 +142,10 @@ class GroupedPacker {
             const int count = static_cast<int>(min<Index>(S::lanes, width - j));
             const Byte* from = source.at(first * Group, col + j);
             if (transposes) {
-              transpose_strip<S, Word>(
-                  from, source.col_stride, height, count,
-                  [&](Index i, Vector v) { store(to + i * target.row_stride, recode(v)); });
+              transpose_strip<S, Word>(from, source.col_stride, height, count,
+                                       [&, p = to, stride = target.row_stride](Vector v) mutable {
+                                         store(p, recode(v)), p += stride;
+                                       });
               continue;
             }
             for (Index i = 0; i < height; ++i, from += Group * source.row_stride) {

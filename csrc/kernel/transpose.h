@@ -5,33 +5,33 @@
 
 namespace gemmkit {
 
-// Calls use(row, vector) for each row of a block of `rows` x `cols`, at most a vector wide.
+// Calls use(vector) for each row in turn of a block of `rows` x `cols`, at most a vector wide.
 template <class S, class Source, class Use>
 GEMMKIT_INLINE void transpose_strip(const Byte* from, Index col_stride, Index rows, int cols,
                                     Use use) {
-  const Index ahead = S::lanes * col_stride;
-  for (Index row = 0; row < rows; row += S::lanes, from += S::lanes * sizeof(Source)) {
-    const int height = static_cast<int>(min<Index>(S::lanes, rows - row));
+  const auto square = [&]<bool Whole>(int height) GEMMKIT_INLINE_LAMBDA {
     typename S::Vector block[S::lanes];
     const Byte* p = from;
-    if (height == S::lanes && cols == S::lanes) {
-      GEMMKIT_UNROLL
-      for (int j = 0; j < S::lanes; ++j, p += col_stride) {
+    GEMMKIT_UNROLL
+    for (int j = 0; j < S::lanes; ++j) {
+      S::Isa::pin(p);  // Or each column gets a pointer of its own, on the stack.
+      if constexpr (Whole) {
         block[j] = S::template load<Source>(p);
-        __builtin_prefetch(p + ahead, 0, 2);
-      }
-    } else {
-      GEMMKIT_UNROLL
-      for (int j = 0; j < S::lanes; ++j) {
+        __builtin_prefetch(p + S::lanes * col_stride, 0, 2);
+      } else {
         block[j] = S::template load<Source>(p, height);
-        if (j + 1 < cols) p += col_stride;  // Spare columns repeat the last.
       }
+      p += Whole || j + 1 < cols ? col_stride : 0;  // Spare columns repeat the last.
     }
     transpose<S>(block);
     GEMMKIT_UNROLL
     for (int i = 0; i < S::lanes; ++i)
-      if (i < height) use(row + i, block[i]);
-  }
+      if (Whole || i < height) use(block[i]);
+    from += S::lanes * sizeof(Source), rows -= S::lanes;
+  };
+  if (cols == S::lanes)
+    while (rows >= S::lanes) square.template operator()<true>(S::lanes);
+  while (rows > 0) square.template operator()<false>(static_cast<int>(min<Index>(S::lanes, rows)));
 }
 
 // The same, 16 bytes of each column at a time. The loads do half of the shuffling, and short

@@ -20,8 +20,7 @@ void prefetch_products(const Matrix& operand, Index first, Index count, Index ne
 // Calling a kernel takes as long as a tiny tile's sums, so each call takes the same tile of as
 // many products as L1 holds.
 void run_tile_by_tile(const Job& job, const Schedule& s, const Subproblem& product, StackAxis stack,
-                      Sweep& sweep) {
-  const TileSet& tiles = job.tiles(s);
+                      const TileSet& tiles, Sweep& sweep) {
   const Index count = stack.size, together = ceil_div(8192, Index(operand_bytes(job)));
   Output output = product.output;
   for (Index first = 0; first < count; first += together) {
@@ -51,7 +50,8 @@ void run_direct(const Job& job, const Plan& plan, const StackAxis& at, Index cou
   GEMMKIT_ASSERT(job.computed_part(s) == Triangle::all && !job.epilogue);
   Subproblem product(job, at);
   Output& output = product.output;
-  Sweep sweep(job, *job.kernels, job.tiles(s), s.tile_cols);
+  const TileSet& tiles = output.finish ? job.tiles(s) : direct_or(job.tiles(s), *job.table);
+  Sweep sweep(job, *job.kernels, tiles, s.tile_cols);
   sweep.read_in_place(job);
   if (s.fixed_size) sweep.fixed = job.kernels->fixed[job.k][job.n == 1];
   if (count > 1 && !output.finish && s.row_tasks * s.col_tasks == 1) {
@@ -60,7 +60,7 @@ void run_direct(const Job& job, const Plan& plan, const StackAxis& at, Index cou
       return sweep.through_stack(sweep.fixed, product.a.data, product.b.data, 0, 0, job.n, stack,
                                  output);
     if (!s.fixed_size && (is_one_tile(job, s) || operand_bytes(job) <= tiny_bytes))
-      return run_tile_by_tile(job, s, product, stack, sweep);
+      return run_tile_by_tile(job, s, product, stack, tiles, sweep);
   }
 
   const Index band = 2 * s.tile_rows,

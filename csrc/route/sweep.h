@@ -5,6 +5,13 @@
 
 namespace gemmkit {
 
+// The leanest kernels that can take the place of `tiles`, where sums go straight to C.
+inline const TileSet& direct_or(const TileSet& tiles, const KernelTable& table) {
+  for (int family = 0; table.direct && family <= static_cast<int>(Family::f64); ++family)
+    if (&tiles == &table.families[family]->tiles) return table.direct[family];
+  return tiles;
+}
+
 // The caller sets the operands, strides and depth of `run` once; each sweep then sets the rest.
 class Sweep {
  public:

@@ -38,14 +38,13 @@ struct Gemm {
 
 // A tiny product that this thread has made before needs neither its checks nor its Problem again.
 GEMMKIT_INLINE void gemm(const Routine& r, const Gemm& g) {
-  const auto word = [](uint32_t low, uint32_t high) { return uint64_t{high} << 32 | low; };
   const bool are_bytes = uint32_t(r.order | g.a.operation | g.b.operation) < 256;
   if (!are_bytes || !g.alpha || !g.beta) return check_and_multiply(r, g, nullptr);
   const Scalar alpha = r.scalar(g.alpha), beta = r.scalar(g.beta);
-  const uint32_t flags = alpha.is_zero() | beta.is_zero() << 1 | (g.a.data == g.b.data) << 2;
+  const int flags = alpha.is_zero() | beta.is_zero() << 1 | (g.a.data == g.b.data) << 2;
   const runtime::RawKey raw{
-      {word(g.m, g.n), word(g.k, r.order | g.a.operation << 8 | g.b.operation << 16),
-       word(g.a.leading, g.b.leading), word(g.c.leading, 1 | flags << 1 | int(r.type) << 4)}};
+      g.m,         g.n,         g.k,         r.order | g.a.operation << 8 | g.b.operation << 16,
+      g.a.leading, g.b.leading, g.c.leading, 1 | flags << 1 | int(r.type) << 4};
   runtime::CachedPlan* tiny = runtime::Call::find_tiny(raw);
   if (!tiny) {
     const runtime::RawKey copy = raw;
