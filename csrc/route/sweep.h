@@ -82,7 +82,7 @@ class Sweep {
       return along(a, b.at(0, region.cols.begin), tile_cols_ * b.col_stride, row, region.cols.begin,
                    rows, region.cols.size(), output);
     for (Index col = region.cols.begin; col < region.cols.end; col += tile_cols_)
-      down(a, b.at(0, col), row, col, rows, min(tile_cols_, region.cols.end - col), output);
+      down_evenly(a, b.at(0, col), row, col, rows, min(tile_cols_, region.cols.end - col), output);
   }
 
   TileRun run;
@@ -90,6 +90,21 @@ class Sweep {
   Launches* record = nullptr;  // If set, the kernels are only listed.
 
  private:
+  // With tiles of nearly equal heights: a low last one would wait for its few sums, or its loads.
+  GEMMKIT_INLINE void down_evenly(const Byte* a, const Byte* b, Index row, Index col, Index rows,
+                                  Index cols, const Output& output) {
+    const Index tallest = tiles_.rows[count_of(cols, lanes_)];
+    if (fixed || rows <= tallest) return down(a, b, row, col, rows, cols, output);
+    const Index tiles = ceil_div(rows, tallest), low = rows / tiles, tall = rows % tiles;
+    const auto some = [&](Index first, Index height, Index count) {
+      run.a_next = height * run.a_row, run.c_next = height * output.to.row_stride;
+      run.row_next = height, run.b_next = run.col_next = 0;
+      launch(a + first * run.a_row, b, row + first, col, height, cols, count, output);
+    };
+    if (tall) some(0, low + 1, tall);
+    some(tall * (low + 1), low, tiles - tall);
+  }
+
   GEMMKIT_INLINE void call(TileKernel kernel, const Output& output) {
     if (!record) return kernel(run, output);
     if (record->count++ < Launches::capacity) record->all[record->count - 1] = {kernel, 0, 0, run};

@@ -17,116 +17,20 @@
 #include "core/knobs.h"
 #include "runtime/float_env.h"
 #include "runtime/os.h"
+#include "runtime/region.h"
 #include "runtime/rhythm.h"
-#include "runtime/spin.h"
+#include "runtime/stall_budget.h"
 
 namespace gemmkit::runtime {
 namespace {
 
 // Long enough to bridge the Python between two products; waking a sleeper takes 10 to 40 us.
 constexpr Nanoseconds worker_spin = 300 * microsecond, worker_polite_after = 30 * microsecond;
-constexpr Nanoseconds caller_spin = 1 * millisecond, caller_polite_after = 100 * microsecond;
 // Workers that are unlikely to get a CPU at once are invited only after this much of a region.
 constexpr Nanoseconds long_region = 2 * millisecond;
 constexpr Nanoseconds longest_gap = 20 * millisecond;        // Between regions of one burst.
 constexpr Nanoseconds resize_interval = 1000 * millisecond;  // Between tries that fell short.
 constexpr Nanoseconds poll_interval = 100 * millisecond, never = INT64_MAX;
-
-// Two cache lines, since CPUs fetch them in pairs.
-constexpr size_t unshared = 2 * cache_line;
-
-class alignas(unshared) TaskRange {
- public:
-  static constexpr Index max_tasks = UINT32_MAX, none = -1;
-
-  void assign(uint64_t begin, uint64_t end) {
-    bounds_.store(end << 32 | begin, std::memory_order_relaxed);
-  }
-
-  Index take(bool from_front) {
-    uint64_t bounds = bounds_.load(std::memory_order_relaxed);
-    for (;;) {
-      const uint32_t begin = static_cast<uint32_t>(bounds), end = bounds >> 32;
-      if (begin == end) return none;
-      const uint64_t rest = from_front ? bounds + 1 : bounds - (uint64_t{1} << 32);
-      if (bounds_.compare_exchange_weak(bounds, rest, std::memory_order_relaxed))
-        return from_front ? begin : end - 1;
-    }
-  }
-
- private:
-  std::atomic<uint64_t> bounds_{0};
-};
-
-// Counts the workers inside the region. Entering is one addition, undone if the gate was closed: a
-// compare-and-swap would take quadratic time when 64 workers arrive together.
-class Gate {
- public:
-  void open() {
-    const uint32_t before = word_.fetch_add(is_open, std::memory_order_release);
-    GEMMKIT_ASSERT(!(before & (is_open | caller_sleeps)));
-  }
-
-  bool enter() {
-    if (word_.fetch_add(1, std::memory_order_acquire) & is_open) return true;
-    leave();
-    return false;
-  }
-  void leave() {
-    const uint32_t before = word_.fetch_sub(1, std::memory_order_release);
-    GEMMKIT_ASSERT(before % caller_sleeps > 0);
-    if (before == (caller_sleeps | 1)) os::wake(word_);
-  }
-
-  // True if nobody is inside.
-  bool close() {
-    const uint32_t before = word_.fetch_sub(is_open, std::memory_order_acquire);
-    GEMMKIT_ASSERT(before & is_open);
-    return before == is_open;
-  }
-
-  // False if somebody is still inside after one sleep, of at most `poll_interval`.
-  bool wait_until_empty(Nanoseconds since) {
-    const auto empty = [&] { return word_.load(std::memory_order_acquire) == 0; };
-    if (spin_until(empty, since + caller_polite_after, since + caller_spin)) return true;
-    const uint32_t word = word_.fetch_add(caller_sleeps) + caller_sleeps;
-    GEMMKIT_ASSERT(!(word & is_open));
-    if (word != caller_sleeps) os::wait(word_, word, poll_interval);
-    return word_.fetch_sub(caller_sleeps) == caller_sleeps;
-  }
-
- private:
-  static constexpr uint32_t is_open = 1u << 31, caller_sleeps = 1u << 30;
-  std::atomic<uint32_t> word_{0};
-};
-
-// On a busy machine a worker is often preempted in the middle of a task, and the caller then waits
-// a whole time slice for a product of microseconds. Even a worker that only waits for a CPU costs
-// the caller some of its share. This keeps both kinds of stall to a small part of the time: once
-// they exceed it, short regions run on the caller alone until the excess is paid off.
-class StallBudget {
- public:
-  bool is_spent(Nanoseconds time) const { return time < paid_off_at_; }
-
-  static constexpr Nanoseconds min_stall = 500 * microsecond;
-
-  void charge(Nanoseconds stall, Nanoseconds end) {
-    if (stall < min_stall) return;
-    stall = min(stall, largest_charge);
-    // A stall as soon as the workers are back shows that the machine is still busy.
-    const bool is_relapse = end >= paid_off_at_ && end - paid_off_at_ < 4 * stall;
-    if (end >= paid_off_at_) severity_ = is_relapse ? min(2 * severity_, max_severity) : 1;
-    const Nanoseconds rate = one_part_in * severity_;
-    paid_off_at_ = max(paid_off_at_, end - free_stalls * one_part_in) + stall * rate;
-    paid_off_at_ = min(paid_off_at_, end + largest_charge * rate);
-  }
-
- private:
-  static constexpr Nanoseconds free_stalls = 10 * millisecond, largest_charge = 8 * millisecond;
-  static constexpr int one_part_in = 12, max_severity = 4;
-  int severity_ = 1;
-  Nanoseconds paid_off_at_ = 0;
-};
 
 struct ParallelRegion {
   Executor::Task task = nullptr;
@@ -227,7 +131,7 @@ class Pool {
     last_start_ = start;
     // Only time lost during this burst counts, and not, say, while the process was stopped.
     if (displaced_.load(std::memory_order_relaxed))
-      stalls_.charge(min(displaced_.exchange(0), start - busy_since_), start);
+      stalls_.note_displaced_worker(min(displaced_.exchange(0), start - busy_since_), start);
     int invited = stalls_.is_spent(start) ? 1 : region.ranges;
     if (invited > 1) invite(invited, region.wakes_sleepers ? min(invited, 3) : 0);
     const bool finished = work(region, 0, [&] {
@@ -241,10 +145,11 @@ class Pool {
     closer.is_closed = true;
     if (!gate_.close()) {
       const Nanoseconds closed = now();
-      while (!gate_.wait_until_empty(closed))
+      while (!gate_.wait_until_empty(closed, poll_interval))
         if (interrupt.check()) return;
       const Nanoseconds end = now();
-      stalls_.charge((end - closed) - (closed - start), end);  // Less what uneven shares explain.
+      // Less what uneven shares explain.
+      stalls_.note_waiting_caller((end - closed) - (closed - start), end);
     }
     closer.is_empty = true;
   }
@@ -256,7 +161,8 @@ class Pool {
       closer.interrupt.raise();
       for (int range = 0; range < region_.ranges; ++range) ranges_[range].assign(0, 0);
       if (!closer.is_closed) gate_.close();
-      for (const Nanoseconds closed = now(); !gate_.wait_until_empty(closed);) continue;
+      for (const Nanoseconds closed = now(); !gate_.wait_until_empty(closed, poll_interval);)
+        continue;
     }
     if (flags_.load(std::memory_order_relaxed)) raise_float_flags(flags_.exchange(0));
     last_end_ = now();
