@@ -118,6 +118,18 @@ bool Call::reverse_next_pass() {
   return backwards = !backwards;
 }
 
+bool Call::finds_cached(const Byte* const (&probes)[probe_count]) {
+  // L3 answers in 10 to 35 ns, and memory in 80 to 150. The clock takes as long as one more load.
+  constexpr Nanoseconds slowest_cache = 55;
+  const Nanoseconds start = now();
+  unsigned sum = 0;  // Each address waits for the load before it, though it adds nothing.
+  for (const Byte* probe : probes) {
+    asm volatile("" : "+r"(sum));
+    sum = static_cast<unsigned>(*static_cast<const volatile Byte*>(probe + (sum >> 8)));
+  }
+  return now() - start < (probe_count + 1) * slowest_cache;
+}
+
 void Call::run(int workers, Index tasks, Task task, const void* context) {
   if (options_.executor) return options_.executor->run(workers, tasks, task, context);
   run_on_pool(workers, tasks, task, context, interrupt_, is_brief_);

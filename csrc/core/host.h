@@ -69,6 +69,10 @@ class Executor : public CancelSource {
   // Changes with every question, if the host can remember. See Schedule::alternates.
   virtual bool reverse_next_pass() { return false; }
 
+  // Whether these bytes are in a cache now, if the host can tell. It may read them.
+  static constexpr int probe_count = 4;
+  virtual bool finds_cached(const Byte* const (&)[probe_count]) { return false; }
+
  protected:
   ~Executor() = default;
 };

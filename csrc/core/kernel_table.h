@@ -15,7 +15,7 @@ inline constexpr const char* family_names[] = {"float32", "float64", "complex64"
 enum class Form : uint8_t { chain, dot };
 inline constexpr const char* form_names[] = {"chain", "dot"};
 
-inline constexpr int max_tile_rows = 8;
+inline constexpr int max_tile_rows = 8, max_direct_rows = 16;
 inline constexpr int max_tile_vectors = 4;
 inline constexpr int largest_fixed_size = 8;
 inline constexpr int widest_vector = 64;
@@ -44,6 +44,12 @@ struct Output {
   FinishKernel finish;
 };
 
+// A, B and C of later products. Each step of a direct tile prefetches from all three and moves on.
+struct Lookahead {
+  const Byte* next[3];
+  Index pace[3];
+};
+
 // `count` tiles of one shape, evenly spaced: along a row of C, down a column or through a stack.
 // Strides are in bytes, and a step is one group of k.
 struct TileRun {
@@ -65,6 +71,7 @@ struct TileRun {
   Index a_ahead, b_ahead;
   // The same for C, before the tile's sum. Any value below a cache line fetches the tile itself.
   Index c_ahead;
+  Lookahead* lookahead;  // For direct tiles only. May be null.
 
   bool conj_a, conj_b;
   // What the zero points add to each row and each column of the output, or null.
@@ -142,9 +149,9 @@ struct TileSet {
   int bits;     // Of one element of B.
   int vectors;  // Width of the main tile, and so of a prepacked panel.
   int max_vectors;
-  int rows[max_tile_vectors + 1];                             // The tallest tile of each width.
-  TileKernel tiles[max_tile_vectors + 1][max_tile_rows + 1];  // By vectors, then rows.
-  int dot_rows;                                               // 0 if there is no dot form.
+  int rows[max_tile_vectors + 1];                               // The tallest tile of each width.
+  TileKernel tiles[max_tile_vectors + 1][max_direct_rows + 1];  // By vectors, then rows.
+  int dot_rows;                                                 // 0 if there is no dot form.
   DotKernel dots[max_tile_rows + 1];
   DotKernel dot_pairs;  // Row j of A with column j of B, for each j. May be null.
   int stream_rows;      // 0 if there are no stream kernels.

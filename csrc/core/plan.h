@@ -39,7 +39,8 @@ struct Schedule {
   bool across = false;      // Each lane has a product of the stack, or on the deep-K route a chunk.
   bool aligns_rhs = false;  // The columns before B's first aligned one get a tile of their own.
   bool prefetch_lhs = false, prefetch_c = false;
-  Index rhs_lookahead = 0;  // In bytes; 0 for no prefetch.
+  bool may_be_cached = false;  // The direct route then looks, and drops `prefetch_lhs` if it is.
+  Index rhs_lookahead = 0;     // In bytes; 0 for no prefetch.
   int tile_rows = 0, tile_cols = 0;
   Index mc = 0, nc = 0, depth_step = 0;  // The block of A is mc x depth_step, B's depth_step x nc.
   int workers = 1;

@@ -28,8 +28,8 @@ void multiply_fixed(const TileRun& shared_run, const Output& shared_output) {
                        : Size % 2 == 0 && Size / 2 <= max_rows ? Size / 2
                                                                : 1;
   constexpr int a_bytes = Size * Size * F::rhs_bits / 8, c_bytes = a_bytes / Size * Cols;
-  // Masked loads do not train AMD's prefetchers, so a stack would arrive at half of memory's speed.
-  constexpr Index ahead = ceil_div(1024, a_bytes);
+  // Masked loads do not train AMD's prefetchers. A page ahead also hides the misses of the TLB.
+  constexpr Index ahead = ceil_div(4096, a_bytes);
   // Copies, so that a store to C cannot be taken to change them.
   const TileRun run = shared_run;
   const Output output = shared_output;

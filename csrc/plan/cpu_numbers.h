@@ -159,7 +159,7 @@ NUMBER(near_c_long_l2, 2, zen3)  // and it is no larger than this.
 // Prefetches, in prefetch.cpp.
 NUMBER(reread_l2, 1, icelake)  // An operand that tiles read in place again and again
 NUMBER(reread_l3, 0, icelake)  // is prefetched if it is larger than these together.
-NUMBER(stack_prefetch_l3, 0.375, zen5)
+NUMBER(stack_prefetch_l1, 4, zen5)  // For less, finding out where a stack lies costs too much.
 NUMBER(reread_min_tiles, 2, zen3)
 NUMBER(unprefetched_c_max_k, 0, off)
 NUMBER(panel_prefetch_l3, 0, icelake)  // The largest prepacked B that is not prefetched.

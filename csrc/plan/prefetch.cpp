@@ -12,13 +12,14 @@ class PrefetchStep : public PlanStep {
   // A prefetch costs an instruction, so there is none for an operand in the fast cache.
   void choose() {
     if (plan_.route == Route::direct) {
-      // A stack without large gaps that comes from memory. From L3, prefetches cost more than they
-      // save.
+      // Only a stack without large gaps is worth it.
       const double step =
           double(magnitude(job_.inner.a) + magnitude(job_.inner.b) + magnitude(job_.inner.c));
+      const double bytes = double(job_.products) * step;
       s_.prefetch_lhs = job_.inner.size > 1 && !s_.fixed_size && step <= 2 * operand_bytes(job_) &&
-                        forced_or(in_.forced.prefetch_lhs,
-                                  double(job_.products) * step > cpu_.stack_prefetch_l3 * l3());
+                        forced_or(in_.forced.prefetch_lhs, bytes > cpu_.stack_prefetch_l1 * l1());
+      s_.may_be_cached = s_.prefetch_lhs && runs_direct(job_, plan_) && bytes < l3() / 2 &&
+                         in_.forced.prefetch_lhs != 1;
       return;
     }
     const auto is_far = [&](Index rows, Index cols, DType type, bool is_reread = false) {

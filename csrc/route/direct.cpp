@@ -5,44 +5,35 @@
 namespace gemmkit {
 namespace {
 
-// Of a larger product, one tile's share would be too scattered for the hardware to prefetch.
-constexpr double tiny_bytes = 2560;
+// Calling a kernel takes as long as a tiny tile's sums, so each call takes the same tile of a group
+// of products with about so many bytes.
+constexpr Index group_bytes = 24 << 10, largest_grouped = group_bytes / 3;
+constexpr Index lookahead_bytes = 8 << 10;
 
-bool is_one_tile(const Job& job, const Schedule& s) {
-  return job.m <= s.tile_rows && job.n <= s.tile_cols;
-}
-
-// Only a stack with no large gaps is worth it.
-void prefetch_products(const Matrix& operand, Index first, Index count, Index next) {
-  if (next <= tiny_bytes) prefetch_bytes(operand.data + first * next, count * next);
-}
-
-// Calling a kernel takes as long as a tiny tile's sums, so each call takes the same tile of as
-// many products as L1 holds.
-void run_tile_by_tile(const Job& job, const Schedule& s, const Subproblem& product, StackAxis stack,
-                      const TileSet& tiles, Sweep& sweep) {
-  const Index count = stack.size, together = ceil_div(8192, Index(operand_bytes(job)));
-  Output output = product.output;
-  for (Index first = 0; first < count; first += together) {
-    stack.size = min(together, count - first);
-    // Masked loads do not train AMD's prefetchers, and nor does this order.
-    const Index next = first + stack.size, coming = min(together, count - next);
-    prefetch_products(product.a, next, coming, stack.a);
-    prefetch_products(product.b, next, coming, stack.b);
-    prefetch_products(product.output.to, next, coming, stack.c);
-    output.to.data = product.output.to.data + first * stack.c;
-    for (Index col = 0; col < job.n; col += s.tile_cols) {
-      const Index cols = min<Index>(s.tile_cols, job.n - col);
-      for (Index row = 0; row < job.m; row += s.tile_rows)
-        sweep.through_stack(
-            tiles.tiles[count_of(cols, job.kernels->lanes)][min<Index>(s.tile_rows, job.m - row)],
-            product.a.at(row, 0) + first * stack.a, product.b.at(0, col) + first * stack.b, row,
-            col, cols, stack, output);
-    }
+void run_tile_by_tile(const Job& job, const Schedule& s, const TileSet& tiles, Sweep& sweep,
+                      const Byte* a, const Matrix& b, const StackAxis& group,
+                      const Output& output) {
+  for (Index col = 0; col < job.n; col += s.tile_cols) {
+    const Index cols = min<Index>(s.tile_cols, job.n - col);
+    const Index vectors = count_of(cols, job.kernels->lanes);
+    const auto& by_rows = tiles.tiles[vectors];
+    const Index count = ceil_div(job.m, tiles.rows[vectors]), low = job.m / count,
+                tall = job.m % count;
+    for (Index tile = 0, row = 0; tile < count; row += low + (tile++ < tall))
+      sweep.through_stack(by_rows[low + (tile < tall)], a + row * job.a.row_stride, b.at(0, col),
+                          row, col, cols, group, output);
   }
 }
 
 }  // namespace
+
+bool is_cached(const Job& job, Executor& executor) {
+  // From the caller's own share, and far from where a loop over the stack begins or ends.
+  const Index first = job.inner.size / 8, second = job.inner.size / 3;
+  return executor.finds_cached({job.a.data + first * job.inner.a, job.b.data + first * job.inner.b,
+                                job.a.data + second * job.inner.a,
+                                job.b.data + second * job.inner.b});
+}
 
 void run_direct(const Job& job, const Plan& plan, const StackAxis& at, Index count,
                 const Region& region) {
@@ -54,36 +45,43 @@ void run_direct(const Job& job, const Plan& plan, const StackAxis& at, Index cou
   Sweep sweep(job, *job.kernels, tiles, s.tile_cols);
   sweep.read_in_place(job);
   if (s.fixed_size) sweep.fixed = job.kernels->fixed[job.k][job.n == 1];
-  if (count > 1 && !output.finish && s.row_tasks * s.col_tasks == 1) {
-    const StackAxis stack{count, job.inner.a, job.inner.b, job.inner.c};
-    if (s.fixed_size && job.m == job.k)
-      return sweep.through_stack(sweep.fixed, product.a.data, product.b.data, 0, 0, job.n, stack,
-                                 output);
-    if (!s.fixed_size && (is_one_tile(job, s) || operand_bytes(job) <= tiny_bytes))
-      return run_tile_by_tile(job, s, product, stack, tiles, sweep);
-  }
+  const StackAxis& next = job.inner;
+  const bool has_groups = count > 1 && !output.finish && s.row_tasks * s.col_tasks == 1;
+  if (has_groups && s.fixed_size && job.m == job.k)
+    return sweep.through_stack(sweep.fixed, product.a.data, product.b.data, 0, 0, job.n,
+                               {count, next.a, next.b, next.c}, output);
 
-  const Index band = 2 * s.tile_rows,
-              bands = s.prefetch_lhs ? ceil_div(region.rows.size(), band) : 0;
-  StackAxis shares;
-  if (bands) shares = {0, job.inner.a / bands, job.inner.b / bands, job.inner.c / bands};
-  for (Index i = 0; i < count; ++i) {
-    output.to.data = job.c.data + at.c + i * job.inner.c;
+  const Index bytes = Index(operand_bytes(job)), strides[] = {next.a, next.b, next.c};
+  const Index together = has_groups && !s.fixed_size && bytes < largest_grouped
+                             ? (s.prefetch_lhs ? lookahead_bytes : group_bytes) / bytes
+                             : 1;
+  Lookahead later;
+  if (s.prefetch_lhs && &tiles != &job.tiles(s)) {
+    const Index steps =
+        job.k *
+        ceil_div(region.rows.size(),
+                 tiles.rows[count_of(min<Index>(job.n, s.tile_cols), job.kernels->lanes)]) *
+        ceil_div(region.cols.size(), s.tile_cols);
+    for (int x = 0; x < 3; ++x) later.pace[x] = strides[x] / steps + (strides[x] > 0);
+    sweep.run.lookahead = &later;
+  }
+  const Index ahead = max(together, ceil_div(lookahead_bytes, bytes));
+  Matrix a = product.a, b = product.b;
+  for (Index left = count, size; left > 0; left -= size) {
+    size = min(together, left);
+    const Byte* const operands[] = {a.data, b.data, output.to.data};
+    for (int x = 0; s.prefetch_lhs && x < 3; ++x) {
+      later.next[x] = operands[x] + ahead * strides[x];
+      // Other tiles cannot spread the prefetches out, and a long burst would stall them.
+      if (!sweep.run.lookahead && bytes < largest_grouped)
+        prefetch_bytes(later.next[x], size * strides[x]);
+    }
+    if (together > 1)
+      run_tile_by_tile(job, s, tiles, sweep, a.data, b, {size, next.a, next.b, next.c}, output);
+    else
+      sweep.all(a.data, b, region, output);
+    a.data += size * next.a, b.data += size * next.b, output.to.data += size * next.c;
     if (output.from.data) output.from.data = output.to.data;
-    const Byte* a = product.a.data + i * job.inner.a;
-    const Matrix b = moved(product.b, i * job.inner.b);
-    if (!s.prefetch_lhs) {
-      sweep.all(a, b, region, output);
-      continue;
-    }
-    // Each band of rows brings its share of the next product.
-    for (Index part = 0; part < bands; ++part) {
-      prefetch_bytes(a + job.inner.a + part * shares.a, shares.a);
-      prefetch_bytes(b.data + job.inner.b + part * shares.b, shares.b);
-      prefetch_bytes(output.to.data + job.inner.c + part * shares.c, shares.c);
-      const Index top = region.rows.begin + part * band;
-      sweep.all(a, b, {{top, min(top + band, region.rows.end)}, region.cols}, output);
-    }
   }
 }
 

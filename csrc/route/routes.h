@@ -16,7 +16,10 @@ void run_scale(const Job& job, CancelPoller poller);
 void run_direct(const Job& job, const Plan& plan, const StackAxis& at, Index count,
                 const Region& region);
 
-// The same for a Plan that `runs_as_pairs`.
+// Whether a sample of a stack's A and B is in a cache now.
+bool is_cached(const Job& job, Executor& executor);
+
+// `count` products from `at` on, for a Plan that `runs_as_pairs`.
 void run_pairs(const Job& job, const Plan& plan, const StackAxis& at, Index count,
                CancelPoller& poller);
 

@@ -20,7 +20,7 @@ class Sweep {
         lanes_(kernels.lanes),
         tile_cols_(tile_cols),
         partial_sum_bytes_(lanes_ * size_of(kernels.accumulator) * kernels.parts) {
-    run.partial_sums = nullptr;
+    run.partial_sums = nullptr, run.lookahead = nullptr;
     run.resume = run.suspend = false;
     run.a_ahead = run.b_ahead = run.c_ahead = 0;
     run.conj_a = problem.conj_a, run.conj_b = problem.conj_b;

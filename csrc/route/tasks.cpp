@@ -93,6 +93,12 @@ void run_job(const Job& job, const Plan& plan, Byte* scratch, Executor& executor
   GEMMKIT_ASSERT(plan.scratch_bytes() == 0 ||
                  reinterpret_cast<uintptr_t>(scratch) % cache_line == 0);
   if (plan.route == Route::scale) return run_scale(job, CancelPoller(executor));
+  // Prefetches take a third off a stack that comes from memory, and add a tenth to any other.
+  if (s.may_be_cached && !plan.generated && is_cached(job, executor)) {
+    Plan warm = plan;
+    warm.schedule.prefetch_lhs = warm.schedule.may_be_cached = false;
+    return run_job(job, warm, scratch, executor);
+  }
   // `run` returns whether to go on.
   const auto for_each_product = [&](auto run) {
     for (Index index = 0; index < job.products; ++index)
