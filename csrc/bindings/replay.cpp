@@ -32,7 +32,7 @@ CpuProfile profile_of(const py::dict& numbers) {
 
 // FNV-1a. Fields that are zero are left out, so that a new one spoils no recording.
 uint32_t digest_of(const Plan& plan) {
-  uint32_t digest = 2166136261u + plan.schedule.is_brief;
+  uint32_t digest = 2166136261u + plan.schedule.is_brief + 2 * plan.schedule.shared_rhs;
   const auto add = [&](uint32_t word) { digest = (digest ^ word) * 16777619u; };
   const auto add_text = [&](const char* text) {
     while (*text) add(*text++);

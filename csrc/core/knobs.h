@@ -47,7 +47,7 @@ inline constexpr Knob knob_table[] = {
     {"rhs_pack_threshold", &Knobs::rhs_pack_threshold, 48, 0, largest_index, false,
      "Rows of C above which a large B is packed rather than streamed in place. On AMD it is scaled by where B lies: up to 10 times as many with AVX-512, down to a 24th with AVX2."},
     {"shared_lhs_mnk", &Knobs::shared_lhs_mnk, 2'000'000'000, 0, largest_index, false,
-     "Work from which workers share one packed block of A instead of each packing its own."},
+     "Work from which workers share one packed block of A instead of each packing its own. They share a packed B from a 64th of it."},
     {"direct_bytes", &Knobs::direct_bytes, 262144, 0, 1 << 24, false,
      "Most bytes of A, B and C together for the direct route, which has no blocking."},
     {"small_k_threshold", &Knobs::small_k_threshold, 16, 0, 256, false,

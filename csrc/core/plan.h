@@ -32,6 +32,7 @@ struct Schedule {
   bool transposed = false;  // Computes the transpose of C from the transposes of B and A.
   bool symmetric = false;   // Computes one triangle and mirrors it.
   bool pack_lhs = false, pack_rhs = false, shared_lhs = false;
+  bool shared_rhs = false;      // All of B is packed once, into L3, before any task begins.
   bool transposes_rhs = false;  // The tiles read the columns of B in place, as they lie along k.
   bool streams_rhs = false;     // Whole rows of B pass a few rows of A that stay in registers.
   bool sweep_down = false;  // Tiles follow each other down a column of C rather than along a row.
@@ -58,7 +59,8 @@ struct ScratchLayout {
   Index lhs = 0, staging = 0, partial_sums = 0, zero_point_row_sums = 0, zero_point_col_sums = 0;
   Index lhs_row = 0, rhs_panel = 0, staging_row = 0, stream_row = 0;  // Strides, or 0 if unused.
   Index worker_bytes = 0;
-  Index shared_bytes = 0;  // Before the workers' own: the shared block of A, or the split-K slots.
+  Index shared_bytes = 0;  // Before the workers' own: the shared A and B, or the split-K slots.
+  Index shared_rhs = 0;    // Where B begins in that.
 };
 
 // Of a scheme's own products.

@@ -73,7 +73,7 @@ void cut(const Job& job, const GeneratedKernel& kernel, Plan& plan) {
   s.nc = s.task_cols = min(job.n, ceil_div(col_units, s.col_tasks) * s.tile_cols);
   s.depth_step = plan.arithmetic.kc;
   s.pack_lhs = kernel.lhs_row > 0, s.pack_rhs = kernel.rhs_bytes > 0;
-  s.shared_lhs = s.fixed_size = s.transposes_rhs = s.streams_rhs = false;
+  s.shared_lhs = s.shared_rhs = s.fixed_size = s.transposes_rhs = s.streams_rhs = false;
   plan.tasks = s.row_tasks * s.col_tasks * ceil_div(job.products, s.task_products);
   s.workers = static_cast<int>(min<Index>(s.workers, plan.tasks));
 }

@@ -184,6 +184,7 @@ NUMBER(alternate_min_l2, 0.75, icelake)  // One worker's bytes for which calls c
 NUMBER(alternate_max_l2, 16, icelake)
 NUMBER(alternate_task_l2, 0.25, icelake)  // and the bytes of each task then.
 NUMBER(stack_products_per_worker, 4, icelake)  // Enough to share out whole.
+NUMBER(shared_rhs_copies, 4, zen5)  // That tasks would pack of B, for one shared copy to pay.
 NUMBER(min_product_cycles, 100, icelake)
 NUMBER(split_k_slots_l2, 0.25, icelake)
 NUMBER(split_k_bytes_per_cycle, 4, icelake)  // Of a chunk's sums, stored and added by another core.

@@ -107,6 +107,7 @@ class PartitionStep : PlanStep {
     const Index task_tiles = ceil_div(s_.task_cols, s_.tile_cols);
     s_.nc = min(s_.task_cols, ceil_div(task_tiles, ceil_div(s_.task_cols, s_.nc)) * s_.tile_cols);
     s_.workers = static_cast<int>(min<Index>(s_.workers, plan_.tasks));
+    s_.shared_rhs = shares_rhs();
   }
 
   void cut_output(Index wanted, bool has_stack_to_share) {
@@ -164,6 +165,14 @@ class PartitionStep : PlanStep {
     return s_.workers > 1 && s_.pack_lhs && job_.products == 1 && plan_.route == Route::blocked &&
            job_.n >= 2 * s_.nc && !keeps_partial_sums(plan_) && !stages(job_, plan_) &&
            work_ >= double(in_.knobs.shared_lhs_mnk);
+  }
+
+  // It has to stay in one L3, and takes no more than the blocks in the workers' L2 would.
+  bool shares_rhs() const {
+    const Index copies = plan_.tasks / s_.col_tasks * (s_.shared_lhs ? s_.row_tasks : 1);
+    return s_.pack_rhs && !dots_ && job_.products == 1 && !s_.split_k_slots &&
+           copies >= cpu_.shared_rhs_copies && 64 * work_ >= double(in_.knobs.shared_lhs_mnk) &&
+           bytes_of(job_.k, job_.n, kernels_.rhs) <= min(l3() / 2, s_.workers * l2());
   }
 
   void split_depth() {
@@ -251,7 +260,9 @@ class PartitionStep : PlanStep {
     const auto take = [&](Index bytes) {
       return (end += round_up(bytes, cache_line)) - round_up(bytes, cache_line);
     };
-    if (s_.pack_rhs) {
+    if (s_.shared_rhs) {
+      layout.rhs_panel = odd_lines(round_up(job_.k, kernels_.group) * s_.tile_cols * rhs_size());
+    } else if (s_.pack_rhs) {
       layout.rhs_panel = odd_lines(depth * (dots_ ? 1 : s_.tile_cols) * size_of(kernels_.rhs));
       take(layout.rhs_panel * (dots_ ? s_.nc : ceil_div(s_.nc, s_.tile_cols)));
     }
@@ -279,6 +290,8 @@ class PartitionStep : PlanStep {
       layout.zero_point_col_sums = take(4 * s_.nc + widest_vector);
     if (s_.split_k_slots)
       layout.shared_bytes = (s_.split_k_slots + 1) * job_.m * chunk_row_bytes(job_);
+    if (s_.shared_rhs)
+      layout.shared_rhs = layout.shared_bytes, layout.shared_bytes += layout.rhs_panel * col_tiles_;
     layout.worker_bytes = s_.across ? 4 * across_bytes : end;
   }
 

@@ -93,7 +93,8 @@ double handoffs_of(const Loops& l) {
   double levels = 0;
   for (double reached = 1; reached < l.workers; reached *= 2) ++levels;
   const double rounds = rounds_of(l),
-               barriers = l.s.split_k_slots || l.s.shared_lhs || l.s.symmetric ? 2 : 1;
+               barriers =
+                   l.s.split_k_slots || l.s.shared_lhs || l.s.shared_rhs || l.s.symmetric ? 2 : 1;
   // Where two tasks meet within a run of C, they share a line.
   const bool by_rows = l.job.c.has_contiguous_rows();
   const double seams = by_rows ? (l.col_tasks > 1) * l.m * l.col_tasks + l.row_tasks - 1

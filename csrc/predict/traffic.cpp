@@ -188,7 +188,7 @@ class TrafficModel {
   }
   Transfer pack_rhs() const {
     return pack(fetch_rhs(), job.b, job.packed_b, l.depth, l.width,
-                l.k * l.n * l.rhs_size * l.row_tasks,
+                l.k * l.n * l.rhs_size * (s.shared_rhs ? 1 : l.row_tasks),
                 rhs_block_ * (1 + l.b_size / l.rhs_size) + lhs_block_ + c_block_);
   }
 

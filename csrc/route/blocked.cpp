@@ -19,6 +19,7 @@ class Driver {
         plan_(plan),
         lhs_(product.a),
         rhs_(product.b),
+        shared_rhs_(product.shared_rhs),
         depth_(product.depth),
         region_(region),
         scratch_(scratch),
@@ -129,7 +130,10 @@ class Driver {
     if (s_.pack_rhs) {
       b_ = scratch_, b_panel_ = layout_.rhs_panel;
       run.b_step = kernels_.group * s_.tile_cols * size_of(kernels_.rhs);
-      pack_rhs_block(job_, rhs_, block_, cols, {scratch_, run.b_step, s_.tile_cols, b_panel_});
+      if (shared_rhs_)
+        b_ = shared_rhs_ + cols.begin / s_.tile_cols * b_panel_ + steps(block_.begin) * run.b_step;
+      else
+        pack_rhs_block(job_, rhs_, block_, cols, {scratch_, run.b_step, s_.tile_cols, b_panel_});
     } else if (const Packed* packed = job_.packed_b) {
       b_ = panel_of(*packed, cols.begin) + block_.begin * bytes_per_depth(*packed);
       b_panel_ = packed->panel_bytes;
@@ -305,6 +309,7 @@ class Driver {
   const ScratchLayout& layout_ = plan_.scratch;
   const TileSet& tiles_ = job_.tiles(s_);
   Matrix lhs_, rhs_;
+  const Byte* const shared_rhs_;
   const Span depth_;  // Of the whole sum.
   const Region region_;
   const Triangle part_ = job_.computed_part(s_);

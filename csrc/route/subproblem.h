@@ -77,6 +77,7 @@ struct Subproblem {
   Span depth;
   Index residual_offset;
   Output output;
+  const Byte* shared_rhs = nullptr;  // All of B's panels, if they are packed already.
 };
 
 // Starting from -0 stores each sum exactly, a -0 too.

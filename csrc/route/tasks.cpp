@@ -33,11 +33,11 @@ void run_task(const Job& job, const Plan& plan, Index task, Byte* scratch, Cance
 }
 
 // The workers pack each block of A together, and then each multiplies it by its own blocks of B.
-void run_with_shared_lhs(const Job& job, const Plan& plan, Byte* scratch, Executor& executor) {
+void run_with_shared_lhs(const Job& job, const Plan& plan, const Subproblem& product, Byte* scratch,
+                         Executor& executor) {
   constexpr Index band = 32;
   const Schedule& s = plan.schedule;
   const Index lhs_row = plan.scratch.lhs_row, row_parts = plan.tasks / s.col_tasks;
-  const Subproblem product(job, job.locate(0));
   for (Index block = 0; block < s.row_tasks; ++block) {
     const Span rows = part_of(job.m, s.tile_rows, s.row_tasks, block);
     const auto part = [&](Index unit, Index count, Index index) {
@@ -63,6 +63,35 @@ void run_with_shared_lhs(const Job& job, const Plan& plan, Byte* scratch, Execut
       });
     }
   }
+}
+
+// Every row of a grid of tasks would pack the same B again, so the workers first pack it together.
+void run_with_shared_rhs(const Job& job, const Plan& plan, Byte* scratch, Executor& executor) {
+  constexpr Index band = 64;  // A multiple of every family's group.
+  const Schedule& s = plan.schedule;
+  const Index panel = plan.scratch.rhs_panel, row = s.tile_cols * size_of(job.kernels->rhs);
+  Byte* const packed = scratch + plan.scratch.shared_rhs;
+  Subproblem product(job, job.locate(0));
+  // B is read in long runs, whichever way it lies.
+  const Index panels = ceil_div(job.n, s.tile_cols), bands = ceil_div(job.k, band),
+              pieces = 2 * s.workers;
+  const bool by_rows = job.b.has_contiguous_rows() && !job.packed_b;
+  const Index down = min(bands, by_rows ? pieces : ceil_div(pieces, panels));
+  const Index along = min(panels, ceil_div(pieces, down));
+  for_each_task(executor, s.workers, down * along, [&](Index task, int) {
+    const Span depth = part_of(job.k, band, down, task % down),
+               cols = part_of(job.n, s.tile_cols, along, task / down);
+    pack_rhs_block(job, product.b, depth, cols,
+                   {packed + cols.begin / s.tile_cols * panel + depth.begin * row,
+                    job.kernels->group * row, s.tile_cols, panel});
+  });
+  product.shared_rhs = packed;
+  if (s.shared_lhs) return run_with_shared_lhs(job, plan, product, scratch, executor);
+  for_each_task(executor, s, plan.tasks, [&](Index task, int worker) {
+    CancelPoller poller(executor, worker);
+    run_blocked(job, plan, product, region_of(job, s, task), product.depth,
+                worker_scratch(plan, scratch, worker), poller);
+  });
 }
 
 // Copies the upper triangle of each C onto the lower.
@@ -116,8 +145,10 @@ void run_job(const Job& job, const Plan& plan, Byte* scratch, Executor& executor
     run_each(run_quantized);
   } else if (s.split_k_slots > 0) {
     run_each(run_deep_k);
+  } else if (s.shared_rhs) {
+    run_with_shared_rhs(job, plan, scratch, executor);
   } else if (s.shared_lhs) {
-    run_with_shared_lhs(job, plan, scratch, executor);
+    run_each(run_with_shared_lhs);
   } else {
     for_each_task(executor, s, plan.tasks, [&](Index task, int worker) {
       run_task(job, plan, task, worker_scratch(plan, scratch, worker),

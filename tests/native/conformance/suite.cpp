@@ -163,7 +163,7 @@ class Suite {
     ran_dot_form_ |= plan.arithmetic.form == Form::dot;
     ran_fixed_size_ |= plan.schedule.fixed_size;
     ran_symmetric_ |= plan.schedule.symmetric;
-    ran_shared_lhs_ |= plan.schedule.shared_lhs;
+    ran_shared_lhs_ |= plan.schedule.shared_lhs, ran_shared_rhs_ |= plan.schedule.shared_rhs;
   }
 
   // A change to the planner must not quietly take a kernel out of the suite's reach.
@@ -184,6 +184,7 @@ class Suite {
     require(ran_fixed_size_, "a fixed size");
     require(ran_symmetric_, "a symmetric product");
     require(ran_shared_lhs_, "a shared A");
+    require(ran_shared_rhs_, "a shared B");
   }
 
   const Backend& backend_;
@@ -194,7 +195,7 @@ class Suite {
   bool ran_route_[2][route_count] = {}, ran_family_[family_count] = {};
   bool ran_activation_[activation_count] = {}, ran_packing_[packing_count] = {};
   bool ran_dot_form_ = false, ran_fixed_size_ = false, ran_symmetric_ = false;
-  bool ran_shared_lhs_ = false, ran_triangle_[3][route_count] = {};
+  bool ran_shared_lhs_ = false, ran_shared_rhs_ = false, ran_triangle_[3][route_count] = {};
 };
 
 }  // namespace

@@ -77,7 +77,7 @@ void plan_case(const CorpusCase& one, const Machine& machine, Visit visit) {
     FIELD(aligns_rhs), FIELD(prefetch_lhs), FIELD(prefetch_c), FIELD(rhs_lookahead);
     FIELD(tile_rows), FIELD(tile_cols), FIELD(mc), FIELD(nc), FIELD(depth_step), FIELD(workers);
     FIELD(row_tasks), FIELD(col_tasks), FIELD(task_cols), FIELD(task_products), FIELD(alternates);
-    FIELD(across), FIELD(is_brief), FIELD(split_k_slots);
+    FIELD(across), FIELD(is_brief), FIELD(shared_rhs), FIELD(may_be_cached), FIELD(split_k_slots);
   }
   const ScratchLayout& part = plan.scratch;
   FIELD(lhs), FIELD(staging), FIELD(partial_sums), FIELD(zero_point_row_sums);
