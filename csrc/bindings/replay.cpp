@@ -32,8 +32,10 @@ CpuProfile profile_of(const py::dict& numbers) {
 
 // FNV-1a. Fields that are zero are left out, so that a new one spoils no recording.
 uint32_t digest_of(const Plan& plan) {
-  uint32_t digest = 2166136261u + plan.schedule.is_brief + 2 * plan.schedule.shared_rhs;
+  uint32_t digest = 2166136261u;
   const auto add = [&](uint32_t word) { digest = (digest ^ word) * 16777619u; };
+  const Schedule& s = plan.schedule;
+  add(s.is_brief | s.shared_rhs << 1 | s.aligns_rhs << 2 | s.across << 3 | !!s.split_k_slots << 4);
   const auto add_text = [&](const char* text) {
     while (*text) add(*text++);
   };

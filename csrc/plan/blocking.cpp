@@ -64,11 +64,15 @@ class BlockingStep : public PlanStep {
            job_.n > cpu_.store_bound_min_tiles * s_.tile_cols;
   }
 
+  // Shallow chunks, such as strict mode's, go several to a block.
+  Index deep_step() const {
+    const Index chunks = max<Index>(1, best_depth(in_) / kc_);
+    return kc_ * ceil_div(ceil_div(job_.k, kc_), ceil_div(job_.k, kc_ * chunks));
+  }
+
   // The block of B stays in L2 while strips of A pass over it.
   void block_for_caches() {
-    // Shallow chunks, such as strict mode's, go several to a block.
-    const Index chunks = max<Index>(1, best_depth(in_) / kc_);
-    s_.depth_step = kc_ * ceil_div(ceil_div(job_.k, kc_), ceil_div(job_.k, kc_ * chunks));
+    s_.depth_step = deep_step();
     s_.nc = in_.knobs.nc_reg_panels > 0 ? in_.knobs.nc_reg_panels * s_.tile_cols
                                         : block_cols(rhs_budget(), min(s_.depth_step, job_.k));
     // A narrow B fits deeper still, and A is then read in longer runs.
@@ -104,14 +108,13 @@ class BlockingStep : public PlanStep {
   // B comes from memory once, in the order in which it is stored.
   void block_for_streaming() {
     s_.sweep_down = job_.m > s_.tile_rows;
-    if (s_.transposes_rhs) return;
-    const bool by_rows =
-        !job_.packed_b && magnitude(job_.b.col_stride) <= magnitude(job_.b.row_stride);
-    if (!by_rows) {
-      if (s_.pack_rhs)
-        s_.nc = block_cols(of_l2(cpu_.thin_rhs_block_l2), min(kc_, job_.k));
-      else if (!s_.pack_lhs || job_.m * job_.k * size_of(kernels_.lhs) <= rhs_budget())
+    if (job_.packed_b || magnitude(job_.b.col_stride) > magnitude(job_.b.row_stride)) {
+      if (s_.pack_rhs) {
+        s_.depth_step = deep_step();
+        s_.nc = block_cols(of_l2(cpu_.thin_rhs_block_l2), min(s_.depth_step, job_.k));
+      } else if (!s_.pack_lhs || job_.m * job_.k * size_of(kernels_.lhs) <= rhs_budget()) {
         s_.depth_step = round_up(job_.k, kc_), s_.sweep_down = true;
+      }
       return;
     }
     s_.aligns_rhs = !s_.pack_rhs && job_.n >= cpu_.align_min_tiles * s_.tile_cols &&

@@ -155,7 +155,7 @@ class PartitionStep : PlanStep {
       plan_.tasks = min(wanted, count_of(s_.split_k_slots, kernels_.lanes));
     } else {
       const double limit = min(max_task_cycles / cycles(), double(ceil_div(job_.products, wanted)));
-      s_.task_products = round_up(max<Index>(Index(limit), 1), cache_line);
+      s_.task_products = round_up(max<Index>(Index(limit), 1), kernels_.lanes);
       plan_.tasks = ceil_div(job_.products, s_.task_products);
     }
     s_.workers = static_cast<int>(min<Index>(s_.workers, plan_.tasks));

@@ -281,6 +281,7 @@ double rhs_packing_cycles(const Loops& l) {
   else
     cycles +=
         l.depth_blocks * copying_cycles(l, l.job.b, depth, l.n, l.col_tiles, l.kernels.group > 1);
+  if (l.s.shared_rhs) return cycles;
   return l.row_tasks * cycles * (l.s.symmetric ? 0.5 + 0.5 / l.row_tasks : 1);
 }
 
