@@ -1,7 +1,11 @@
-"""Time the plans that nearby CPU profiles would choose for random products, for `fit` to replay."""
+"""Time the candidate plans of random products, for `fit` to replay.
+
+They are the plans that nearby CPU profiles would choose, and those of each form and orientation.
+"""
 
 import argparse
 import random
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,24 +15,32 @@ from bench import cases
 from bench.recording import Problem, Recording, Times, neighbours
 from gemmkit import _native
 from gemmkit._tuning.command import positive_integer
-from gemmkit._tuning.operands import Operands
+from gemmkit._tuning.operands import Operands, operand_bytes
 from gemmkit._tuning.shape import Shape
 from gemmkit._tuning.timing import Thunk, seconds_in_program, seconds_per_call, take_turns
 from gemmkit.tune._grid import shape_grid
 
 SPAN = 3e-4
-MAX_WORK = 1 << 25
-MAX_PLANS = 7
+MAX_WORK, MAX_BYTES = 1 << 27, 48 << 20
+MAX_NEIGHBOURS = 5
+WAYS: tuple[dict[str, str | int], ...] = (
+    {"form": "dot"},
+    {"form": "chain", "transposed": 0},
+    {"form": "chain", "transposed": 1},
+)
 OTHER_WORK = (1 << 18, 1 << 22, 48 << 20)  # The last is as little as clears an L3, to save time.
 
 
 def draw_shapes(count: int, seed: int) -> list[Shape]:
-    """The tuner's grid, with stacks and complex, symmetric and prepacked products mixed in."""
+    """The tuner's grid, mixed with stacks and long, complex, symmetric and prepacked products."""
     draw, shapes = random.Random(seed).random, []
     for plain in shape_grid(2 * count, seed):
         m, n, k, layout, dtype = plain.m, plain.n, plain.k, plain.layout, plain.dtype_a
         kind, stack = draw(), int(2 * 2000 ** draw())
-        shape = plain
+        if draw() < 0.2:
+            longest = max(m, n, k)
+            m, n, k = (8 * side if side == longest else side for side in (m, n, k))
+        shape = Shape(m, n, k, layout=layout, dtype_a=dtype)
         if kind < 0.2:
             m, n, k = (int(2 * 40 ** draw()) for _ in range(3))
             shape = Shape(m, n, k, layout=layout, dtype_a=dtype, batch_count=stack)
@@ -40,7 +52,7 @@ def draw_shapes(count: int, seed: int) -> list[Shape]:
         elif kind < 0.45:
             shape = Shape(n + 1, n + 1, m + k, layout="ntt", dtype_a=dtype, symmetric=True)
         threads = 1 if draw() < 0.25 else gemmkit.get_num_threads()
-        if shape.flops <= 2 * MAX_WORK:
+        if shape.flops <= 2 * MAX_WORK and operand_bytes(shape) <= MAX_BYTES:
             shapes.append(replace(shape, threads=threads))
     return shapes[:count]
 
@@ -59,16 +71,18 @@ def record(count: int, seed: int, rounds: int) -> Recording:
     shuffle = random.Random(seed).shuffle
     for shape, problem, digests in zip(shapes, recording.problems, choices, strict=True):
         usual, *others = dict.fromkeys(digests)
-        if not others:
-            continue
         shuffle(others)
-        entrants = [usual, *others[: MAX_PLANS - 1]]
-        shuffle(entrants)  # The first turn is the slowest.
-        operands, calls = Operands(shape), {}
-        for digest in entrants:
-            plan = operands.plan()
-            if _native.replan(plan, profiles[digests.index(digest)]) == digest:
-                calls[digest] = operands.bind(plan)
+        operands, plans = Operands(shape), []
+        for digest in [usual, *others[:MAX_NEIGHBOURS]]:
+            plans.append(operands.plan())
+            _native.replan(plans[-1], profiles[digests.index(digest)])
+        for way in WAYS:
+            with suppress(ValueError):
+                plans.append(operands.plan(**way))
+        shuffle(plans)  # The first turn is the slowest.
+        calls = {_native.plan_digest(plan): operands.bind(plan) for plan in plans}
+        if len(calls) == 1:
+            continue
         seconds_per_call(operands.call(), 4 * SPAN)
         timers = [partial(_time, call) for call in calls.values()]
         problem.plans.update(zip(calls, take_turns(timers, rounds), strict=True))

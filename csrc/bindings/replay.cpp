@@ -73,12 +73,12 @@ py::list replay(const py::list& records, const std::string& isa, Index l1d, Inde
   return digests;
 }
 
-// Plans a kept product again, and returns the digest.
-uint32_t replan(py::handle plan, const py::dict& numbers) {
+// Plans a kept product again.
+void replan(py::handle plan, const py::dict& numbers) {
   KeptPlan& kept = kept_plan_of(plan);
   const CpuProfile profile = profile_of(numbers);
   const Machine machine{runtime::machine().backend, runtime::machine().caches, &profile};
-  return digest_of(kept.plan = plan_of(kept.key.problem(), machine, kept.threads));
+  kept.plan = plan_of(kept.key.problem(), machine, kept.threads);
 }
 
 }  // namespace
@@ -87,6 +87,7 @@ void add_replay(py::module_& module) {
   module.def("cpu_numbers", cpu_numbers);
   module.def("replay", replay);
   module.def("replan", replan);
+  module.def("plan_digest", [](py::handle plan) { return digest_of(kept_plan_of(plan).plan); });
 }
 
 }  // namespace gemmkit::bindings

@@ -4,11 +4,6 @@
 namespace gemmkit {
 namespace {
 
-// Whether `count` is above a knob's threshold, scaled by `factor`.
-bool exceeds(Index count, Index threshold, double factor) {
-  return double(count) >= factor * (double(threshold) + 1);
-}
-
 class AccessStep : public PlanStep {
  public:
   using PlanStep::PlanStep;
@@ -30,27 +25,12 @@ class AccessStep : public PlanStep {
 
   // If the elements of a row of A are far apart, each costs a cache line and often a page.
   bool packs_lhs() const {
-    const Index stride = magnitude(job_.a.col_stride);
-    if (plan_.route == Route::direct || stride <= cache_line || job_.k <= cpu_.lhs_in_place_max_k)
-      return false;
-    const bool is_cached =
-        !aliases(stride, cpu_.aliasing_bytes) && bytes_of(job_.m, job_.k, job_.a.type) <= l2();
-    return exceeds(job_.n, in_.knobs.lhs_pack_threshold, is_cached ? cpu_.cached_lhs_factor : 1);
+    return plan_.route != Route::direct && magnitude(job_.a.col_stride) > cache_line &&
+           job_.k > cpu_.lhs_in_place_max_k && job_.n > in_.knobs.lhs_pack_threshold;
   }
 
   bool has_rows_to_pack_for(double factor) const {
-    return exceeds(job_.m, in_.knobs.rhs_pack_threshold, factor);
-  }
-
-  // For a B beyond L2. If a tile's lines of it come from memory, or leave L1 before the next tile
-  // needs them, a copy pays as soon as there is a next tile.
-  double eager_factor(bool is_far) const {
-    // The hardware follows one stream a page, so short rows are best read one after another.
-    if (is_far && magnitude(job_.b.row_stride) <= cpu_.eager_short_row_bytes)
-      return cpu_.eager_short_rows_factor;
-    const bool is_evicted = is_far || aliases(job_.b.row_stride, cpu_.bad_aliasing_bytes);
-    return is_evicted && job_.k > cpu_.eager_evicted_min_k ? cpu_.eager_evicted_factor
-                                                           : cpu_.eager_factor;
+    return double(job_.m) >= factor * (double(in_.knobs.rhs_pack_threshold) + 1);
   }
 
   // The nearer B lies, the more rows have to share a copy before it pays.
@@ -62,24 +42,23 @@ class AccessStep : public PlanStep {
                                                       : cpu_.half_panels_factor);
     if (plan_.route == Route::deep_k) return false;
     const double bytes = rhs_bytes(), all_bytes = job_.inner.b ? job_.products * bytes : bytes;
-    if (all_bytes > cpu_.eager_rhs_l2 * l2() && bytes > l1() &&
-        job_.n > cpu_.eager_min_vectors * kernels_.lanes)
-      return has_rows_to_pack_for(eager_factor(all_bytes > fast_cache()));
+    // If a tile's lines of B come from memory, or leave L1 before the next tile needs them, a copy
+    // pays as soon as there is a next tile.
+    const bool is_evicted =
+        all_bytes > fast_cache() || aliases(job_.b.row_stride, 2 * cpu_.aliasing_bytes);
+    if (all_bytes > cpu_.eager_rhs_l2 * l2() && bytes > l1() && job_.n > 3 * kernels_.lanes)
+      return has_rows_to_pack_for(is_evicted ? cpu_.eager_evicted_factor : cpu_.eager_factor);
     if (has_few_rows()) return false;
     const bool stays_in_l1 = panel_footprint() <= share_of(in_.caches.l1d, cpu_.resident_l1);
-    const bool is_near = bytes <= cpu_.near_rhs_fast * fast_cache();
-    if (plan_.route == Route::direct)
-      return !stays_in_l1 &&
-             job_.m >= (is_near ? cpu_.near_direct_pack_rows : cpu_.direct_pack_rows);
+    if (plan_.route == Route::direct) return !stays_in_l1 && job_.m >= cpu_.direct_pack_rows;
     if (stays_in_l1 && bytes <= l1() && !converts) return false;
-    if (is_near && job_.n <= kernels_.lanes * kernels_.tiles.vectors &&
+    if (bytes > cpu_.near_rhs_fast * fast_cache())
+      return has_rows_to_pack_for(1) || plan_.route == Route::blocked;
+    if (job_.n <= kernels_.lanes * kernels_.tiles.vectors &&
         magnitude(job_.b.row_stride) <= cpu_.near_panel_row_bytes)
       return false;
-    if (bytes > cpu_.crowding_rhs_l2 * l2() && !converts) return has_rows_to_pack_for(1);
-    if (is_near)
-      return has_rows_to_pack_for(bytes <= l2() ? cpu_.near_l2_rhs_factor
-                                                : cpu_.near_l3_rhs_factor);
-    return has_rows_to_pack_for(1) || plan_.route == Route::blocked;
+    return has_rows_to_pack_for(
+        bytes > cpu_.crowding_rhs_l2 * l2() && !converts ? 1 : cpu_.near_rhs_factor);
   }
 
   bool choose_packing() {
@@ -127,23 +106,10 @@ class AccessStep : public PlanStep {
     return needed <= 3 * set.vectors ? (needed + 2) / 3 : set.vectors;
   }
 
-  // Complex tiles have so few rows that a short last one is a large part of a low C.
-  bool fits_taller_tiles(const TileSet& set, Index vectors) const {
-    if (kernels_.parts == 1 || vectors <= 2 || job_.packed_b) return false;
-    const Index rows = set.rows[vectors], taller = set.rows[vectors - 1];
-    return job_.m > taller && job_.m <= cpu_.low_complex_tiles * taller && job_.m % rows != 0 &&
-           round_up(job_.m, taller) <= round_up(job_.m, rows);
-  }
-
   bool choose_tile() {
     const TileSet& set = job_.tiles(s_);
     const Index needed = count_of(job_.n, kernels_.lanes);
     Index vectors = job_.packed_b ? set.vectors : tile_vectors_for(set, needed);
-    if (needed > 3 * vectors && fits_taller_tiles(set, vectors)) --vectors;
-    // With a tiny k the stores take most of the time, and longer runs of them are faster.
-    if (!job_.packed_b && vectors == 2 && set.max_vectors > 2 && job_.k <= cpu_.wide_store_max_k &&
-        needed >= cpu_.wide_store_min_vectors)
-      vectors = 3;
     if (in_.forced.tile_cols != PlanOverrides::unset) {
       const Index asked = in_.forced.tile_cols / kernels_.lanes;
       if (asked < 1 || asked > set.max_vectors || asked * kernels_.lanes != in_.forced.tile_cols ||

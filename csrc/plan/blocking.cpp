@@ -15,7 +15,7 @@ class BlockingStep : public PlanStep {
     else if (s_.streams_rhs)
       s_.nc = whole_tiles(sums_budget() / (job_.m * sum_size()));
     else if (plan_.route == Route::direct)
-      s_.sweep_down = !is_bound_by_stores();
+      s_.sweep_down = true;
     else if (plan_.route == Route::deep_k)
       block_for_deep_k();
     else if (has_few_rows() || keeps_lhs_cached())
@@ -39,7 +39,6 @@ class BlockingStep : public PlanStep {
            bytes_of(job_.m, job_.k, kernels_.lhs) <= double(rhs_budget());
   }
 
-  bool has_wide_tiles() const { return s_.tile_cols * sum_size() > cpu_.wide_tile_bytes; }
   Index of_l2(double share) const { return share_of(in_.caches.l2, share); }
   Index rhs_budget() const { return of_l2(cpu_.rhs_block_l2); }
   Index sums_budget() const { return share_of(in_.caches.l1d, cpu_.sums_l1); }
@@ -56,9 +55,6 @@ class BlockingStep : public PlanStep {
   bool is_bound_by_stores() const {
     const double row = bytes_of(1, job_.n, job_.c.type);
     if (row * double(job_.m) <= cpu_.store_bound_min_l1 * l1()) return false;
-    if (job_.k <= cpu_.far_store_bound_max_k && !has_few_tiles() &&
-        stack_bytes(job_.m, job_.n, job_.c.type) > fast_cache())
-      return true;
     return job_.k <= (row > cpu_.page_bytes ? cpu_.long_rows_store_bound_max_k
                                             : cpu_.store_bound_max_k) &&
            job_.n > cpu_.store_bound_min_tiles * s_.tile_cols;
@@ -81,28 +77,16 @@ class BlockingStep : public PlanStep {
   }
 
   bool prefers_columns_of_tiles() const {
-    const double c_bytes = stack_bytes(job_.m, job_.n, job_.c.type);
     const bool is_deep = job_.k > cpu_.sweep_max_k;
     // A B that is not packed is best read a panel at a time.
     if (!s_.pack_rhs && !job_.packed_b && is_deep && bytes_of(job_.m, job_.k, kernels_.lhs) <= l2())
       return true;
     if (job_.k > kc_) return false;
-    if (job_.n <= s_.tile_cols) return true;
-    if (is_deep) return false;
-    if (has_few_tiles()) return operand_bytes(job_) <= cpu_.few_tiles_sweep_fast * fast_cache();
-    if (is_bound_by_stores()) return false;
-    if (job_.k <= cpu_.shallow_sweep_max_k && c_bytes <= l2()) return true;
-    // Wide tiles gain if several rows of C share a page.
-    const Index stride = magnitude(job_.c.row_stride);
-    if (has_wide_tiles() && job_.k <= cpu_.short_rows_sweep_max_k && job_.m > job_.n &&
-        stride <= cpu_.short_rows_sweep_bytes && !aliases(stride, cpu_.bad_aliasing_bytes))
-      return true;
+    if (has_few_tiles()) return !is_deep || job_.n <= s_.tile_cols;
     // With C in a fast cache, keeping a panel of B in L1 gains more than the jumps through C lose.
-    if (aliases(stride, cpu_.aliasing_bytes) || c_bytes > cpu_.near_c_fast * fast_cache())
-      return false;
-    return job_.n <= cpu_.near_c_short_tiles * s_.tile_cols
-               ? job_.k <= cpu_.near_c_short_max_k || c_bytes <= l2()
-               : job_.k > cpu_.near_c_long_min_k && c_bytes <= cpu_.near_c_long_l2 * l2();
+    return job_.k <= cpu_.near_c_max_k && job_.n <= cpu_.near_c_tiles * s_.tile_cols &&
+           !is_bound_by_stores() && !aliases(job_.c.row_stride, cpu_.aliasing_bytes) &&
+           stack_bytes(job_.m, job_.n, job_.c.type) <= cpu_.near_c_fast * fast_cache();
   }
 
   // B comes from memory once, in the order in which it is stored.
@@ -120,11 +104,7 @@ class BlockingStep : public PlanStep {
     s_.aligns_rhs = !s_.pack_rhs && job_.n >= cpu_.align_min_tiles * s_.tile_cols &&
                     job_.b.row_stride % (kernels_.lanes * job_.b.col_stride) == 0;
     // From a fast cache, reading a tile's columns at full depth beats keeping partial sums.
-    const double full_depth_bytes =
-        has_wide_tiles()
-            ? cpu_.full_depth_fast * fast_cache()
-            : cpu_.narrow_full_depth_l2 * l2() + cpu_.narrow_full_depth_fast * fast_cache();
-    if (!s_.pack_rhs && rhs_bytes() <= full_depth_bytes) return;
+    if (!s_.pack_rhs && rhs_bytes() <= cpu_.full_depth_fast * fast_cache()) return;
     const Index max_rows = in_.knobs.k_stream_max;
     if (const Index divisor = Index(cpu_.fixed_stream_divisor)) {
       if (s_.pack_rhs)

@@ -52,25 +52,18 @@ class OrientedCosts {
     // Each block waits for its chain of sums, or else for its loads.
     const double each = max(cpu_.fma_latency * block,
                             (lanes + double(m_ * block) / row_tiles) / cpu_.loads_per_cycle);
-    const double clamped =
-        (n_ < vectors_ * lanes ? row_tiles * blocks : 0) + (job_.k < block ? count : 0);
-    return cpu_.transposing_overlap * (count * blocks * each + sums()) +
-           cpu_.clamped_lane_cycles * double(lanes) * clamped + count * cpu_.tile_cycles +
+    return cpu_.transposing_overlap * (count * blocks * each + sums()) + count * cpu_.tile_cycles +
            output(count);
   }
 
   double dots() const {
     const double steps = double(count_of(job_.k, kernels_.lanes * kernels_.group));
-    // Dots have more loads than a tile, and seldom aligned ones. Long columns are read again from
-    // L2, which keeps up only if a vector is shorter than a cache line.
-    const bool rereads = m_ > kernels_.tiles.dot_rows && job_.k >= cpu_.dot_reread_min_k;
+    // Dots have more loads than a tile, and seldom aligned ones.
     const bool fills_line = kernels_.lanes * size_of(kernels_.accumulator) == cache_line;
     const double slowdown = m_ == 1                 ? cpu_.one_row_dot_slowdown
                             : !fills_line && m_ > 2 ? cpu_.short_vector_dot_slowdown
-                            : rereads               ? cpu_.rereading_dot_slowdown
                                                     : cpu_.dot_slowdown;
-    const double lane_sum_cycles =
-        kernels_.parts * (m_ == 1 ? cpu_.one_row_lane_sum_cycles : cpu_.lane_sum_cycles);
+    const double lane_sum_cycles = kernels_.parts * cpu_.lane_sum_cycles;
     if (m_ == 1 && n_ == 1 && job_.products >= dot_cols && a_.has_contiguous_rows() &&
         job_.reads_lhs(a_, nullptr) && b_.has_contiguous_cols())
       return 2 * steps + 2 * lane_sum_cycles;  // Beside its neighbours in the stack.

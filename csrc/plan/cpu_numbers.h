@@ -13,15 +13,11 @@ NUMBER(fast_l3, 0, icelake)  // plus this much of L3.
 NUMBER(resident_l1, 2. / 3, icelake)  // What stays in L1 while other data streams by. (bits)
 NUMBER(l1_way_bytes, 4096, icelake)  // The period of L1's sets.
 NUMBER(page_bytes, 4096, icelake)  // The hardware prefetcher stops at each page.
-NUMBER(aliasing_bytes, 1024, zen5)  // Strides that are multiples of this crowd a few sets,
-NUMBER(bad_aliasing_bytes, 2048, zen3)  // and these still fewer.
+NUMBER(aliasing_bytes, 1024, zen5)  // Strides that are multiples of this crowd a few sets.
 
 // Family, form and kc, in planner.cpp. (bits)
 NUMBER(bf16_dot_min_side, 12, zen5)
 NUMBER(bf16_dot_min_k, 32, zen5)
-NUMBER(tiny_side, 64, icelake)  // Smaller products are computed as given,
-NUMBER(tiny_max_stack, unlimited, off)  // unless more than these share the cost of planning.
-NUMBER(dot_max_rows, 32, icelake)  // With more, packing B for the chain form always pays.
 NUMBER(kc_l2, 1. / 256, zen3)  // The bytes of kc elements,
 NUMBER(wide_kc_l2, 1. / 128, zen3)  // and if each has 8 bytes or more.
 NUMBER(min_kc_bytes, 2048, zen3)
@@ -29,13 +25,9 @@ NUMBER(max_kc_bytes, 4096, zen3)
 NUMBER(max_kc, 2048, zen3)
 
 // The deep-K route, in planner.cpp. (bits)
-NUMBER(deep_k_per_side, 16, zen5)  // The least k for each row or column of C,
-NUMBER(deep_vector_k_per_side, 8, zen5)  // if C is a vector,
-NUMBER(deep_k_per_element, 3, zen5)  // and for each element of C.
-NUMBER(deep_min_bytes, 192 << 10, zen5)  // Of the operands, in the chain form.
-NUMBER(deep_dot_col_bytes, 96 << 10, zen5)  // In the dot form, for each column,
-NUMBER(deep_dot_min_cols, 4, zen5)  // counting at least
-NUMBER(deep_dot_max_cols, 64, zen5)  // and at most so many.
+NUMBER(deep_k_per_side, 16, zen5)  // The least k for each row or column of C.
+NUMBER(deep_min_bytes, 192 << 10, zen5)  // Of the operands,
+NUMBER(deep_dot_col_bytes, 96 << 10, zen5)  // and in the dot form, for each column.
 NUMBER(deep_dot_max_side, 256, icelake)
 NUMBER(deep_min_chunks, 8, icelake)  // Enough to share out,
 NUMBER(deep_min_kc, 1024, icelake)  // unless they would be shallower than this.
@@ -43,8 +35,6 @@ NUMBER(split_gemv_min_k, 512, icelake)
 NUMBER(split_gemv_max_row_bytes, 10 << 10, icelake)
 
 // The other routes, in planner.cpp.
-NUMBER(gemv_min_side, 64, zen5)  // A matrix by a vector leaves the direct route
-NUMBER(gemv_min_bytes, 32 << 10, zen5)  // when it passes both of these.
 NUMBER(symmetric_min_vectors, 4, icelake)
 NUMBER(symmetric_min_k, 64, icelake)
 
@@ -62,9 +52,7 @@ NUMBER(transpose_cycles, 6, zen5)
 NUMBER(gather_cycles, 1.7, zen5)  // For each element.
 NUMBER(scatter_cycles, 2, zen5)
 NUMBER(block_cycles, 2.6, zen5)  // For each 16 bytes of a column.
-NUMBER(clamped_lane_cycles, 0.4, zen5)  // For each lane of a transposing load at an edge.
-NUMBER(lane_sum_cycles, 2.5, zen5)  // To add up the lanes of one dot product,
-NUMBER(one_row_lane_sum_cycles, 3.3, zen5)
+NUMBER(lane_sum_cycles, 2.5, zen5)  // To add up the lanes of one dot product.
 NUMBER(tile_cycles, 15, zen5)  // For each call.
 NUMBER(pack_cycles, 55, zen5)
 NUMBER(finish_cycles, 80, zen5)
@@ -79,36 +67,24 @@ NUMBER(transposing_overlap, 0.9, zen5)
 NUMBER(dot_slowdown, 1.6, zen5)
 NUMBER(one_row_dot_slowdown, 3, zen5)
 NUMBER(short_vector_dot_slowdown, 1.4, zen5)
-NUMBER(rereading_dot_slowdown, 2.1, zen5)
-NUMBER(dot_reread_min_k, 256, zen5)  // Columns this long come again from beyond L1.
 NUMBER(compact_lhs_step_bytes, 256, zen5)  // A strided A costs nothing with steps up to this,
 NUMBER(compact_lhs_max_k, 64, zen5)  // or with few of them.
 
 // Packing, in access.cpp.
 NUMBER(lhs_in_place_max_k, 16, zen5)
-NUMBER(cached_lhs_factor, 1, icelake)  // For an A in L2.
 NUMBER(near_rhs_fast, 0, off)  // The largest B that tiles read well in place: "near".
-NUMBER(near_l2_rhs_factor, 10, zen5)
-NUMBER(near_l3_rhs_factor, 4, zen5)
+NUMBER(near_rhs_factor, 10, zen5)
 NUMBER(near_panel_row_bytes, 256, zen5)  // A near B with such rows is one panel already.
-NUMBER(direct_pack_rows, 32, zen5)  // Rows of C from which the direct route copies B,
-NUMBER(near_direct_pack_rows, 256, zen5)
+NUMBER(direct_pack_rows, 32, icelake)  // Rows of C from which the direct route copies B.
 NUMBER(crowding_rhs_l2, unlimited, off)  // A larger B is packed at the plain threshold.
 NUMBER(half_panels_factor, 0.5, icelake)  // To widen a prepacked 16-bit B once,
 NUMBER(quantized_panels_factor, 0.5, icelake)
-NUMBER(eager_rhs_l2, unlimited, off)  // A larger B is packed by the next six numbers.
-NUMBER(eager_min_vectors, 3, zen3)
-NUMBER(eager_factor, 0.5, zen3)
-NUMBER(eager_evicted_factor, 1. / 8, zen3)  // If a tile's lines of B do not stay in L1,
-NUMBER(eager_evicted_min_k, 16, zen3)
-NUMBER(eager_short_rows_factor, 1. / 24, zen3)
-NUMBER(eager_short_row_bytes, 2048, zen3)
+NUMBER(eager_rhs_l2, unlimited, off)  // A larger B is packed by one of the next two factors:
+NUMBER(eager_factor, 0.5, zen3)  // this,
+NUMBER(eager_evicted_factor, 1. / 8, zen3)  // or this if a tile's lines of B do not stay in L1.
 
 // Tiles and streams, in access.cpp.
 NUMBER(three_wide_max_vectors, 11, zen3)  // The longest row that three-vector tiles even out.
-NUMBER(low_complex_tiles, 4, icelake)  // The most tiles down a complex C that counts as low.
-NUMBER(wide_store_max_k, 0, off)  // Up to this k, tiles widen to store longer runs,
-NUMBER(wide_store_min_vectors, 8, zen3)
 NUMBER(stream_min_row_bytes, 512, icelake)  // Of B, for the stream kernels. (bits)
 NUMBER(stream_k_per_row, 64, icelake)
 NUMBER(straddling_stream_l3, 0.25, icelake)  // An unaligned B up to this size is streamed too,
@@ -127,10 +103,7 @@ NUMBER(sums_l1, 0.5, icelake)  // Partial sums.
 NUMBER(staging_l2, 1, icelake)
 NUMBER(staging_side, 1024, icelake)  // The most rows of a block of sums, and its usual width.
 NUMBER(align_min_tiles, 4, icelake)  // Across a B whose loads are worth aligning.
-NUMBER(wide_tile_bytes, 128, icelake)  // A tile with longer rows counts as wide.
-NUMBER(full_depth_fast, 0, off)  // A streamed B up to this size is read at full depth,
-NUMBER(narrow_full_depth_l2, 0, off)  // or by tiles that are not wide, up to this
-NUMBER(narrow_full_depth_fast, 0, off)  // plus this.
+NUMBER(full_depth_fast, 0, off)  // A streamed B up to this size is read at full depth.
 NUMBER(min_stream_lines, 1, icelake)  // Lines of each row that a visit is taken to read.
 NUMBER(fixed_stream_divisor, 0, off)  // Of `k_stream_max`, whatever the tile.
 NUMBER(deep_min_step, 64, icelake)  // Of k in one pass of the deep-K route,
@@ -142,26 +115,18 @@ NUMBER(deep_reread_l2, unlimited, off)  // unless tiles read larger operands tha
 NUMBER(store_bound_min_l1, unlimited, off)  // A larger C is written by rows, if k is small:
 NUMBER(store_bound_max_k, 4, zen5)
 NUMBER(long_rows_store_bound_max_k, 16, zen5)  // Its rows are longer than a page.
-NUMBER(far_store_bound_max_k, 0, off)  // It is beyond the fast cache.
 NUMBER(store_bound_min_tiles, 4, zen5)
 NUMBER(few_tiles, 2, zen3)  // A row of tiles that is not worth a call of its own.
-NUMBER(few_tiles_sweep_fast, unlimited, off)  // The largest operands that then sweep down.
 NUMBER(sweep_max_k, 128, zen5)  // For a sweep down that keeps a panel of B in L1.
-NUMBER(shallow_sweep_max_k, 32, icelake)  // For a C in L2.
-NUMBER(short_rows_sweep_max_k, 16, icelake)  // For a C with several rows to a page,
-NUMBER(short_rows_sweep_bytes, 2560, icelake)
-NUMBER(near_c_fast, 0, off)  // A C up to this size sweeps down, within these limits:
-NUMBER(near_c_short_tiles, unlimited, off)  // its rows have at most so many tiles,
-NUMBER(near_c_short_max_k, unlimited, off)  // and it is in L2 or has a k up to this;
-NUMBER(near_c_long_min_k, 64, zen3)  // or its rows are longer, k passes this,
-NUMBER(near_c_long_l2, 2, zen3)  // and it is no larger than this.
+NUMBER(near_c_fast, 1, icelake)  // A wider C sweeps down up to this size,
+NUMBER(near_c_max_k, 32, icelake)  // this k,
+NUMBER(near_c_tiles, unlimited, off)  // and so many tiles in a row.
 
 // Prefetches, in prefetch.cpp.
 NUMBER(reread_l2, 1, icelake)  // An operand that tiles read in place again and again
 NUMBER(reread_l3, 0, icelake)  // is prefetched if it is larger than these together.
 NUMBER(stack_prefetch_l1, 4, zen5)  // For less, finding out where a stack lies costs too much.
 NUMBER(reread_min_tiles, 2, zen3)
-NUMBER(unprefetched_c_max_k, 0, off)
 NUMBER(panel_prefetch_l3, 0, icelake)  // The largest prepacked B that is not prefetched.
 NUMBER(panel_lookahead_bytes, 0, off)  // In place of fetching a panel as several streams.
 NUMBER(dot_unprefetched_rows, 4, icelake)
@@ -169,6 +134,7 @@ NUMBER(dot_lookahead_bytes, 2048, icelake)
 NUMBER(column_lookahead_rows, 64, icelake)  // Of a B that is only a few tiles wide.
 NUMBER(few_rows, 4, icelake)  // Of C.
 NUMBER(few_rows_lookahead_bytes, 0, off)
+NUMBER(wide_tile_bytes, 128, icelake)  // A tile with longer rows counts as wide.
 NUMBER(wide_lookahead_rows, 8, icelake)  // Wide tiles prefetch down B,
 NUMBER(narrow_lookahead_bytes, 256, icelake)  // and the others along its rows.
 NUMBER(lhs_prefetch_min_bytes, 128, icelake)
@@ -181,7 +147,7 @@ NUMBER(converting_store_cycles, 8, zen5)
 NUMBER(direct_product_cycles, 10, zen5)  // In place of `next_product_cycles`.
 NUMBER(shares_per_spare_worker, 100, zen5)  // The work that one beyond the CPUs must have.
 NUMBER(alternate_min_l2, 0.75, icelake)  // One worker's bytes for which calls change direction,
-NUMBER(alternate_max_l2, 16, icelake)
+NUMBER(alternate_max_l2, 16, zen5)
 NUMBER(alternate_task_l2, 0.25, icelake)  // and the bytes of each task then.
 NUMBER(stack_products_per_worker, 4, icelake)  // Enough to share out whole.
 NUMBER(shared_rhs_copies, 4, zen5)  // That tasks would pack of B, for one shared copy to pay.
@@ -193,12 +159,10 @@ NUMBER(wake_cycles, 120000, icelake)  // Shorter work is over before a sleeping 
 NUMBER(task_cycles, 400, icelake)
 NUMBER(far_bytes_per_cycle, 8, icelake)  // Read from beyond the fast cache,
 NUMBER(fast_bytes_per_cycle, 8, icelake)
-NUMBER(direct_bytes_per_cycle, 64, zen5)
 NUMBER(packed_bytes_per_cycle, 12, icelake)  // Written to L2.
 NUMBER(lhs_pass_share, 0.5, icelake)  // The part of a pass over A that is not overlapped.
 NUMBER(shared_line_cycles, 120, icelake)  // For a line of C that two tasks write.
 NUMBER(stream_restart_cycles, 300, icelake)  // For each row of B that a task enters midway.
 NUMBER(last_task_wait, 0.15, icelake)  // The part of a task spent waiting for the last worker.
-NUMBER(alternating_last_task_wait, 0.3, icelake)
 NUMBER(symmetric_last_task_wait, 1, icelake)
 // clang-format on

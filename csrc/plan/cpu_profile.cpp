@@ -14,26 +14,24 @@ namespace {
 constexpr void near_l3(CpuProfile& p) {
   p.fast_l2 = p.reread_l2 = 0, p.fast_l3 = p.reread_l3 = 0.5;
   p.fast_bytes_per_cycle = 40, p.stream_restart_cycles = 60;
-  p.cached_lhs_factor = 8, p.near_rhs_fast = 1, p.half_panels_factor = 4;
-  p.full_depth_fast = p.narrow_full_depth_l2 = 1, p.min_stream_lines = 2;
+  p.direct_pack_rows = 256, p.near_rhs_fast = 1, p.half_panels_factor = 4;
+  p.full_depth_fast = 1, p.min_stream_lines = 2;
   p.deep_strided_step = 1024;
-  p.store_bound_min_l1 = 1, p.near_c_fast = 0.5;
+  p.store_bound_min_l1 = 1, p.near_c_fast = 0.5, p.near_c_max_k = 128;
   p.panel_prefetch_l3 = p.unlimited, p.few_rows_lookahead_bytes = 256;
   // These rules were timed only on Ice Lake.
-  p.split_gemv_max_row_bytes = p.low_complex_tiles = 0;
-  p.straddling_stream_l3 = p.short_rows_sweep_max_k = 0;
+  p.split_gemv_max_row_bytes = p.straddling_stream_l3 = 0;
 }
 
 // Fitted on Zen 3, after `near_l3`. A tile takes one cache line from each row of B, too little for
 // the hardware to prefetch, so B is packed sooner and prefetched from L3.
 constexpr void narrow_tiles(CpuProfile& p) {
   p.fast_l3 = 1. / 3, p.sum_work = 1.75;
-  p.eager_rhs_l2 = 1, p.crowding_rhs_l2 = 0.25, p.wide_store_max_k = 4;
-  p.narrow_full_depth_l2 = 0, p.narrow_full_depth_fast = 1, p.fixed_stream_divisor = 2;
+  p.eager_rhs_l2 = 1, p.crowding_rhs_l2 = 0.25;
+  p.fixed_stream_divisor = 2;
   p.deep_reread_l2 = 1;
-  p.far_store_bound_max_k = 32, p.few_tiles_sweep_fast = 1, p.shallow_sweep_max_k = 0;
-  p.near_c_short_tiles = 6, p.near_c_short_max_k = 8;
-  p.reread_l2 = 1, p.reread_l3 = 0, p.unprefetched_c_max_k = 32, p.dot_unprefetched_rows = 1;
+  p.near_c_tiles = 6;
+  p.reread_l2 = 1, p.reread_l3 = 0, p.dot_unprefetched_rows = 1;
   p.panel_prefetch_l3 = 1, p.panel_lookahead_bytes = 4096;
 }
 
@@ -41,7 +39,6 @@ constexpr void narrow_tiles(CpuProfile& p) {
 // share of L3, so operands come from memory sooner than they do in a loop.
 constexpr void between_other_work(CpuProfile& p) {
   p.fast_l3 = 1. / 3, p.dot_unprefetched_rows = 1;
-  p.tiny_max_stack = 16;
 }
 
 template <class... Fit>

@@ -194,9 +194,8 @@ class PartitionStep : PlanStep {
     const Index cols = min(job_.n, ceil_div(col_tiles_, col_tasks) * s_.tile_cols);
     const double lhs = bytes_of(rows, job_.k, job_.a.type),
                  rhs = bytes_of(job_.k, cols, job_.b.type);
-    const double speed = plan_.route == Route::direct ? cpu_.direct_bytes_per_cycle
-                         : bytes() <= fast_cache()    ? cpu_.fast_bytes_per_cycle
-                                                      : cpu_.far_bytes_per_cycle;
+    const double speed =
+        bytes() <= fast_cache() ? cpu_.fast_bytes_per_cycle : cpu_.far_bytes_per_cycle;
     // An A that is read in place is read again for each block of B in any case.
     const double passes = s_.pack_lhs ? 1 : double(ceil_div(cols, s_.nc)) * cpu_.lhs_pass_share;
     // Where two tasks meet within a contiguous row or column of C, they share a line of the cache.
@@ -219,9 +218,7 @@ class PartitionStep : PlanStep {
     const double rounds = double(ceil_div(row_tasks * col_tasks * job_.products, s_.workers));
     const double mean_over_largest = double(row_tiles_) / double(round_up(row_tiles_, row_tasks)) *
                                      double(col_tiles_) / double(round_up(col_tiles_, col_tasks));
-    const double wait = is_triangular() ? cpu_.symmetric_last_task_wait
-                        : s_.alternates ? cpu_.alternating_last_task_wait
-                                        : cpu_.last_task_wait;
+    const double wait = is_triangular() ? cpu_.symmetric_last_task_wait : cpu_.last_task_wait;
     return (1 + (rounds - 1) * mean_over_largest + wait) * task_cycles(row_tasks, col_tasks);
   }
 

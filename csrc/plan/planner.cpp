@@ -45,16 +45,8 @@ bool choose_form(const PlanInputs& in, Plan& plan) {
       job.kernels->tiles.dot_rows > 0 && !has_fixed_order(job, plan) && !is_packed(job) &&
       !only_chains && !job.has_own_zero_points() &&
       (!job.shifts_rhs_in_place() || job.dots_read(dot_transposed ? job.a.transposed() : job.b));
-  const bool is_free =
-      forced.form == PlanOverrides::unset && forced.transposed == PlanOverrides::unset;
-  if (is_free && job.n > 1 && job.b.has_contiguous_rows() && job.c.has_contiguous_rows() &&
-      !is_packed(job) && max(max(job.m, job.n), job.k) < in.cpu.tiny_side &&
-      job.products <= in.cpu.tiny_max_stack)
-    return true;  // Comparing the ways would take longer than any of them saves.
-
   const double as_given = chain_cycles(in, false), other = chain_cycles(in, true);
-  const bool dots_win = has_dots && min(job.m, job.n) <= in.cpu.dot_max_rows &&
-                        dot_cycles(in, job.m > job.n) < min(as_given, other);
+  const bool dots_win = has_dots && dot_cycles(in, job.m > job.n) < min(as_given, other);
   const Index form = forced_or(forced.form, dots_win);
   plan.arithmetic.form = Form(form);
   plan.schedule.transposed =
@@ -77,12 +69,10 @@ bool allows_deep_k(const PlanInputs& in) {
 
 bool has_long_sum(const Job& job, const CpuProfile& cpu, Form form) {
   const double wide = double(max(job.m, job.n));
-  const double per_side = min(job.m, job.n) == 1 ? cpu.deep_vector_k_per_side : cpu.deep_k_per_side;
-  if (job.k < max(per_side * wide, cpu.deep_k_per_element * job.m * job.n)) return false;
-  if (form == Form::chain) return operand_bytes(job) >= cpu.deep_min_bytes;
+  if (job.k < cpu.deep_k_per_side * wide || operand_bytes(job) < cpu.deep_min_bytes) return false;
   // Dots can share out their columns as well, so they need more work for this to pay.
-  const double cols = clamp(wide, cpu.deep_dot_min_cols, cpu.deep_dot_max_cols);
-  return wide <= cpu.deep_dot_max_side && operand_bytes(job) >= cpu.deep_dot_col_bytes * cols;
+  return form == Form::chain ||
+         (wide <= cpu.deep_dot_max_side && operand_bytes(job) >= cpu.deep_dot_col_bytes * wide);
 }
 
 // GEMV with a row-major B beyond L2. Splitting n would give each worker less than a page of every
@@ -107,12 +97,9 @@ Route choose_route(const PlanInputs& in, const Plan& plan) {
   const Job& job = in.job;
   const Knobs& knobs = in.knobs;
   const Form form = plan.arithmetic.form;
-  const Index thin = min(job.m, job.n), wide = max(job.m, job.n);
+  const Index thin = min(job.m, job.n);
   if ((has_long_sum(job, in.cpu, form) || prefers_split_k_gemv(in, plan)) && allows_deep_k(in))
     return Route::deep_k;
-  if (thin == 1 && wide >= in.cpu.gemv_min_side && knobs.gemv_threshold > 0 &&
-      operand_bytes(job) > in.cpu.gemv_min_bytes)
-    return Route::gemv;
   if (operand_bytes(job) <= double(knobs.direct_bytes)) return Route::direct;
   if (job.k <= knobs.small_k_threshold && form == Form::chain) return Route::small_k;
   if (thin <= knobs.gemv_threshold) return Route::gemv;

@@ -35,15 +35,12 @@ class PrefetchStep : public PlanStep {
     s_.prefetch_lhs =
         forced_or(in_.forced.prefetch_lhs, is_far(job_.m, job_.k, job_.a.type, !s_.pack_lhs) &&
                                                job_.m > s_.tile_rows && wants_lhs_prefetch());
-    s_.prefetch_c = forced_or(in_.forced.prefetch_c, is_far(job_.m, job_.n, job_.c.type) &&
-                                                         job_.c.has_contiguous_rows() &&
-                                                         job_.n > s_.tile_cols && !streams_c());
+    s_.prefetch_c =
+        forced_or(in_.forced.prefetch_c, is_far(job_.m, job_.n, job_.c.type) &&
+                                             job_.c.has_contiguous_rows() && job_.n > s_.tile_cols);
   }
 
  private:
-  // With a small k, the hardware prefetches C well enough along a row of tiles.
-  bool streams_c() const { return !s_.sweep_down && job_.k <= cpu_.unprefetched_c_max_k; }
-
   // The hardware follows a few long streams by itself, and prefetching those only slows them.
   Index rhs_lookahead() const {
     const Matrix& b = job_.b;
