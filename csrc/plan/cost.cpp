@@ -13,6 +13,7 @@ class OrientedCosts {
  public:
   OrientedCosts(const PlanInputs& in, bool transposed)
       : in_(in),
+        is_transposed_(transposed),
         m_(transposed ? job_.n : job_.m),
         n_(transposed ? job_.m : job_.n),
         a_(transposed ? job_.b.transposed() : job_.a),
@@ -25,7 +26,10 @@ class OrientedCosts {
 
   double chain() const {
     const bool transposes = !packed_b_ && !gathers_b_ && job_.can_transpose(b_);
-    return lhs() + (transposes ? min(transposing_tiles(), tiles()) : tiles());
+    // Only the product as it is given, summed straight into C, runs without the driver.
+    const bool needs_driver = !c_.has_contiguous_rows() || (is_transposed_ && job_.products == 1);
+    return needs_driver * driver() + lhs() +
+           (transposes ? min(transposing_tiles(), tiles()) : tiles());
   }
 
   double tiles() const {
@@ -36,8 +40,8 @@ class OrientedCosts {
                                  min<Index>(vectors_, set.max_vectors) * kernels_.parts);
     const bool is_fixed =
         kernels_.has_fixed_size(job_.k, n_) && m_ >= job_.k && c_.has_contiguous_rows();
-    // Unrolled products overlap each other, so none waits for its own sums.
-    const double slowdown = max(is_fixed ? 0 : needed / chains,
+    // Short tiles overlap each other, so none waits for its own sums.
+    const double slowdown = max(job_.k <= cpu_.overlapping_max_k ? 0 : needed / chains,
                                 vectors_ == 1 ? cpu_.one_vector_slowdown : cpu_.tile_slowdown);
     const double count =
         double(count_of(m_, max_tile_rows)) * double(count_of(vectors_, set.vectors));
@@ -119,6 +123,7 @@ class OrientedCosts {
   const CpuProfile& cpu_ = in_.cpu;
   const Job& job_ = in_.job;
   const FamilyKernels& kernels_ = *job_.kernels;
+  const bool is_transposed_;
   const Index m_, n_, vectors_ = count_of(n_, kernels_.lanes);
   const Matrix a_, b_, c_;
   const Packed *const packed_a_, *const packed_b_;

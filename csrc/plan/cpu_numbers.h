@@ -49,17 +49,18 @@ NUMBER(store_cycles, 3, zen5)
 NUMBER(copy_cycles, 4, zen5)
 NUMBER(every_second_cycles, 5, zen5)
 NUMBER(transpose_cycles, 6, zen5)
-NUMBER(gather_cycles, 1.7, zen5)  // For each element.
+NUMBER(gather_cycles, 2.4, zen5)  // For each element.
 NUMBER(scatter_cycles, 2, zen5)
 NUMBER(block_cycles, 2.6, zen5)  // For each 16 bytes of a column.
-NUMBER(lane_sum_cycles, 2.5, zen5)  // To add up the lanes of one dot product.
+NUMBER(lane_sum_cycles, 3, zen5)  // To add up the lanes of one dot product.
 NUMBER(tile_cycles, 15, zen5)  // For each call.
 NUMBER(pack_cycles, 55, zen5)
-NUMBER(finish_cycles, 80, zen5)
+NUMBER(finish_cycles, 110, zen5)
 NUMBER(driver_cycles, 230, zen5)
 NUMBER(next_product_cycles, 90, zen5)  // The driver's, for each further product of a stack.
 NUMBER(fma_latency, 4, zen5)
 NUMBER(fma_per_cycle, 2, zen5)
+NUMBER(overlapping_max_k, 100, zen5)  // Of a tile that the CPU runs beside the next one.
 NUMBER(loads_per_cycle, 2, zen5)
 NUMBER(tile_slowdown, 1.2, zen5)  // Each is a time over that of the multiply-adds alone.
 NUMBER(one_vector_slowdown, 1.5, zen5)  // Such a tile has a load for every multiply-add.

@@ -38,7 +38,7 @@ constexpr void narrow_tiles(CpuProfile& p) {
 // Fitted on Zen 5, after `near_l3`, by replaying recorded timings. A program's other data takes its
 // share of L3, so operands come from memory sooner than they do in a loop.
 constexpr void between_other_work(CpuProfile& p) {
-  p.fast_l3 = 1. / 3, p.dot_unprefetched_rows = 1;
+  p.fast_l3 = 1. / 3, p.reread_l3 = 0.25, p.dot_unprefetched_rows = 1, p.last_task_wait = 0.075;
 }
 
 template <class... Fit>
