@@ -226,7 +226,8 @@ struct SoftmaxKernels;
 struct KernelTable {
   const FamilyKernels* families[family_count];  // In Family's order; bf16_dot may be null.
   // These feed the float32 family.
-  const TileSet* half[2] = {};      // float16 and bfloat16. If null, they are packed instead.
+  const TileSet* half[2] = {};  // float16 and bfloat16. If null, they are packed instead.
+  const TileSet* half_transposing[2] = {};
   const TileSet* quantized[2];      // 8 and 4 bits.
   const TileSet* direct = nullptr;  // For float32 and float64: kernel/direct_tile.h.
   const CodeKernels* codes = nullptr;

@@ -54,6 +54,13 @@ constexpr TileSet float_outline(Registers registers, int bits) {
   return set;
 }
 
+// A square of 16-bit values takes half of the registers, and more rows would pay for packing it.
+inline constexpr TileSet half_transposing_outline = [] {
+  TileSet set{};
+  set.bits = 16, set.vectors = set.max_vectors = 1, set.rows[1] = 4;
+  return set;
+}();
+
 constexpr TileSet quantized_outline(Registers registers, int bits) {
   return tile_outline(registers, {.bits = bits, .spare_registers = 1, .padded = true});
 }

@@ -10,14 +10,15 @@
 #define GEMMKIT_WHOLE_BACKEND(name, direct_tiles, strict_table)                                  \
   namespace name {                                                                               \
   extern const FamilyKernels float32, float64, complex64, complex128, int8, int32, int64;        \
-  extern const TileSet float16, bfloat16, quantized8, quantized4, direct[];                      \
+  extern const TileSet half[], half_transposing[], quantized8, quantized4, direct[];             \
   extern const CodeKernels codes;                                                                \
   extern const SoftmaxKernels softmax;                                                           \
   extern const BlasKernels blas[];                                                               \
   extern const SchemeKernels schemes[];                                                          \
   constexpr KernelTable table{                                                                   \
       .families = {&float32, &float64, &complex64, &complex128, &int8, &int32, &int64, nullptr}, \
-      .half = {&float16, &bfloat16},                                                             \
+      .half = {half, half + 1},                                                                  \
+      .half_transposing = {half_transposing, half_transposing + 1},                              \
       .quantized = {&quantized8, &quantized4},                                                   \
       .direct = direct_tiles,                                                                    \
       .codes = &codes,                                                                           \

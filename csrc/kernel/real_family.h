@@ -64,6 +64,14 @@ constexpr TileSet real_tiles() {
   return set;
 }
 
+template <class S, class Source>
+constexpr TileSet half_transposing_tiles() {
+  TileSet set = half_transposing_outline;
+  for_each_size<half_transposing_outline.rows[1]>(
+      [&]<int Rows> { set.tiles[1][Rows] = multiply_transposing<RealFamily<S>, Rows, Source>; });
+  return set;
+}
+
 // `Narrow` are the other types whose packing is vectorised.
 template <class Isa, class T, class... Narrow>
 constexpr FamilyKernels real_kernels() {

@@ -7,7 +7,7 @@
 
 namespace gemmkit {
 
-template <class F, int Rows, bool Partial>
+template <class F, int Rows, class Source, bool Partial>
 GEMMKIT_INLINE void run_transposing_tiles(const TileRun& run, const Output& output) {
   using S = typename F::S;
   const int cols = Partial ? static_cast<int>(run.cols) : S::lanes;
@@ -19,24 +19,27 @@ GEMMKIT_INLINE void run_transposing_tiles(const TileRun& run, const Output& outp
     Tile<F, Rows, 1> tile;
     tile.start(run.resume ? run.partial_sums + n * sizeof tile : nullptr);
     const Byte* lhs = a;
-    transposer.for_each_row(b, steps, [&](Index, typename S::Vector rhs) GEMMKIT_INLINE_LAMBDA {
+    const auto step = [&](typename S::Vector rhs) GEMMKIT_INLINE_LAMBDA {
       GEMMKIT_UNROLL
       for (int i = 0; i < Rows; ++i)
         tile.sum[i][0][0] =
             F::multiply_add(F::load_lhs(lhs + i * a_row, 0), rhs, tile.sum[i][0][0]);
       lhs += a_step;
-    });
+    };
+    if constexpr (same<Source, typename S::Scalar>)
+      transposer.for_each_row(b, steps, [&](Index, auto rhs) GEMMKIT_INLINE_LAMBDA { step(rhs); });
+    else  // Only whole vectors widen cheaply.
+      transpose_strip<S, Source>(b, run.b_col, steps, cols, step);
     tile.conclude(run, output, n, c, cols);
   }
 }
 
-template <class F, int Rows>
+template <class F, int Rows, class Source = typename F::T>
 void multiply_transposing(const TileRun& run, const Output& output) {
   GEMMKIT_ASSERT(run.steps > 0 && run.cols > 0 && run.cols <= F::S::lanes);
-  if (run.cols == F::S::lanes)
-    run_transposing_tiles<F, Rows, false>(run, output);
-  else
-    run_transposing_tiles<F, Rows, true>(run, output);
+  if constexpr (same<Source, typename F::T>)
+    if (run.cols == F::S::lanes) return run_transposing_tiles<F, Rows, Source, false>(run, output);
+  run_transposing_tiles<F, Rows, Source, true>(run, output);
 }
 
 }  // namespace gemmkit

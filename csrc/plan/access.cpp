@@ -65,7 +65,7 @@ class AccessStep : public PlanStep {
     const bool reads_lhs = job_.reads_lhs(job_.a, job_.packed_a) && !job_.scatter_a &&
                            (!dots_ || job_.a.has_contiguous_rows());
     const bool transposes = !dots_ && !job_.packed_b && !job_.scatter_b && !s_.symmetric &&
-                            job_.can_transpose(job_.b) &&
+                            job_.transposing_for(job_.b, job_.m) &&
                             forced_or(in_.forced.tile_cols, kernels_.lanes) == kernels_.lanes;
     const bool reads_rhs = job_.scatter_b ? false
                            : dots_

@@ -25,7 +25,7 @@ class OrientedCosts {
         gathers_b_(transposed ? job_.scatter_a : job_.scatter_b) {}
 
   double chain() const {
-    const bool transposes = !packed_b_ && !gathers_b_ && job_.can_transpose(b_);
+    const bool transposes = !packed_b_ && !gathers_b_ && job_.transposing_for(b_, m_);
     // Only the product as it is given, summed straight into C, runs without the driver.
     const bool needs_driver = !c_.has_contiguous_rows() || (is_transposed_ && job_.products == 1);
     return needs_driver * driver() + lhs() +
@@ -49,7 +49,7 @@ class OrientedCosts {
   }
 
   double transposing_tiles() const {
-    const Index block = block_of(b_.type), lanes = kernels_.lanes;
+    const Index lanes = kernels_.lanes, block = b_.type == kernels_.rhs ? block_of(b_.type) : lanes;
     const double row_tiles = double(count_of(m_, max_tile_rows)),
                  count = row_tiles * double(vectors_);
     const double blocks = double(count_of(job_.k, static_cast<int>(block)));

@@ -185,6 +185,15 @@ const TileSet* Job::tiles_for(const Matrix& rhs, const Packed* packed) const {
   return nullptr;
 }
 
+const TileSet* Job::transposing_for(const Matrix& rhs, Index rows) const {
+  if (!kernels->transposing.vectors || !rhs.has_contiguous_cols() || rhs.has_contiguous_rows())
+    return nullptr;
+  if (rhs.type == kernels->rhs) return &kernels->transposing;
+  if (kernels->rhs != DType::f32 || !is_half(rhs.type)) return nullptr;
+  const TileSet* set = table->half_transposing[rhs.type == DType::bf16];
+  return rows <= set->rows[1] ? set : nullptr;
+}
+
 bool Job::dots_read(const Matrix& rhs) const {
   if (!rhs.has_contiguous_cols()) return false;
   if (shifts_rhs_in_place()) return rhs.type != DType::boolean;

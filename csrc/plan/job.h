@@ -48,16 +48,14 @@ struct Job : Problem {
   // Whether the dot and stream kernels do the work of packing themselves, and so take no packed B.
   bool shifts_rhs_in_place() const { return kernels->rhs_in_place == RhsInPlace::bytes; }
 
-  // Whether the dot kernels, or else the transposing tiles, can read `rhs` as it is stored.
+  // Whether the dot kernels can read `rhs` as it is stored.
   bool dots_read(const Matrix& rhs) const;
-  bool can_transpose(const Matrix& rhs) const {
-    return kernels->transposing.vectors && rhs.type == kernels->rhs && rhs.has_contiguous_cols() &&
-           !rhs.has_contiguous_rows();
-  }
+  // The transposing tiles that can, for `rows` of C; or null.
+  const TileSet* transposing_for(const Matrix& rhs, Index rows) const;
 
   // The kernels that a schedule runs.
   const TileSet& tiles(const Schedule& schedule) const {
-    if (schedule.transposes_rhs) return kernels->transposing;
+    if (schedule.transposes_rhs) return *transposing_for(b, m);
     return schedule.pack_rhs || kernels->group > 1 ? kernels->tiles : *tiles_for(b, packed_b);
   }
 

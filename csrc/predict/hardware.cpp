@@ -20,6 +20,7 @@ struct Outlined {
       {&plain<DType::f32>, &plain<DType::f64>, &plain<DType::c64>, &plain<DType::c128>, &int8,
        &plain<DType::i32>, &plain<DType::i64>, HasBf16Dot ? &bf16_dot : nullptr},
       {&half, &half},
+      {&half_transposing_outline, &half_transposing_outline},
       {&quantized8, &quantized4}};
 };
 

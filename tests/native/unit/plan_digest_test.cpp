@@ -27,19 +27,19 @@ struct DescribedCpu {
 using enum Vendor;
 // clang-format off
 constexpr DescribedCpu described_cpus[] = {
-    {"zen2",            "avx2",       32,  512,  16384, 16, {amd, 0x17, 0x31}, "amd-avx2",   "e13fe9c299c04d5f"},
-    {"zen3",            "avx2",       32,  512,  32768,  2, {amd, 0x19, 0x01}, "zen3",       "4f25e10e5e86f31c"},
-    {"zen4",            "avx512bf16", 32, 1024,  32768, 96, {amd, 0x19, 0x11}, "amd-avx512", "b8e3d16db80db6ec"},
-    {"zen5",            "avx512bf16", 48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "zen5",       "66730043d34ae5fb"},
-    {"zen5-avx2",       "avx2",       48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "amd-avx2",   "eded56055941e6d0"},
-    {"skylake",         "avx512",     32, 1024,  33792, 24, {intel, 6, 0x55},  "intel",      "5a62299cda9edda0"},
-    {"icelake",         "avx512vnni", 48, 1280,  55296,  2, {intel, 6, 0x6a},  "icelake",    "3415f7cf9a760550"},
-    {"icelake-avx2",    "avx2",       48, 1280,  55296, 32, {intel, 6, 0x6a},  "icelake",    "6b51fd7df2f7643a"},
-    {"alderlake",       "avxvnni",    48, 1280,  25600, 20, {intel, 6, 0x97},  "intel",      "d8aa5ef835bd4f1a"},
-    {"sapphirerapids",  "avx512bf16", 48, 2048, 107520, 56, {intel, 6, 0x8f},  "intel",      "9c21761d8cfd08e7"},
-    {"neoverse-n1",     "neondot",    64, 1024,  32768, 64, {arm, 0, 0xd0c},   "neoverse",   "80145a23ef3e6d8b"},
-    {"apple-m1",        "neondot",   128, 3072,      0,  8, {apple},           "apple",      "fe5b88af431850b9"},
-    {"unknown",         "neon",        0,    0,      0,  0, {other},           "generic",    "69c28810a4cb1f12"},
+    {"zen2",            "avx2",       32,  512,  16384, 16, {amd, 0x17, 0x31}, "amd-avx2",   "62d9a7c51dbd639f"},
+    {"zen3",            "avx2",       32,  512,  32768,  2, {amd, 0x19, 0x01}, "zen3",       "266636f652153858"},
+    {"zen4",            "avx512bf16", 32, 1024,  32768, 96, {amd, 0x19, 0x11}, "amd-avx512", "605e31a5ff2f8ed0"},
+    {"zen5",            "avx512bf16", 48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "zen5",       "82f48b228d6b5cc"},
+    {"zen5-avx2",       "avx2",       48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "amd-avx2",   "872820873c9eac03"},
+    {"skylake",         "avx512",     32, 1024,  33792, 24, {intel, 6, 0x55},  "intel",      "2152b83e0e03eb55"},
+    {"icelake",         "avx512vnni", 48, 1280,  55296,  2, {intel, 6, 0x6a},  "icelake",    "77212a4cbed9e2cb"},
+    {"icelake-avx2",    "avx2",       48, 1280,  55296, 32, {intel, 6, 0x6a},  "icelake",    "500efd6b0f999560"},
+    {"alderlake",       "avxvnni",    48, 1280,  25600, 20, {intel, 6, 0x97},  "intel",      "4ad7a3b5b5df3df0"},
+    {"sapphirerapids",  "avx512bf16", 48, 2048, 107520, 56, {intel, 6, 0x8f},  "intel",      "1354f70de30df5e2"},
+    {"neoverse-n1",     "neondot",    64, 1024,  32768, 64, {arm, 0, 0xd0c},   "neoverse",   "780a8e0d524224ab"},
+    {"apple-m1",        "neondot",   128, 3072,      0,  8, {apple},           "apple",      "4b3f9b8e479ee31d"},
+    {"unknown",         "neon",        0,    0,      0,  0, {other},           "generic",    "6d0da496e982899e"},
 };
 // clang-format on
 

@@ -51,6 +51,7 @@ TEST_CASE("the outline of each backend of this build has the real one's tiles") 
     }
     for (const int which : {0, 1}) {
       check_alike(*outline.half[which], *real.half[which]);
+      check_alike(*outline.half_transposing[which], *real.half_transposing[which]);
       check_alike(*outline.quantized[which], *real.quantized[which]);
     }
   }
