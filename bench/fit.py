@@ -4,24 +4,16 @@ import argparse
 import math
 import statistics
 from collections.abc import Sequence
+from itertools import starmap
 from pathlib import Path
 
-from bench.recording import Numbers, Problem, Recording, Times, neighbours
+from bench.recording import Numbers, Problem, Recording, cost, neighbours
 from gemmkit import _native
 from gemmkit._tuning.timing import geomean
 
-PROGRAM_WEIGHT = 2 / 3
 MIN_PRODUCTS, MIN_GAIN = 8, 0.02
 NOISE_FACTOR = 3.5  # In standard errors: among hundreds of trials, three come up by chance.
 FITTED, HELD_OUT = slice(0, None, 2), slice(1, None, 2)
-
-
-def cost(rounds: Sequence[Times]) -> float:
-    """The logarithm of a plan's time."""
-    return statistics.fmean(
-        (1 - PROGRAM_WEIGHT) * math.log(loop) + PROGRAM_WEIGHT * math.log(program)
-        for loop, program in rounds
-    )
 
 
 def gains(recording: Recording, old: Numbers, new: Numbers, part: slice) -> list[float]:
@@ -73,14 +65,24 @@ def regret(problem: Problem, digest: int) -> float:
     return geomean(ratios)
 
 
+def confirmed_regret(problem: Problem, digest: int) -> float:
+    """From the second timing, if there was one. The tail of the first is mostly noise."""
+    if digest not in problem.again:
+        return regret(problem, digest)
+    own = problem.again[digest]
+    return max(
+        statistics.median(math.exp(cost([x]) - cost([y])) for x, y in zip(own, rival, strict=True))
+        for rival in problem.again.values()
+    )
+
+
 def print_regret(title: str, recording: Recording, numbers: Numbers) -> None:
     rows = list(zip(recording.problems, recording.replay(numbers), strict=True))[HELD_OUT]
-    known = sorted(regret(problem, digest) for problem, digest in rows if digest in problem.plans)
-    if known:
-        tail = known[len(known) * 99 // 100]
+    if known := [(problem, digest) for problem, digest in rows if digest in problem.plans]:
+        tail = sorted(starmap(confirmed_regret, known))[len(known) * 99 // 100]
         print(
-            f"{title}: regret {geomean(known):.3f} in geomean and {tail:.2f} for 99 in 100, "
-            f"on the {len(known)} of {len(rows)} held-out products whose plan was timed"
+            f"{title}: regret {geomean(starmap(regret, known)):.3f} in geomean and {tail:.2f} for "
+            f"99 in 100, on the {len(known)} of {len(rows)} held-out products whose plan was timed"
         )
 
 

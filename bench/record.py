@@ -4,6 +4,7 @@ They are the plans that nearby CPU profiles would choose, and those of each form
 """
 
 import argparse
+import math
 import random
 from contextlib import suppress
 from dataclasses import replace
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import gemmkit
 from bench import cases
-from bench.recording import Problem, Recording, Times, neighbours
+from bench.recording import Problem, Recording, Times, cost, neighbours
 from gemmkit import _native
 from gemmkit._tuning.command import positive_integer
 from gemmkit._tuning.operands import Operands, operand_bytes
@@ -23,6 +24,7 @@ from gemmkit.tune._grid import shape_grid
 SPAN = 3e-4
 MAX_WORK, MAX_BYTES = 1 << 27, 48 << 20
 MAX_NEIGHBOURS = 5
+DOUBTFUL, ROUNDS_AGAIN = 1.25, 9  # The usual plan is timed again if it loses by this much.
 WAYS: tuple[dict[str, str | int], ...] = (
     {"form": "dot"},
     {"form": "chain", "transposed": 0},
@@ -62,9 +64,14 @@ def _time(call: Thunk) -> Times:
     return round(1e9 * seconds[0]), round(1e9 * seconds[1])
 
 
+def _take_turns(calls: dict[int, Thunk], rounds: int) -> dict[int, list[Times]]:
+    timers = [partial(_time, call) for call in calls.values()]
+    return dict(zip(calls, take_turns(timers, rounds), strict=True))
+
+
 def record(count: int, seed: int, rounds: int) -> Recording:
     shapes = draw_shapes(count, seed)
-    recording = Recording.of_this_machine([Problem(x.record(), {}) for x in shapes])
+    recording = Recording.of_this_machine([Problem(x.record(), {}, {}) for x in shapes])
     base = _native.cpu_numbers(recording.profile)
     profiles = [base, *(base | {x: value} for x in base for value in neighbours(x, base))]
     choices = zip(*map(recording.replay, profiles), strict=True)
@@ -84,8 +91,11 @@ def record(count: int, seed: int, rounds: int) -> Recording:
         if len(calls) == 1:
             continue
         seconds_per_call(operands.call(), 4 * SPAN)
-        timers = [partial(_time, call) for call in calls.values()]
-        problem.plans.update(zip(calls, take_turns(timers, rounds), strict=True))
+        problem.plans.update(_take_turns(calls, rounds))
+        costs = {digest: cost(times) for digest, times in problem.plans.items()}
+        best = min(costs, key=costs.__getitem__)
+        if costs[usual] - costs[best] > math.log(DOUBTFUL):
+            problem.again.update(_take_turns({x: calls[x] for x in (usual, best)}, ROUNDS_AGAIN))
     return recording
 
 

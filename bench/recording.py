@@ -3,7 +3,8 @@
 import json
 import lzma
 import math
-from collections.abc import Mapping
+import statistics
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -13,15 +14,29 @@ from bench.cases import BenchmarkError
 from gemmkit import _native
 from gemmkit._host import describe_host
 
-VERSION = 1
+VERSION = 2
 FITTED_PROFILES = ("icelake", "zen3", "zen5")
 Numbers = Mapping[str, float]
 Times = tuple[int, int]  # Nanoseconds in a loop and in a program.
 
 
+PROGRAM_WEIGHT = 2 / 3
+
+
+def cost(rounds: Sequence[Times]) -> float:
+    """The logarithm of a plan's time."""
+    return statistics.fmean(
+        (1 - PROGRAM_WEIGHT) * math.log(loop) + PROGRAM_WEIGHT * math.log(program)
+        for loop, program in rounds
+    )
+
+
 class Problem(NamedTuple):
     shape: str  # As a log of shapes has it.
     plans: dict[int, list[Times]]  # Each round's, by the plan's digest.
+    again: dict[
+        int, list[Times]
+    ]  # The usual plan and its best rival afresh, if that seemed to win.
 
 
 @dataclass(frozen=True)
@@ -46,8 +61,8 @@ class Recording:
             if (version := fields.pop("version")) != VERSION:
                 raise BenchmarkError(f"{path} has format {version}, not {VERSION}")
             problems = [
-                Problem(shape, {int(digest): times for digest, times in plans.items()})
-                for shape, plans in fields.pop("problems")
+                Problem(shape, *({int(digest): x[digest] for digest in x} for x in timings))
+                for shape, *timings in fields.pop("problems")
             ]
             return cls(**fields, problems=problems)
         except (lzma.LZMAError, ValueError, KeyError, TypeError, AttributeError) as error:

@@ -92,7 +92,8 @@ class BlockingStep : public PlanStep {
   // B comes from memory once, in the order in which it is stored.
   void block_for_streaming() {
     s_.sweep_down = job_.m > s_.tile_rows;
-    if (job_.packed_b || magnitude(job_.b.col_stride) > magnitude(job_.b.row_stride)) {
+    if (job_.packed_b || s_.transposes_rhs ||
+        magnitude(job_.b.col_stride) > magnitude(job_.b.row_stride)) {
       if (s_.pack_rhs) {
         s_.depth_step = deep_step();
         s_.nc = block_cols(of_l2(cpu_.thin_rhs_block_l2), min(s_.depth_step, job_.k));

@@ -28,7 +28,6 @@ NUMBER(max_kc, 2048, zen3)
 NUMBER(deep_k_per_side, 16, zen5)  // The least k for each row or column of C.
 NUMBER(deep_min_bytes, 192 << 10, zen5)  // Of the operands,
 NUMBER(deep_dot_col_bytes, 96 << 10, zen5)  // and in the dot form, for each column.
-NUMBER(deep_dot_max_side, 256, icelake)
 NUMBER(deep_min_chunks, 8, icelake)  // Enough to share out,
 NUMBER(deep_min_kc, 1024, icelake)  // unless they would be shallower than this.
 NUMBER(split_gemv_min_k, 512, icelake)

@@ -67,12 +67,15 @@ bool allows_deep_k(const PlanInputs& in) {
   return !is_packed(in.job) && in.job.m * in.job.n <= side * side && in.job.k >= 2 * deep_chunk(in);
 }
 
-bool has_long_sum(const Job& job, const CpuProfile& cpu, Form form) {
+bool has_long_sum(const PlanInputs& in, Form form) {
+  const Job& job = in.job;
+  const CpuProfile& cpu = in.cpu;
   const double wide = double(max(job.m, job.n));
   if (job.k < cpu.deep_k_per_side * wide || operand_bytes(job) < cpu.deep_min_bytes) return false;
-  // Dots can share out their columns as well, so they need more work for this to pay.
-  return form == Form::chain ||
-         (wide <= cpu.deep_dot_max_side && operand_bytes(job) >= cpu.deep_dot_col_bytes * wide);
+  // Dots can share out their columns as well, so they need more work, and long chunks, for this to
+  // pay.
+  return form == Form::chain || (2 * deep_chunk(in) >= cpu.deep_min_kc &&
+                                 operand_bytes(job) >= cpu.deep_dot_col_bytes * wide);
 }
 
 // GEMV with a row-major B beyond L2. Splitting n would give each worker less than a page of every
@@ -98,7 +101,7 @@ Route choose_route(const PlanInputs& in, const Plan& plan) {
   const Knobs& knobs = in.knobs;
   const Form form = plan.arithmetic.form;
   const Index thin = min(job.m, job.n);
-  if ((has_long_sum(job, in.cpu, form) || prefers_split_k_gemv(in, plan)) && allows_deep_k(in))
+  if ((has_long_sum(in, form) || prefers_split_k_gemv(in, plan)) && allows_deep_k(in))
     return Route::deep_k;
   if (operand_bytes(job) <= double(knobs.direct_bytes)) return Route::direct;
   if (job.k <= knobs.small_k_threshold && form == Form::chain) return Route::small_k;

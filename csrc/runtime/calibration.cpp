@@ -65,7 +65,7 @@ void evict([[maybe_unused]] const Byte* data, [[maybe_unused]] Index bytes) {
 class Calibration {
  public:
   predict::Hardware measure() {
-    hardware_.cores = hardware_.cores_per_l3 = hardware_.machine.caches.cpus;
+    hardware_.cores = hardware_.cores_per_l3 = usable_cores();
     // A program that has asked for one thread gets no others.
     const int workers = min(hardware_.cores, current_settings().threads);
     // A neighbour on the same core or cache comes and goes, so each rate is the best of several.

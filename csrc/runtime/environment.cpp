@@ -108,12 +108,12 @@ Index blas_thread_limit(const std::vector<EnvironmentEntry>& variables) {
 
 }  // namespace
 
-Environment parse_environment(const std::vector<std::string>& entries, Index usable_cpus) {
+Environment parse_environment(const std::vector<std::string>& entries, Index cores) {
   Environment environment;
   environment.values.fill(unset);
   for (int setting = 0; setting < setting_count; ++setting)
     environment.defaults[setting] = range_of(setting).initial;
-  environment.defaults[threads_setting] = clamp<Index>(usable_cpus, 1, max_threads);
+  environment.defaults[threads_setting] = clamp<Index>(cores, 1, max_threads);
 
   const std::vector<EnvironmentEntry> variables = variables_with_values(entries);
   for (const auto& [name, text] : variables) {

@@ -28,6 +28,6 @@ struct Environment {
 };
 
 // Each entry is NAME=value. An empty value counts as no value.
-Environment parse_environment(const std::vector<std::string>& entries, Index usable_cpus);
+Environment parse_environment(const std::vector<std::string>& entries, Index cores);
 
 }  // namespace gemmkit::runtime

@@ -93,6 +93,8 @@ int usable_cpus() {
   return static_cast<int>(min<Index>(os::allowed_cpus(), os::cgroup_cpu_limit("")));
 }
 
+int usable_cores() { return min(usable_cpus(), os::allowed_cores()); }
+
 std::string cpu_name() {
   std::string name = reported_name();
   for (char& c : name)

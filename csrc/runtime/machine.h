@@ -26,6 +26,8 @@ const char* machine_error();
 CpuFeatures cpu_features();
 
 int usable_cpus();  // Those that the process may run on now, within its cgroup's quota.
+// The same, but threads of one core count once: they share its multipliers and its caches.
+int usable_cores();
 
 // What a tuning table calls this processor: printable words with single spaces. A virtual
 // machine's brand may be as vague as "AMD EPYC", so the model's numbers follow it.

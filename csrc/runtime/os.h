@@ -33,6 +33,8 @@ inline std::optional<std::string> read_file(const std::string& path, size_t limi
 
 // How many CPUs the process may run on; at least 1. A pinned thread does not lower it.
 int allowed_cpus();
+// The cores that those CPUs are threads of.
+int allowed_cores();
 // The CPU that the calling thread is on, or -1 if the system does not say.
 int current_cpu();
 // Moves the calling thread to any other CPU that it may run on.
@@ -46,6 +48,8 @@ CpuFeatures arm_features();
 // its parents, in CPUs rounded up, or `largest_index`.
 Index cgroup_cpu_limit(const std::string& root);
 Caches sysfs_caches(const std::string& root);
+int sysfs_cores(const std::string& root,
+                const std::vector<int>& cpus);  // An unlisted CPU is a core.
 
 // A worker's thread. It may run on all of the process's CPUs, and receives no asynchronous signal.
 class Thread {

@@ -55,6 +55,13 @@ std::string to_text(const std::filesystem::path& path) { return path.native(); }
 
 #if defined(__linux__)
 int allowed_cpus() { return max(1, process_cpus().count()); }
+int allowed_cores() {
+  const CpuMask allowed = process_cpus();
+  std::vector<int> cpus;
+  for (int cpu = 0; cpu < std::ssize(allowed.bits); ++cpu)
+    if (allowed.bits[cpu]) cpus.push_back(cpu);
+  return max(1, sysfs_cores("", cpus));
+}
 int current_cpu() { return sched_getcpu(); }
 
 void leave_cpu(int cpu) {
@@ -65,6 +72,12 @@ void leave_cpu(int cpu) {
 }
 #else
 int allowed_cpus() { return max(1, static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN))); }
+int allowed_cores() {
+#if defined(__APPLE__)
+  if (const Index cores = system_number("hw.physicalcpu")) return static_cast<int>(cores);
+#endif
+  return allowed_cpus();
+}
 int current_cpu() { return -1; }
 void leave_cpu(int) {}
 #endif

@@ -63,6 +63,24 @@ std::filesystem::path to_path(std::string_view text) {
 std::string to_text(const std::filesystem::path& path) { return to_utf8(path.native()); }
 
 int allowed_cpus() { return processor_groups().cpus(); }
+int allowed_cores() {
+  const ProcessorGroups groups = processor_groups();
+  DWORD bytes = 0;
+  GetLogicalProcessorInformationEx(RelationProcessorCore, nullptr, &bytes);
+  std::vector<uint64_t> buffer(bytes / sizeof(uint64_t) + 1);
+  char* const records = reinterpret_cast<char*>(buffer.data());
+  using Record = SYSTEM_LOGICAL_PROCESSOR_INFORMATION_EX;
+  if (!GetLogicalProcessorInformationEx(RelationProcessorCore, reinterpret_cast<Record*>(records),
+                                        &bytes))
+    return groups.cpus();
+  int cores = 0;
+  for (DWORD at = 0; at < bytes;) {
+    const Record& core = *reinterpret_cast<const Record*>(records + at);
+    cores += groups.allows_any(core.Processor.GroupMask[0].Group, core.Processor.GroupMask[0].Mask);
+    at += core.Size;
+  }
+  return max(cores, 1);
+}
 int current_cpu() { return -1; }
 void leave_cpu(int) {}
 

@@ -16,7 +16,7 @@ constinit Level<std::atomic<Index>> from_setters, from_profile;
 constinit std::atomic<uint64_t> stamps{0};
 
 Environment read_environment() {
-  Environment parsed = parse_environment(os::environment(), usable_cpus());
+  Environment parsed = parse_environment(os::environment(), usable_cores());
   for (const std::string& warning : parsed.warnings)
     std::fprintf(stderr, "gemmkit: %s\n", warning.c_str());
   return parsed;

@@ -31,7 +31,7 @@ def test_what_is_recorded_is_what_replay_chooses(tmp_path, monkeypatch):
 
 
 def test_the_fit_finds_a_planted_gain_and_nothing_else():
-    problems = [Problem(shape.record(), {}) for shape in record.draw_shapes(600, seed=0)]
+    problems = [Problem(shape.record(), {}, {}) for shape in record.draw_shapes(600, seed=0)]
     recording = Recording("made up", "zen5", "avx512", [48 << 10, 1 << 20, 32 << 20], 2, problems)
     start = _native.cpu_numbers("zen5")
     better = start | {"near_rhs_fast": neighbours("near_rhs_fast", start)[0]}
@@ -46,9 +46,16 @@ def test_the_fit_finds_a_planted_gain_and_nothing_else():
     assert fit.fit(recording, first) == better
 
 
+def test_a_second_timing_overrules_the_first():
+    first = {1: [(200, 200)] * 2, 2: [(100, 100)] * 2}
+    again = {1: [(110, 110), (900, 900), (110, 110)], 2: [(100, 100)] * 3}
+    assert fit.confirmed_regret(Problem("", first, {}), 1) == pytest.approx(2)
+    assert fit.confirmed_regret(Problem("", first, again), 1) == pytest.approx(1.1)
+
+
 @pytest.mark.parametrize(
     ("data", "message"),
-    [(b"text", "is not a recording"), (lzma.compress(b'{"version": 2}'), "has format 2, not 1")],
+    [(b"text", "is not a recording"), (lzma.compress(b'{"version": 9}'), "has format 9, not 2")],
 )
 def test_another_file_is_refused(tmp_path, data, message):
     (tmp_path / "file").write_bytes(data)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.cases import FLOATING, KERNEL_KINDS, KINDS
+from support.cases import FLOATING, KERNEL_KINDS, KINDS, Case
 from support.compare import assert_same_bits, assert_within_bound
 from support.paths import cases
 from support.systems import SMALL_STACK
@@ -68,6 +68,20 @@ def test_a_stack_of_64_kib_is_enough(kind):
         assert_same_bits(result, wanted, case.description)
 
 
+@pytest.mark.parametrize("kind", ["f32", "f64"])
+def test_every_direct_tile_follows_the_definition(kind):
+    """Each height, with rows that end within a vector, at its end and just after it."""
+    for m in range(1, 18):
+        for n in (1, 3, 4, 5, 8, 9, 16, 17, 31, 33, 48, 49, 64):
+            forced = {"route": "direct", "form": "chain", "transposed": 0}
+            Case(kind, (m, 6, n), forced=forced, alpha=0.3, beta=(m + n) % 2 * -1.1).check()
+
+
+def test_workers_hold_one_packed_b_between_them():
+    case = next(cases("f32", only=["blocked_shared_rhs"]))
+    assert case.plan(threads=2).scratch_bytes == case.plan(threads=3).scratch_bytes >= case.b.nbytes
+
+
 def test_the_paths_reach_what_they_are_named_for():
     def plan_of(name):
         return next(cases("f32", only=[name])).plan(threads=3)
@@ -79,6 +93,8 @@ def test_the_paths_reach_what_they_are_named_for():
     assert plan_of("skinny").depth_step < plan_of("skinny").kc
     assert plan_of("blocked_packed_lhs").shared_lhs
     assert plan_of("direct_transposing").transposes_rhs
+    assert next(cases("f16", only=["gemv_transposing"], strict=True)).plan().transposes_rhs
+    assert plan_of("stack_prefetched").prefetch_lhs
     assert plan_of("gemv_stream").streams_rhs
     assert next(cases("u8_i8", only=["gemv_stream"])).plan().streams_rhs
     blocked = plan_of("blocked_packed_rhs")

@@ -21,6 +21,7 @@
 
 #include "runtime/float_env.h"
 #include "runtime/rhythm.h"
+#include "runtime/stall_budget.h"
 
 namespace gemmkit::runtime {
 namespace {
@@ -116,6 +117,20 @@ TEST_CASE("a rhythm is found among stray pauses, and lost again") {
   CHECK((from < 9'000'000 && 9'400'000 < until && until - from <= Rhythm::budget));
   for (const Nanoseconds pause : {20'000'000, 30'000'000}) rhythm.note_pause(pause);
   CHECK(rhythm.window().until == 0);
+}
+
+TEST_CASE("workers are left alone on a busy machine, but not for a passing neighbour") {
+  // How many of 100 periods begin with the budget spent, if each of the others has such a stall.
+  const auto alone = [](auto note, Nanoseconds stall, Nanoseconds period) {
+    StallBudget budget;
+    int count = 0;
+    for (Nanoseconds time = period; time <= 100 * period; time += period)
+      budget.is_spent(time) ? void(++count) : (budget.*note)(stall, time);
+    return count;
+  };
+  CHECK(alone(&StallBudget::note_displaced_worker, 4 * millisecond, 30 * millisecond) == 0);
+  CHECK(alone(&StallBudget::note_displaced_worker, 4 * millisecond, 6 * millisecond) > 50);
+  CHECK(alone(&StallBudget::note_waiting_caller, 4 * millisecond, 30 * millisecond) > 25);
 }
 
 TEST_CASE("workers that follow a rhythm miss no task, and rest when it ends") {
