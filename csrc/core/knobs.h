@@ -52,7 +52,7 @@ inline constexpr Knob knob_table[] = {
      "Most bytes of A, B and C together for the direct route, which has no blocking."},
     {"small_k_threshold", &Knobs::small_k_threshold, 16, 0, 256, false,
      "Largest k for the small-K route, which writes C row by row."},
-    {"small_mn_dim", &Knobs::small_mn_dim, 96, 0, 1024, true,
+    {"small_mn_dim", &Knobs::small_mn_dim, 128, 0, 1024, true,
      "Side of the largest square C for the deep-K route, which shares out k among the workers."},
     {"deep_kc_bytes", &Knobs::deep_kc_bytes, 524288, 1024, 1 << 30, true,
      "Bytes of A and B in one chunk of the deep-K route."},

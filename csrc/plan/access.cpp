@@ -101,6 +101,8 @@ class AccessStep : public PlanStep {
     if (set.vectors == 2 && set.max_vectors > 2 && needed % 2 == 1 && needed % 3 != 1 &&
         needed <= cpu_.three_wide_max_vectors)
       return 3;
+    // Half of each tile on the diagonal is wasted, and a squarer tile wastes less.
+    if (s_.symmetric && set.vectors > 3 && needed <= cpu_.square_tile_max_vectors) return 3;
     // Equal tiles rather than a thin last one.
     if (needed <= 2 * set.vectors) return (needed + 1) / 2;
     return needed <= 3 * set.vectors ? (needed + 2) / 3 : set.vectors;

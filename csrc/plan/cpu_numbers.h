@@ -27,7 +27,7 @@ NUMBER(max_kc, 2048, zen3)
 // The deep-K route, in planner.cpp. (bits)
 NUMBER(deep_k_per_side, 16, zen5)  // The least k for each row or column of C.
 NUMBER(deep_min_bytes, 192 << 10, zen5)  // Of the operands,
-NUMBER(deep_dot_col_bytes, 96 << 10, zen5)  // and in the dot form, for each column.
+NUMBER(deep_dot_col_bytes, 128 << 10, zen5)  // and in the dot form, for each column.
 NUMBER(deep_min_chunks, 8, icelake)  // Enough to share out,
 NUMBER(deep_min_kc, 1024, icelake)  // unless they would be shallower than this.
 NUMBER(split_gemv_min_k, 512, icelake)
@@ -85,6 +85,7 @@ NUMBER(eager_evicted_factor, 1. / 8, zen3)  // or this if a tile's lines of B do
 
 // Tiles and streams, in access.cpp.
 NUMBER(three_wide_max_vectors, 11, zen3)  // The longest row that three-vector tiles even out.
+NUMBER(square_tile_max_vectors, 40, zen5)  // The longest row of a symmetric C that takes them.
 NUMBER(stream_min_row_bytes, 512, icelake)  // Of B, for the stream kernels. (bits)
 NUMBER(stream_k_per_row, 64, icelake)
 NUMBER(straddling_stream_l3, 0.25, icelake)  // An unaligned B up to this size is streamed too,
@@ -125,7 +126,8 @@ NUMBER(near_c_tiles, unlimited, off)  // and so many tiles in a row.
 // Prefetches, in prefetch.cpp.
 NUMBER(reread_l2, 1, icelake)  // An operand that tiles read in place again and again
 NUMBER(reread_l3, 0, icelake)  // is prefetched if it is larger than these together.
-NUMBER(stack_prefetch_l1, 4, zen5)  // For less, finding out where a stack lies costs too much.
+NUMBER(cached_stack_l3, 0.375, zen5)  // The largest stack that may be in a cache.
+NUMBER(probed_stack_l1, 4, zen5)  // For less, finding that out costs too much.
 NUMBER(reread_min_tiles, 2, zen3)
 NUMBER(panel_prefetch_l3, 0, icelake)  // The largest prepacked B that is not prefetched.
 NUMBER(panel_lookahead_bytes, 0, off)  // In place of fetching a panel as several streams.

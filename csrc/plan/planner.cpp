@@ -74,8 +74,9 @@ bool has_long_sum(const PlanInputs& in, Form form) {
   if (job.k < cpu.deep_k_per_side * wide || operand_bytes(job) < cpu.deep_min_bytes) return false;
   // Dots can share out their columns as well, so they need more work, and long chunks, for this to
   // pay.
-  return form == Form::chain || (2 * deep_chunk(in) >= cpu.deep_min_kc &&
-                                 operand_bytes(job) >= cpu.deep_dot_col_bytes * wide);
+  return form == Form::chain ||
+         (2 * deep_chunk(in) >= cpu.deep_min_kc &&
+          operand_bytes(job) >= cpu.deep_dot_col_bytes * max<double>(wide, dot_cols));
 }
 
 // GEMV with a row-major B beyond L2. Splitting n would give each worker less than a page of every
@@ -138,11 +139,12 @@ Index choose_kc(const PlanInputs& in, const Plan& plan) {
   const Index size = size_of(job.kernels->lhs);
   if (plan.arithmetic.form == Form::dot) {  // The rows of A stay in L1.
     // One chain would wait for each multiply-add, so a lone sum is cut into chunks side by side.
-    constexpr Index min_vectors = 16;
-    const Index unit = job.kernels->lanes, side_by_side = round_down(job.k / dot_cols, unit);
+    // An odd number of vectors keeps them out of each other's sets in L1.
+    constexpr Index min_vectors = 16, max_vectors = 4096;
+    const Index vectors = min(job.k / dot_cols / job.kernels->lanes, max_vectors);
     if (job.m * job.n * job.products == 1 && job.tiles_for(job.b, nullptr) == &job.kernels->tiles &&
-        side_by_side >= min_vectors * unit)
-      return min(side_by_side, best_depth(in));
+        vectors >= min_vectors)
+      return ((vectors - 1) | 1) * job.kernels->lanes;
     const Index rows = min<Index>(min(job.m, job.n), job.kernels->tiles.dot_rows);
     return balanced(job.k,
                     round_down(share_of(in.caches.l1d, in.cpu.resident_l1) / (rows * size), 64));

@@ -11,17 +11,7 @@ class PrefetchStep : public PlanStep {
 
   // A prefetch costs an instruction, so there is none for an operand in the fast cache.
   void choose() {
-    if (plan_.route == Route::direct) {
-      // Only a stack without large gaps is worth it.
-      const double step =
-          double(magnitude(job_.inner.a) + magnitude(job_.inner.b) + magnitude(job_.inner.c));
-      const double bytes = double(job_.products) * step;
-      s_.prefetch_lhs = job_.inner.size > 1 && !s_.fixed_size && step <= 2 * operand_bytes(job_) &&
-                        forced_or(in_.forced.prefetch_lhs, bytes > cpu_.stack_prefetch_l1 * l1());
-      s_.may_be_cached = s_.prefetch_lhs && runs_direct(job_, plan_) && bytes < l3() / 2 &&
-                         in_.forced.prefetch_lhs != 1;
-      return;
-    }
+    if (plan_.route == Route::direct) return choose_for_stack();
     const auto is_far = [&](Index rows, Index cols, DType type, bool is_reread = false) {
       return stack_bytes(rows, cols, type) >
              (is_reread ? cpu_.reread_l2 * l2() + cpu_.reread_l3 * l3() : fast_cache());
@@ -41,6 +31,18 @@ class PrefetchStep : public PlanStep {
   }
 
  private:
+  // Only a stack without large gaps is worth it. If it might be in a cache, the route has to look.
+  void choose_for_stack() {
+    const double step =
+        double(magnitude(job_.inner.a) + magnitude(job_.inner.b) + magnitude(job_.inner.c));
+    if (job_.inner.size == 1 || s_.fixed_size || step > 2 * operand_bytes(job_)) return;
+    const double bytes = double(job_.products) * step;
+    const bool is_far = bytes > cpu_.cached_stack_l3 * l3();
+    s_.may_be_cached = !is_far && bytes > cpu_.probed_stack_l1 * l1() && runs_direct(job_, plan_) &&
+                       in_.forced.prefetch_lhs == PlanOverrides::unset;
+    s_.prefetch_lhs = forced_or(in_.forced.prefetch_lhs, is_far || s_.may_be_cached);
+  }
+
   // The hardware follows a few long streams by itself, and prefetching those only slows them.
   Index rhs_lookahead() const {
     const Matrix& b = job_.b;

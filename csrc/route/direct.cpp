@@ -6,24 +6,54 @@ namespace gemmkit {
 namespace {
 
 // Calling a kernel takes as long as a tiny tile's sums, so each call takes the same tile of a group
-// of products with about so many bytes.
-constexpr Index group_bytes = 24 << 10, largest_grouped = group_bytes / 3;
-constexpr Index lookahead_bytes = 8 << 10;
+// of products that L1 holds. A stack that is prefetched has room for a smaller one.
+constexpr Index group_bytes = 24 << 10, lookahead_bytes = 8 << 10;
+
+Index tiles_down(const Job& job, const TileSet& tiles, Index rows, Index cols) {
+  return ceil_div(rows, tiles.rows[count_of(cols, job.kernels->lanes)]);
+}
 
 void run_tile_by_tile(const Job& job, const Schedule& s, const TileSet& tiles, Sweep& sweep,
-                      const Byte* a, const Matrix& b, const StackAxis& group,
-                      const Output& output) {
+                      const Subproblem& first, Index count) {
+  const StackAxis group{count, job.inner.a, job.inner.b, job.inner.c};
   for (Index col = 0; col < job.n; col += s.tile_cols) {
-    const Index cols = min<Index>(s.tile_cols, job.n - col);
-    const Index vectors = count_of(cols, job.kernels->lanes);
-    const auto& by_rows = tiles.tiles[vectors];
-    const Index count = ceil_div(job.m, tiles.rows[vectors]), low = job.m / count,
-                tall = job.m % count;
-    for (Index tile = 0, row = 0; tile < count; row += low + (tile++ < tall))
-      sweep.through_stack(by_rows[low + (tile < tall)], a + row * job.a.row_stride, b.at(0, col),
-                          row, col, cols, group, output);
+    const Index cols = min<Index>(s.tile_cols, job.n - col),
+                down = tiles_down(job, tiles, job.m, cols);
+    for (Index tile = 0; tile < down; ++tile) {
+      const Span rows = part_of(job.m, 1, down, tile);
+      sweep.through_stack(tiles.tiles[count_of(cols, job.kernels->lanes)][rows.size()],
+                          first.a.at(rows.begin, 0), first.b.at(0, col), rows.begin, col, cols,
+                          group, first.output);
+    }
   }
 }
+
+// Brings the products that lie `lookahead_bytes` ahead in a stack.
+class StackPrefetcher {
+ public:
+  // The direct tiles spread the prefetches over the `steps` that one product takes.
+  StackPrefetcher(const Job& job, Index steps)
+      : strides_{job.inner.a, job.inner.b, job.inner.c},
+        ahead_(ceil_div(lookahead_bytes, Index(operand_bytes(job)))) {
+    for (int x = 0; x < 3; ++x) lookahead.pace[x] = strides_[x] / steps + (strides_[x] > 0);
+  }
+
+  void aim_beyond(const Subproblem& product) {
+    const Byte* const operands[] = {product.a.data, product.b.data, product.output.to.data};
+    for (int x = 0; x < 3; ++x) lookahead.next[x] = operands[x] + ahead_ * strides_[x];
+  }
+
+  // For other tiles. A long burst would only stall them.
+  void fetch_at_once(Index count) const {
+    for (int x = 0; x < 3 && ahead_ > 1; ++x)
+      prefetch_bytes(lookahead.next[x], count * strides_[x]);
+  }
+
+  Lookahead lookahead;
+
+ private:
+  const Index strides_[3], ahead_;
+};
 
 }  // namespace
 
@@ -51,36 +81,24 @@ void run_direct(const Job& job, const Plan& plan, const StackAxis& at, Index cou
     return sweep.through_stack(sweep.fixed, product.a.data, product.b.data, 0, 0, job.n,
                                {count, next.a, next.b, next.c}, output);
 
-  const Index bytes = Index(operand_bytes(job)), strides[] = {next.a, next.b, next.c};
-  const Index together = has_groups && !s.fixed_size && bytes < largest_grouped
+  if (job.products == 1) return sweep.all(product.a.data, product.b, region, output);
+
+  const Index bytes = Index(operand_bytes(job));
+  const Index together = has_groups && !s.fixed_size && bytes < lookahead_bytes
                              ? (s.prefetch_lhs ? lookahead_bytes : group_bytes) / bytes
                              : 1;
-  Lookahead later;
-  if (s.prefetch_lhs && &tiles != &job.tiles(s)) {
-    const Index steps =
-        job.k *
-        ceil_div(region.rows.size(),
-                 tiles.rows[count_of(min<Index>(job.n, s.tile_cols), job.kernels->lanes)]) *
-        ceil_div(region.cols.size(), s.tile_cols);
-    for (int x = 0; x < 3; ++x) later.pace[x] = strides[x] / steps + (strides[x] > 0);
-    sweep.run.lookahead = &later;
-  }
-  const Index ahead = max(together, ceil_div(lookahead_bytes, bytes));
-  Matrix a = product.a, b = product.b;
+  StackPrefetcher prefetcher(job,
+                             job.k * ceil_div(job.n, s.tile_cols) *
+                                 tiles_down(job, tiles, job.m, min<Index>(job.n, s.tile_cols)));
+  if (s.prefetch_lhs && &tiles != &job.tiles(s)) sweep.run.lookahead = &prefetcher.lookahead;
   for (Index left = count, size; left > 0; left -= size) {
     size = min(together, left);
-    const Byte* const operands[] = {a.data, b.data, output.to.data};
-    for (int x = 0; s.prefetch_lhs && x < 3; ++x) {
-      later.next[x] = operands[x] + ahead * strides[x];
-      // Other tiles cannot spread the prefetches out, and a long burst would stall them.
-      if (!sweep.run.lookahead && bytes < largest_grouped)
-        prefetch_bytes(later.next[x], size * strides[x]);
-    }
-    if (together > 1)
-      run_tile_by_tile(job, s, tiles, sweep, a.data, b, {size, next.a, next.b, next.c}, output);
-    else
-      sweep.all(a.data, b, region, output);
-    a.data += size * next.a, b.data += size * next.b, output.to.data += size * next.c;
+    prefetcher.aim_beyond(product);
+    if (s.prefetch_lhs && !sweep.run.lookahead) prefetcher.fetch_at_once(size);
+    together > 1 ? run_tile_by_tile(job, s, tiles, sweep, product, size)
+                 : sweep.all(product.a.data, product.b, region, output);
+    product.a.data += size * next.a, product.b.data += size * next.b,
+        output.to.data += size * next.c;
     if (output.from.data) output.from.data = output.to.data;
   }
 }

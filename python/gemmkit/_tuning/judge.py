@@ -15,6 +15,7 @@ from gemmkit._tuning.timing import OTHER_WORK, Thunk, geomean, paired_ratio, rac
 
 # A knob acts on products that nobody timed, so it needs a wide margin.
 MIN_KNOB_MARGIN = 0.05
+_PROGRAM_TOLERANCE = 0.05  # Single calls are noisier than a loop.
 NOISE_FACTOR = 3  # Its margin is also at least this many standard errors.
 WORST_LOSS = 0.10  # What one probe may lose for the others' sake, unless they gain much.
 
@@ -118,7 +119,7 @@ def _holds_in_program(operands: Operands, plans: Sequence[Plan]) -> bool:
     """A plan can win in a loop through warm L2 caches and wakeful workers alone."""
     calls = [*map(operands.bind, plans)]
     times = race(calls, DUEL_ROUNDS, SPAN, other_work=OTHER_WORK[:2])
-    return paired_ratio(*times) >= 1 - MIN_KNOB_MARGIN
+    return paired_ratio(*times) >= 1 - _PROGRAM_TOLERANCE
 
 
 def cold_copies(shape: Shape, seconds: float) -> int:

@@ -74,7 +74,7 @@ AXES = (
         (32 * KIB, 128 * KIB, 512 * KIB, 2 * MIB),
         [_double(side, side, 40000, layout="ntt") for side in (8, 32)]
         + [Shape(side, side, 40000, layout="tnt") for side in (16, 64)],
-        unmasking={"small_mn_dim": 96},
+        unmasking={"small_mn_dim": 128},
     ),
     Axis(
         "small_mn_dim",
