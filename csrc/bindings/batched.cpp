@@ -15,10 +15,16 @@ namespace {
 bool for_each_doubtful_pair(PyObject* const lists[3], runtime::PairVisitor visit) {
   const Py_ssize_t count = PyTuple_GET_SIZE(lists[0]);
   runtime::BatchOperands operands(3 * count);
-  for (Py_ssize_t position = 0; position < 3 * count; ++position)
-    if (PyArrayObject* array =
-            as_plain_array(PyTuple_GET_ITEM(lists[position / count], position % count)))
-      operands.add(layout_of(array), position, position >= 2 * count);
+  for (int column = 0; column < 3; ++column) {
+    const bool is_written = column == 2;
+    for (Py_ssize_t i = 0; i < count; ++i) {
+      PyObject* item = PyTuple_GET_ITEM(lists[column], i);
+      // An input that is only repeated can meet nothing new.
+      if (!is_written && i > 0 && item == PyTuple_GET_ITEM(lists[column], i - 1)) continue;
+      if (PyArrayObject* array = as_plain_array(item))
+        operands.add(layout_of(array), column * count + i, is_written);
+    }
+  }
   return operands.for_each_doubtful_pair(visit);
 }
 

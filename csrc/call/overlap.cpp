@@ -7,6 +7,12 @@
 namespace gemmkit::runtime {
 namespace {
 
+// Blocks usually come in order.
+void sort_by_swept(std::span<BatchOperand> operands) {
+  const auto begin = [](const BatchOperand& operand) { return operand.swept.begin; };
+  if (!std::ranges::is_sorted(operands, {}, begin)) std::ranges::sort(operands, {}, begin);
+}
+
 // Blocks of one matrix that stand side by side all have extents that meet. Their places within its
 // rows tell them apart.
 void sweep_along_rows(std::span<BatchOperand> group) {
@@ -36,7 +42,7 @@ void sweep_along_rows(std::span<BatchOperand> group) {
   }
   if (in_rows / double(period) >= in_memory / span) return;
   for (size_t i = 0; i < group.size(); ++i) group[i].swept = places[i];
-  std::ranges::sort(group, {}, [](const BatchOperand& operand) { return operand.swept.begin; });
+  sort_by_swept(group);
 }
 
 bool visit_group(std::span<BatchOperand> group, PairVisitor visit) {
@@ -67,8 +73,7 @@ void BatchOperands::add(const Layout& layout, Index position, bool is_written) {
 }
 
 bool BatchOperands::for_each_doubtful_pair(PairVisitor visit) {
-  std::ranges::sort(operands_, {},
-                    [](const BatchOperand& operand) { return operand.extent.begin; });
+  sort_by_swept(operands_);
   for (size_t first = 0, next = 0; first < operands_.size(); first = next) {
     uintptr_t end = operands_[first].extent.end;
     for (; next < operands_.size() && operands_[next].extent.begin < end; ++next)
