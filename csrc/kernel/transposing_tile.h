@@ -15,11 +15,14 @@ GEMMKIT_INLINE void run_transposing_tiles(const TileRun& run, const Output& outp
   const BlockTransposer<S, Partial> transposer(run.b_col, cols);
   const Byte *a = run.a, *b = run.b;
   Byte* c = output.to.at(run.row, run.col);
+  // The columns of a later tile are one run of memory, of which each step prefetches its share.
+  const Index pace = run.b_ahead ? S::lanes * run.b_col / steps + 1 : 0;
   for (Index n = 0; n < run.count; ++n, a += run.a_next, b += run.b_next, c += run.c_next) {
     Tile<F, Rows, 1> tile;
     tile.start(run.resume ? run.partial_sums + n * sizeof tile : nullptr);
-    const Byte* lhs = a;
+    const Byte *lhs = a, *ahead = b + run.b_ahead;
     const auto step = [&](typename S::Vector rhs) GEMMKIT_INLINE_LAMBDA {
+      if (pace) __builtin_prefetch(ahead, 0, 2), ahead += pace;
       GEMMKIT_UNROLL
       for (int i = 0; i < Rows; ++i)
         tile.sum[i][0][0] =

@@ -25,8 +25,11 @@ class AccessStep : public PlanStep {
 
   // If the elements of a row of A are far apart, each costs a cache line and often a page.
   bool packs_lhs() const {
+    const bool is_tall_and_far = job_.m > job_.n && plan_.route != Route::deep_k &&
+                                 operand_bytes(job_) > cpu_.strided_lhs_l3 * l3();
     return plan_.route != Route::direct && magnitude(job_.a.col_stride) > cache_line &&
-           job_.k > cpu_.lhs_in_place_max_k && job_.n > in_.knobs.lhs_pack_threshold;
+           job_.k > cpu_.lhs_in_place_max_k &&
+           (job_.n > in_.knobs.lhs_pack_threshold || is_tall_and_far);
   }
 
   bool has_rows_to_pack_for(double factor) const {

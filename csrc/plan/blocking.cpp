@@ -22,6 +22,7 @@ class BlockingStep : public PlanStep {
       block_for_streaming();
     else
       block_for_caches();
+    if (reads_in_passes()) s_.depth_step = min(kc_, Index(cpu_.pass_rows));
     apply_forced();
     bound_tasks();
     s_.fixed_size = !dots_ && kernels_.has_fixed_size(job_.k, job_.n) &&

@@ -96,8 +96,10 @@ class OrientedCosts {
       if (!has_plain_panels(*packed_a_)) return 1e6 * double(m_) * double(job_.k);
       return packing_cycles(in_, panel_matrix(*packed_a_, 0, 0).transposed(), m_, job_.k);
     }
-    const bool is_compact =
-        magnitude(a_.col_stride) <= cpu_.compact_lhs_step_bytes || job_.k <= cpu_.compact_lhs_max_k;
+    const bool is_far =
+        operand_bytes(job_) > cpu_.strided_lhs_l3 * double(in_.caches.l3) && m_ > n_;
+    const bool is_compact = magnitude(a_.col_stride) <= cpu_.compact_lhs_step_bytes ||
+                            job_.k <= (is_far ? cpu_.lhs_in_place_max_k : cpu_.compact_lhs_max_k);
     if (job_.reads_lhs(a_, nullptr) && is_compact && !gathers_a_) return 0;
     if (kernels_.group > 1 && !a_.has_contiguous_rows())
       return cpu_.gather_cycles * double(m_) * double(job_.k);

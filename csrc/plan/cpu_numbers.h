@@ -72,6 +72,7 @@ NUMBER(compact_lhs_max_k, 64, zen5)  // or with few of them.
 
 // Packing, in access.cpp.
 NUMBER(lhs_in_place_max_k, 16, zen5)
+NUMBER(strided_lhs_l3, unlimited, off)  // In a larger tall product, any columns pay for packing A. (bits)
 NUMBER(near_rhs_fast, 0, off)  // The largest B that tiles read well in place: "near".
 NUMBER(near_rhs_factor, 10, zen5)
 NUMBER(near_panel_row_bytes, 256, zen5)  // A near B with such rows is one panel already.
@@ -105,6 +106,8 @@ NUMBER(staging_l2, 1, icelake)
 NUMBER(staging_side, 1024, icelake)  // The most rows of a block of sums, and its usual width.
 NUMBER(align_min_tiles, 4, icelake)  // Across a B whose loads are worth aligning.
 NUMBER(full_depth_fast, 0, off)  // A streamed B up to this size is read at full depth.
+NUMBER(passes_l3, unlimited, off)  // A larger one is read in passes
+NUMBER(pass_rows, 64, zen4)  // of so many rows.
 NUMBER(min_stream_lines, 1, icelake)  // Lines of each row that a visit is taken to read.
 NUMBER(fixed_stream_divisor, 0, off)  // Of `k_stream_max`, whatever the tile.
 NUMBER(deep_min_step, 64, icelake)  // Of k in one pass of the deep-K route,
@@ -131,9 +134,11 @@ NUMBER(probed_stack_l1, 4, zen5)  // For less, finding that out costs too much.
 NUMBER(reread_min_tiles, 2, zen3)
 NUMBER(panel_prefetch_l3, 0, icelake)  // The largest prepacked B that is not prefetched.
 NUMBER(panel_lookahead_bytes, 0, off)  // In place of fetching a panel as several streams.
-NUMBER(dot_unprefetched_rows, 4, icelake)
+NUMBER(dot_unprefetched_rows, 4, icelake)  // So few rows of C take no prefetch,
+NUMBER(dot_unprefetched_l3, unlimited, off)  // up to this size of B.
 NUMBER(dot_lookahead_bytes, 2048, icelake)
 NUMBER(column_lookahead_rows, 64, icelake)  // Of a B that is only a few tiles wide.
+NUMBER(pass_lookahead_bytes, 512, zen4)  // Along rows that are longer than a page.
 NUMBER(few_rows, 4, icelake)  // Of C.
 NUMBER(few_rows_lookahead_bytes, 0, off)
 NUMBER(wide_tile_bytes, 128, icelake)  // A tile with longer rows counts as wide.

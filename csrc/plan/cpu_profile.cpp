@@ -41,6 +41,18 @@ constexpr void between_other_work(CpuProfile& p) {
   p.fast_l3 = 1. / 3, p.reread_l3 = 0.25, p.dot_unprefetched_rows = 1, p.last_task_wait = 0.075;
 }
 
+// Fitted on Zen 4, with AVX2 and with AVX-512. Memory serves a column of tiles at a third of its
+// speed, so an operand beyond L3 is read in the order in which it lies, and prefetched from afar.
+constexpr void in_memory_order(CpuProfile& p) {
+  p.passes_l3 = 0.5, p.strided_lhs_l3 = 0.25;
+  p.dot_unprefetched_l3 = 1, p.dot_lookahead_bytes = 8192;
+}
+
+// Fitted on Zen 4, after those above. Less of its L3 keeps up with wide tiles than of Zen 5's.
+constexpr void slower_l3(CpuProfile& p) {
+  p.fast_l3 = p.passes_l3 = 1. / 8, p.split_gemv_max_row_bytes = 10 << 10;
+}
+
 template <class... Fit>
 constexpr CpuProfile row(const char* name, Fit... fits) {
   CpuProfile profile{name};
@@ -50,10 +62,11 @@ constexpr CpuProfile row(const char* name, Fit... fits) {
 
 constexpr CpuProfile icelake = row("icelake");
 constexpr CpuProfile zen3 = row("zen3", near_l3, narrow_tiles);
+constexpr CpuProfile zen4 = row("zen4", near_l3, between_other_work, in_memory_order, slower_l3);
 constexpr CpuProfile zen5 = row("zen5", near_l3, between_other_work);
-// Nothing was fitted on these. Each starts as the nearest row above.
-constexpr CpuProfile other_amd_avx2 = row("amd-avx2", near_l3, narrow_tiles);
-constexpr CpuProfile other_amd_avx512 = row("amd-avx512", near_l3);
+// These have no fit of their own. Each starts from those of its nearest relatives.
+constexpr CpuProfile other_amd_avx2 = row("amd-avx2", near_l3, narrow_tiles, in_memory_order);
+constexpr CpuProfile other_amd_avx512 = row("amd-avx512", near_l3, in_memory_order);
 constexpr CpuProfile other_intel = row("intel");
 constexpr CpuProfile neoverse = row("neoverse");
 constexpr CpuProfile apple = row("apple");
@@ -69,6 +82,7 @@ constexpr uint32_t any = ~0u;
 constexpr Models models[] = {
     {Vendor::amd, 0x19, 0x00, 0x0f, &zen3, &other_amd_avx512},
     {Vendor::amd, 0x19, 0x20, 0x5f, &zen3, &other_amd_avx512},
+    {Vendor::amd, 0x19, 0x10, 0xaf, &other_amd_avx2, &zen4},
     {Vendor::amd, 0x1a, 0x00, 0x4f, &other_amd_avx2, &zen5},
     {Vendor::amd, 0x1a, 0x60, 0x7f, &other_amd_avx2, &zen5},
     {Vendor::amd, any, 0, any, &other_amd_avx2, &other_amd_avx512},

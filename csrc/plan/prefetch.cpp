@@ -18,8 +18,8 @@ class PrefetchStep : public PlanStep {
     };
 
     const bool rereads_rhs = !dots_ && job_.m > cpu_.reread_min_tiles * s_.tile_rows;
-    const bool wants_rhs =
-        !s_.pack_rhs && !s_.streams_rhs && is_far(job_.k, job_.n, job_.b.type, rereads_rhs);
+    const bool wants_rhs = reads_in_passes() || (!s_.pack_rhs && !s_.streams_rhs &&
+                                                 is_far(job_.k, job_.n, job_.b.type, rereads_rhs));
     const Index ahead = forced_or(in_.forced.rhs_lookahead, wants_rhs ? rhs_lookahead() : 0);
     s_.rhs_lookahead = clamp(ahead, -largest_block, largest_block);
     s_.prefetch_lhs =
@@ -53,11 +53,20 @@ class PrefetchStep : public PlanStep {
       if (cpu_.panel_lookahead_bytes) return Index(cpu_.panel_lookahead_bytes);
       return span_steps * kernels_.group * bytes_per_depth(*job_.packed_b);
     }
+    if (reads_in_passes())
+      return job_.n * b.col_stride > cpu_.page_bytes ? Index(cpu_.pass_lookahead_bytes)
+                                                     : s_.depth_step * b.row_stride;
     if (s_.symmetric) return 0;  // B is A.
     const Index tile_bytes = s_.tile_cols * b.col_stride;
+    const Index later_columns = max<Index>(cpu_.dot_lookahead_bytes, tile_bytes);
     if (dots_)
-      return job_.m > cpu_.dot_unprefetched_rows ? max<Index>(cpu_.dot_lookahead_bytes, tile_bytes)
-                                                 : 0;
+      return job_.m > cpu_.dot_unprefetched_rows || rhs_bytes() > cpu_.dot_unprefetched_l3 * l3()
+                 ? later_columns
+                 : 0;
+    if (s_.transposes_rhs)  // It prefetches whole columns, and any gaps between them.
+      return job_.k <= kc_ && 0 < b.col_stride && b.col_stride <= 2 * job_.k * b.row_stride
+                 ? later_columns
+                 : 0;
     if (plan_.route == Route::deep_k || has_few_tiles())
       return min<Index>(s_.depth_step, cpu_.column_lookahead_rows) * b.row_stride;
     if (job_.m <= cpu_.few_rows) return Index(cpu_.few_rows_lookahead_bytes);

@@ -20,6 +20,15 @@ class PlanStep {
 
   bool has_few_tiles() const { return job_.n <= cpu_.few_tiles * s_.tile_cols; }
 
+  // A column of tiles takes a few lines from each row of B, in an order that memory serves slowly.
+  // A shallow pass over all columns reads whole rows, and prefetches stay one pass ahead.
+  bool reads_in_passes() const {
+    return rhs_bytes() > cpu_.passes_l3 * l3() &&
+           (has_few_rows() || plan_.route == Route::deep_k) && !dots_ && !s_.pack_rhs &&
+           !job_.packed_b && job_.b.has_contiguous_rows() && !s_.streams_rhs && !s_.symmetric &&
+           bytes_of(1, job_.n, job_.b.type) > cpu_.near_panel_row_bytes;
+  }
+
   double l1() const { return double(in_.caches.l1d); }
   double l2() const { return double(in_.caches.l2); }
   double l3() const { return double(in_.caches.l3); }

@@ -147,8 +147,8 @@ TEST_CASE("the profile comes from the vendor and the model, whichever leaf has t
   const Row rows[] = {{"AuthenticAMD", 0x00830f10, "amd-avx2", "amd-avx512"},  // Rome
                       {"AuthenticAMD", 0x00a00f11, "zen3", "amd-avx512"},      // Milan
                       {"AuthenticAMD", 0x00a20f10, "zen3", "amd-avx512"},      // Vermeer
-                      {"AuthenticAMD", 0x00a10f11, "amd-avx2", "amd-avx512"},  // Genoa
-                      {"AuthenticAMD", 0x00a60f12, "amd-avx2", "amd-avx512"},  // Raphael
+                      {"AuthenticAMD", 0x00a10f11, "amd-avx2", "zen4"},        // Genoa
+                      {"AuthenticAMD", 0x00a60f12, "amd-avx2", "zen4"},        // Raphael
                       {"AuthenticAMD", 0x00b00f21, "amd-avx2", "zen5"},        // Turin
                       {"AuthenticAMD", 0x00060fb1, "amd-avx2", "amd-avx512"},  // QEMU's own model
                       {"HygonGenuine", 0x00900f01, "amd-avx2", "amd-avx512"},

@@ -29,7 +29,7 @@ using enum Vendor;
 constexpr DescribedCpu described_cpus[] = {
     {"zen2",            "avx2",       32,  512,  16384, 16, {amd, 0x17, 0x31}, "amd-avx2",   "16ef51487f78ba92"},
     {"zen3",            "avx2",       32,  512,  32768,  2, {amd, 0x19, 0x01}, "zen3",       "182025f6a7a02935"},
-    {"zen4",            "avx512bf16", 32, 1024,  32768, 96, {amd, 0x19, 0x11}, "amd-avx512", "ad82d6630f6e51c6"},
+    {"zen4",            "avx512bf16", 32, 1024,  32768, 96, {amd, 0x19, 0x11}, "zen4",       "ad82d6630f6e51c6"},
     {"zen5",            "avx512bf16", 48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "zen5",       "d1a8e61195d534cb"},
     {"zen5-avx2",       "avx2",       48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "amd-avx2",   "abb8af67a7799273"},
     {"skylake",         "avx512",     32, 1024,  33792, 24, {intel, 6, 0x55},  "intel",      "8cdb0d8242cfd81f"},
@@ -141,7 +141,7 @@ TEST_CASE("every number of a profile moves some plan of the corpus") {
   for (const CpuNumber& number : all_cpu_numbers) {
     const auto moves_a_plan = [&] {
       for (uint64_t seed = 0; seed < corpus_size; ++seed)
-        for (const int row : {1, 3, 6}) {  // Those that were fitted.
+        for (const int row : {1, 2, 3, 6}) {  // Those that were fitted.
           const Machine machine = machine_of(described_cpus[row]);
           CpuProfile changed = *machine.profile;
           double& value = changed.*number.value;
