@@ -48,8 +48,10 @@ constexpr void in_memory_order(CpuProfile& p) {
   p.dot_unprefetched_l3 = 1, p.dot_lookahead_bytes = 8192;
 }
 
-// Fitted on Zen 4, after those above. Less of its L3 keeps up with wide tiles than of Zen 5's.
-constexpr void slower_l3(CpuProfile& p) {
+// Fitted on Zen 4, after those above. Its paths are half as wide as Zen 5's: less of L3 keeps up
+// with the tiles, and a multiplication saved is worth twice as much.
+constexpr void half_width(CpuProfile& p) {
+  p.strassen_side = 15;
   p.fast_l3 = p.passes_l3 = 1. / 8, p.split_gemv_max_row_bytes = 10 << 10;
 }
 
@@ -62,7 +64,7 @@ constexpr CpuProfile row(const char* name, Fit... fits) {
 
 constexpr CpuProfile icelake = row("icelake");
 constexpr CpuProfile zen3 = row("zen3", near_l3, narrow_tiles);
-constexpr CpuProfile zen4 = row("zen4", near_l3, between_other_work, in_memory_order, slower_l3);
+constexpr CpuProfile zen4 = row("zen4", near_l3, between_other_work, in_memory_order, half_width);
 constexpr CpuProfile zen5 = row("zen5", near_l3, between_other_work);
 // These have no fit of their own. Each starts from those of its nearest relatives.
 constexpr CpuProfile other_amd_avx2 = row("amd-avx2", near_l3, narrow_tiles, in_memory_order);
