@@ -69,6 +69,7 @@ struct TileRun {
 
   // How far ahead of each load to prefetch, or 0. Tiles that share an operand prefetch it once.
   Index a_ahead, b_ahead;
+  Index a_gain;  // What each step adds to `a_ahead`, to run through a whole strip in order.
   // The same for C, before the tile's sum. Any value below a cache line fetches the tile itself.
   Index c_ahead;
   Lookahead* lookahead;  // For direct tiles only. May be null.

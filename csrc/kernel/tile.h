@@ -68,7 +68,7 @@ struct Tile {
     const Index a_row = run.a_row, a_step = run.a_step, b_step = run.b_step;
     Index steps = run.steps;
     // Along k, the hardware follows each row from its start; across k, every step needs help.
-    if (a_ahead && magnitude(a_step) <= 2 * contiguous)
+    if (a_ahead && !run.a_gain && magnitude(a_step) <= 2 * contiguous)
       prefetch_rows(a + a_ahead, a_row), a_ahead = 0;
     if (F::has_segments || (a_ahead | b_ahead) || a_step == 0)
       return accumulate_prefetching<Partial>(run, a, b, a_ahead, b_ahead, tail);
@@ -131,7 +131,7 @@ struct Tile {
             __builtin_prefetch(ahead + line * spacing, 0, 2);
           ahead += pace, pace = two_paces - pace;
         }
-        if (a_ahead) __builtin_prefetch(a + a_ahead, 0, 2);
+        if (a_ahead) __builtin_prefetch(a + a_ahead, 0, 2), a_ahead += run.a_gain;
         locate_rows(rows, a, a_row);
         step<Partial>(family, rows, 0, b, tail);
         a += a_step, b += b_step;

@@ -52,7 +52,7 @@ constexpr void in_memory_order(CpuProfile& p) {
 // with the tiles, and a multiplication saved is worth twice as much.
 constexpr void half_width(CpuProfile& p) {
   p.strassen_side = 15;
-  p.fast_l3 = p.passes_l3 = 1. / 8, p.split_gemv_max_row_bytes = 10 << 10;
+  p.fast_l3 = p.reread_l3 = p.passes_l3 = 1. / 8, p.split_gemv_max_row_bytes = 10 << 10;
 }
 
 template <class... Fit>

@@ -104,11 +104,7 @@ class Driver {
       a_ = lhs_.at(region_.rows.begin, block_.begin);
       run.a_row = lhs_.row_stride, run.a_step = kernels_.group * lhs_.col_stride;
     }
-    // The next strip, or the next slice of an A that is contiguous the other way.
-    if (s_.prefetch_lhs)
-      run.a_ahead = magnitude(run.a_step) > magnitude(run.a_row) && plan_.route == Route::deep_k
-                        ? s_.depth_step * run.a_step
-                        : s_.tile_rows * run.a_row;
+    if (s_.prefetch_lhs) aim_lhs_prefetch();
     // The tile itself if its sum takes long enough, or else a later one.
     if (s_.prefetch_c && !run.suspend)
       run.c_ahead = block_.size() >= 64
@@ -251,6 +247,22 @@ class Driver {
       });
     }
     run.c_ahead = c_ahead;
+  }
+
+  // At the next strip, or the next slice of an A that is contiguous the other way.
+  void aim_lhs_prefetch() {
+    constexpr Index memory_latency_bytes = 8 << 10;
+    TileRun& run = sweep_.run;
+    const Index strip = s_.tile_rows * run.a_row;
+    const bool by_slices =
+        magnitude(run.a_step) > magnitude(run.a_row) && plan_.route == Route::deep_k;
+    run.a_ahead = by_slices ? s_.depth_step * run.a_step : strip;
+    // Short rows that only one tile reads are one run of memory, and each step fetches its share.
+    if (!s_.pack_lhs && job_.n <= s_.tile_cols && kernels_.group == 1 && run.a_step > 0 &&
+        job_.k <= min(plan_.arithmetic.kc, s_.depth_step) && run.a_row >= job_.k * run.a_step &&
+        strip <= 2 * cache_line * job_.k)
+      run.a_ahead = max(strip, memory_latency_bytes),
+      run.a_gain = ceil_div(strip, job_.k) - run.a_step;
   }
 
   ZeroPoints zero_points_from(Index row) const {

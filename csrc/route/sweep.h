@@ -22,7 +22,7 @@ class Sweep {
         partial_sum_bytes_(lanes_ * size_of(kernels.accumulator) * kernels.parts) {
     run.partial_sums = nullptr, run.lookahead = nullptr;
     run.resume = run.suspend = false;
-    run.a_ahead = run.b_ahead = run.c_ahead = 0;
+    run.a_ahead = run.a_gain = run.b_ahead = run.c_ahead = 0;
     run.conj_a = problem.conj_a, run.conj_b = problem.conj_b;
     run.zero_point_row_sums = run.zero_point_col_sums = nullptr;
     run.zero_point_col_sums_from = run.scales_offset = run.group = run.first_group = 0;
