@@ -49,10 +49,11 @@ constexpr void in_memory_order(CpuProfile& p) {
 }
 
 // Fitted on Zen 4, after those above. Its paths are half as wide as Zen 5's: less of L3 keeps up
-// with the tiles, and a multiplication saved is worth twice as much.
+// with the tiles, and a multiply-add takes twice as long.
 constexpr void half_width(CpuProfile& p) {
-  p.strassen_side = 15;
-  p.fast_l3 = p.reread_l3 = p.passes_l3 = 1. / 8, p.split_gemv_max_row_bytes = 10 << 10;
+  p.fast_l3 = p.reread_l3 = 1. / 8, p.passes_l3 = 1. / 16;
+  p.sum_work = 1.75, p.strassen_side = 15;
+  p.split_gemv_max_row_bytes = 10 << 10;
 }
 
 template <class... Fit>

@@ -29,7 +29,7 @@ using enum Vendor;
 constexpr DescribedCpu described_cpus[] = {
     {"zen2",            "avx2",       32,  512,  16384, 16, {amd, 0x17, 0x31}, "amd-avx2",   "8e4d148248880a3"},
     {"zen3",            "avx2",       32,  512,  32768,  2, {amd, 0x19, 0x01}, "zen3",       "3fe4276daeef25f8"},
-    {"zen4",            "avx512bf16", 32, 1024,  32768, 96, {amd, 0x19, 0x11}, "zen4",       "1d8d5d7d08932316"},
+    {"zen4",            "avx512bf16", 32, 1024,  32768, 96, {amd, 0x19, 0x11}, "zen4",       "50e084da1dfff8a4"},
     {"zen5",            "avx512bf16", 48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "zen5",       "baa4a54f8fd9d1b5"},
     {"zen5-avx2",       "avx2",       48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "amd-avx2",   "e06102d5e181b9d9"},
     {"skylake",         "avx512",     32, 1024,  33792, 24, {intel, 6, 0x55},  "intel",      "adf51dc498de1bed"},
