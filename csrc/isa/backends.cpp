@@ -10,7 +10,7 @@
 #define GEMMKIT_WHOLE_BACKEND(name, direct_tiles, strict_table)                                  \
   namespace name {                                                                               \
   extern const FamilyKernels float32, float64, complex64, complex128, int8, int32, int64;        \
-  extern const TileSet half[], half_transposing[], quantized8, quantized4, direct[];             \
+  extern const TileSet half[2], half_transposing[2], quantized8, quantized4, direct[];           \
   extern const CodeKernels codes;                                                                \
   extern const SoftmaxKernels softmax;                                                           \
   extern const BlasKernels blas[];                                                               \

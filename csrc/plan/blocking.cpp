@@ -22,7 +22,8 @@ class BlockingStep : public PlanStep {
       block_for_streaming();
     else
       block_for_caches();
-    if (reads_in_passes()) s_.depth_step = min(kc_, Index(cpu_.pass_rows));
+    if (reads_in_passes())
+      s_.depth_step = min(kc_, round_up(2 * in_.knobs.k_stream_max, kernels_.group));
     apply_forced();
     bound_tasks();
     s_.fixed_size = !dots_ && kernels_.has_fixed_size(job_.k, job_.n) &&

@@ -106,8 +106,7 @@ NUMBER(staging_l2, 1, icelake)
 NUMBER(staging_side, 1024, icelake)  // The most rows of a block of sums, and its usual width.
 NUMBER(align_min_tiles, 4, icelake)  // Across a B whose loads are worth aligning.
 NUMBER(full_depth_fast, 0, off)  // A streamed B up to this size is read at full depth.
-NUMBER(passes_l3, unlimited, off)  // A larger one is read in passes
-NUMBER(pass_rows, 64, zen4)  // of so many rows.
+NUMBER(passes_l3, unlimited, off)  // A larger one is read in shallow passes.
 NUMBER(min_stream_lines, 1, icelake)  // Lines of each row that a visit is taken to read.
 NUMBER(fixed_stream_divisor, 0, off)  // Of `k_stream_max`, whatever the tile.
 NUMBER(deep_min_step, 64, icelake)  // Of k in one pass of the deep-K route,
