@@ -42,6 +42,9 @@ class DirectTile {
     return Masked ? S::load(row, cols_) : S::load(row + offset(v));
   }
 
+  // Pinning a member itself can keep the whole tile in memory.
+  GEMMKIT_INLINE static const Byte* pinned(const Byte* p) { return S::Isa::pin(p), p; }
+
   // `k` bytes on from where A's pointers are.
   GEMMKIT_INLINE void step(Index k) {
     Vector rhs[Vectors];
@@ -50,7 +53,7 @@ class DirectTile {
       rhs[v] = load(b_, v);
       if constexpr (Rows > 1 && (Rows + 1) * Vectors < S::Isa::registers) S::Isa::hold(rhs[v]);
     }
-    S::Isa::pin(b_ += b_step_);
+    b_ = pinned(b_ + b_step_);
     GEMMKIT_UNROLL
     for (int i = 0; i < Rows; ++i) {
       const Vector lhs = S::splat(read<T>(a_[i / 3] + i % 3 * a_row_ + k));
@@ -60,7 +63,7 @@ class DirectTile {
   }
   GEMMKIT_INLINE void advance_lhs(Index bytes) {
     GEMMKIT_UNROLL
-    for (int p = 0; p < pointers; ++p) S::Isa::pin(a_[p] += bytes);
+    for (int p = 0; p < pointers; ++p) a_[p] = pinned(a_[p] + bytes);
   }
 
   GEMMKIT_INLINE void accumulate(const TileRun& run, const Byte* a, const Byte* b) {

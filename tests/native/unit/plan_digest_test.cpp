@@ -27,11 +27,11 @@ struct DescribedCpu {
 using enum Vendor;
 // clang-format off
 constexpr DescribedCpu described_cpus[] = {
-    {"zen2",            "avx2",       32,  512,  16384, 16, {amd, 0x17, 0x31}, "amd-avx2",   "8e4d148248880a3"},
+    {"zen2",            "avx2",       32,  512,  16384, 16, {amd, 0x17, 0x31}, "amd-avx2",   "45b60166923740e6"},
     {"zen3",            "avx2",       32,  512,  32768,  2, {amd, 0x19, 0x01}, "zen3",       "3fe4276daeef25f8"},
-    {"zen4",            "avx512bf16", 32, 1024,  32768, 96, {amd, 0x19, 0x11}, "zen4",       "50e084da1dfff8a4"},
+    {"zen4",            "avx512bf16", 32, 1024,  32768, 96, {amd, 0x19, 0x11}, "zen4",       "684d4ff00715eeba"},
     {"zen5",            "avx512bf16", 48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "zen5",       "baa4a54f8fd9d1b5"},
-    {"zen5-avx2",       "avx2",       48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "amd-avx2",   "e06102d5e181b9d9"},
+    {"zen5-avx2",       "avx2",       48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "amd-avx2",   "bc1f0501d82ee2cf"},
     {"skylake",         "avx512",     32, 1024,  33792, 24, {intel, 6, 0x55},  "intel",      "adf51dc498de1bed"},
     {"icelake",         "avx512vnni", 48, 1280,  55296,  2, {intel, 6, 0x6a},  "icelake",    "44edd540e5db7cba"},
     {"icelake-avx2",    "avx2",       48, 1280,  55296, 32, {intel, 6, 0x6a},  "icelake",    "f595c2d715ce5575"},
