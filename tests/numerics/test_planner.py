@@ -69,7 +69,7 @@ def test_workers_share_out_the_depth_of_any_route_with_the_same_bits(kind):
 @pytest.mark.parametrize(("side", "route"), [(100, "deep_k"), (130, "blocked")])
 def test_many_workers_do_not_each_read_all_of_a_deep_product(side, route):
     plan = plan_for((side, 500_000, side), orders="FC", threads=64)
-    assert plan.route == route and plan.workers > 2 and plan.mc * plan.nc >= side * 32
+    assert plan.route == route and plan.workers > 2 and plan.mc * plan.nc >= side * 48
 
 
 @pytest.mark.parametrize("kind", ["f32", "f64", "bf16", "c64", "i8_i8"])
