@@ -74,6 +74,11 @@ if(gemmkit_architecture STREQUAL x86_64)
   add_backend(avx512vnni avx512::VnniIsa int8 codes)
   add_backend(avx512bf16 avx512::Bf16Isa bf16_dot)
   add_backend(avx512 avx512::Isa ${every_family} direct)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 16)
+    # Tuned for no CPU, it parks integers in vector registers that the largest tiles need.
+    set_property(SOURCE ${PROJECT_BINARY_DIR}/isa/avx512/direct.cpp APPEND
+      PROPERTY COMPILE_OPTIONS -mtune=icelake-server)
+  endif()
 elseif(gemmkit_architecture STREQUAL aarch64)
   add_backend(neondot neon::DotIsa int8 codes)
   add_backend(neon neon::Isa ${every_family} direct)
