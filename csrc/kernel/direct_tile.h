@@ -23,6 +23,8 @@ class DirectTile {
     const Byte *a = run.a, *b = run.b, *c = output.to.at(run.row, run.col);
     for (Index left = run.count; left > 0;
          --left, a += run.a_next, b += run.b_next, c += run.c_next) {
+      if (run.c_ahead) [[unlikely]]
+        prefetch_output<Rows, Vectors * sizeof(Vector)>(c + run.c_ahead, output);
       tile.accumulate(run, a, b);
       tile.store(has_spare_registers ? update : Update<S, 1>(output), output, c);
     }
@@ -111,13 +113,26 @@ class DirectTile {
     const auto put = [&](Vector x, Byte* c, int v) GEMMKIT_INLINE_LAMBDA {
       Masked ? S::store(c, x, cols_) : S::store(c + offset(v), x);
     };
-    if (!output.from.data)
+    constexpr bool in_pieces = Masked && S::Isa::stores_in_pieces;
+    if (output.from.data) {
+      // Every load comes before the first store, since vectors may overlap.
+      for_each_sum([&](Vector& x, Byte* c, int v)
+                       GEMMKIT_INLINE_LAMBDA { x = update(x, load(c, v)); });
+    } else if constexpr (!in_pieces) {
       return for_each_sum([&](Vector x, Byte* c, int v)
                               GEMMKIT_INLINE_LAMBDA { put(update(x), c, v); });
-    // Every load comes before the first store, since vectors may overlap.
-    for_each_sum([&](Vector& x, Byte* c, int v)
-                     GEMMKIT_INLINE_LAMBDA { x = update(x, load(c, v)); });
-    for_each_sum(put);
+    } else {
+      GEMMKIT_UNROLL
+      for (int i = 0; i < Rows; ++i) sum_[i][0] = update(sum_[i][0]);
+    }
+    if constexpr (in_pieces) {
+      Vector column[Rows];
+      GEMMKIT_UNROLL
+      for (int i = 0; i < Rows; ++i) column[i] = sum_[i][0];
+      S::Isa::store_first_of_each(const_cast<Byte*>(first), c_row, column, cols_ * sizeof(T));
+    } else {
+      for_each_sum(put);
+    }
   }
 
   const int cols_;

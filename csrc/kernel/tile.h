@@ -144,15 +144,6 @@ struct Tile {
     for (int i = 0; i < Rows; ++i) a[i] = first + i * stride;
   }
 
-  GEMMKIT_INLINE static void prefetch_output(const Byte* c, Index stride) {
-#pragma GCC unroll 1
-    for (int i = 0; i < Rows; ++i, c += stride) {
-      GEMMKIT_UNROLL
-      for (int line = 0; line < Vectors * bytes; line += cache_line)
-        __builtin_prefetch(c + line, 1);
-    }
-  }
-
   GEMMKIT_INLINE void collapse(const TileRun& run, Index row, Index col) {
     GEMMKIT_UNROLL
     for (int n = 0; n < Rows * Vectors; ++n) {
@@ -182,6 +173,12 @@ struct Tile {
     const Index c_row = output.to.row_stride;
     output.from.data ? scale<true>(output, c, tail) : scale<false>(output, c, tail);
     // After every load: one that overlaps a masked store has to wait for it.
+    if constexpr (S::Isa::stores_in_pieces && Rows > 1) {
+      if (!__builtin_constant_p(tail)) {
+        if (tail < S::lanes) return store_in_pieces(c, c_row, tail);
+        tail = S::lanes;
+      }
+    }
     GEMMKIT_UNROLL
     for (int i = 0; i < Rows; ++i, c += c_row) {
       GEMMKIT_UNROLL
@@ -217,6 +214,18 @@ struct Tile {
   static constexpr int rhs_lines =
       ceil_div(Vectors * vector_cols * F::group * F::rhs_bits / 8, cache_line);
 
+  GEMMKIT_INLINE void store_in_pieces(Byte* c, Index c_row, int tail) {
+    Vector last[Rows];
+    GEMMKIT_UNROLL
+    for (int i = 0; i < Rows; ++i) {
+      GEMMKIT_UNROLL
+      for (int v = 0; v < Vectors - 1; ++v) S::store(c + i * c_row + v * bytes, sum[i][v][0]);
+      last[i] = sum[i][Vectors - 1][0];
+    }
+    S::Isa::store_first_of_each(c + (Vectors - 1) * bytes, c_row, last,
+                                tail * sizeof(typename S::Scalar));
+  }
+
   GEMMKIT_INLINE static void prefetch_rows(const Byte* row, Index stride) {
 #pragma GCC unroll 1
     for (int i = 0; i < Rows; ++i, row += stride) {
@@ -245,7 +254,7 @@ void multiply_tiles(const TileRun& run, const Output& output) {
                            ? a + run.a_ahead + (Rows - 1 - n) * run.a_row
                            : nullptr;
     Byte* c = first_c + n * run.c_next;
-    if (run.c_ahead) T::prefetch_output(c + run.c_ahead, output.to.row_stride);
+    if (run.c_ahead) prefetch_output<Rows, Vectors * T::bytes>(c + run.c_ahead, output);
     T tile;
     tile.start(run.resume ? run.partial_sums + n * sizeof tile : nullptr);
     if (F::padded || tail == F::S::lanes)

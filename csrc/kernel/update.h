@@ -17,6 +17,15 @@ GEMMKIT_INLINE typename S::Vector swap_pairs(typename S::Vector v) {
   return S::template shuffle<pick::other_of_pair>(v, v);
 }
 
+template <int Rows, int RowBytes>
+GEMMKIT_INLINE void prefetch_output(const Byte* c, const Output& output) {
+#pragma GCC unroll 1
+  for (int i = 0; i < Rows; ++i, c += output.to.row_stride) {
+    GEMMKIT_UNROLL
+    for (int line = 0; line < RowBytes; line += cache_line) __builtin_prefetch(c + line, 1);
+  }
+}
+
 // `Parts` is 2 for complex numbers. A real alpha or beta scales both parts alone, so that it
 // makes no NaN out of an infinity.
 template <class S, int Parts>

@@ -55,24 +55,51 @@ struct Isa : Portable<avx2_registers.bytes>, TiledFor<avx2_registers> {
     }
   }
 
-  // In pieces, since a masked store takes some forty operations on AMD before Zen 4.
+  // A masked store takes some forty operations on AMD before Zen 4.
+  static constexpr bool stores_in_pieces = true;
+
+  // The first `size` bytes of each vector, a multiple of four and less than all.
+  template <class V, int Rows>
+  GEMMKIT_INLINE static void store_first_of_each(Byte* first, Index stride, const V (&v)[Rows],
+                                                 unsigned size) {
+    __m128i rest[Rows];
+    const auto for_each_row = [&](const Byte* p, auto visit) __attribute__((always_inline)) {
+#pragma GCC unroll 16
+      for (int i = 0; i < Rows; ++i, p += stride) {
+        if constexpr (Rows > 1) pin(p);
+        visit(const_cast<Byte*>(p), i);
+      }
+    };
+#pragma GCC unroll 16
+    for (int i = 0; i < Rows; ++i) rest[i] = low_half(v[i]);
+    if constexpr (sizeof(V) == bytes)
+      if (size & 16)
+        for_each_row(first, [&](Byte* p, int i) {
+          write(p, rest[i]), rest[i] = _mm256_extracti128_si256(__m256i(v[i]), 1);
+        });
+    if (size & 8)
+      for_each_row(first + (size & 16), [&](Byte* p, int i) {
+        write(p, rest[i][0]), rest[i] = _mm_srli_si128(rest[i], 8);
+      });
+    if (size & 4)
+      for_each_row(first + (size & 24),
+                   [&](Byte* p, int i) { write(p, _mm_cvtsi128_si32(rest[i])); });
+  }
+
+  template <class V>
+  GEMMKIT_INLINE static __m128i low_half(V v) {
+    if constexpr (sizeof v == bytes)
+      return _mm256_castsi256_si128(__m256i(v));
+    else
+      return __m128i(v);
+  }
+
   template <class T, int Lanes>
   GEMMKIT_INLINE static void store_first(Byte* p, VectorOf<T, Lanes> v, int count) {
-    if constexpr (sizeof v >= 16 && sizeof(T) >= 4) {
-      if (count == Lanes) return write(p, v);
-      const unsigned size = count * sizeof(T);
-      __m128i rest;
-      if constexpr (sizeof v == bytes) {
-        rest = _mm256_castsi256_si128(__m256i(v));
-        if (size & 16) write(p, rest), rest = _mm256_extracti128_si256(__m256i(v), 1);
-      } else {
-        rest = __m128i(v);
-      }
-      if (size & 8) write(p + (size & 16), rest[0]), rest = _mm_srli_si128(rest, 8);
-      if (size & 4) write(p + (size & 24), _mm_cvtsi128_si32(rest));
-    } else {
+    if constexpr (sizeof v >= 16 && sizeof(T) >= 4)
+      count == Lanes ? write(p, v) : store_first_of_each(p, 0, {v}, count * sizeof(T));
+    else
       Portable::store_first<T, Lanes>(p, v, count);
-    }
   }
 
   using Portable::widen;

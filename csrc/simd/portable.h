@@ -36,6 +36,8 @@ struct Portable {
   static constexpr bool fuses = true;
   // True where a multiply-add can broadcast from memory, cheaply only at a constant offset.
   static constexpr bool folds_broadcasts = false;
+  // True where a partial store takes branches, which `store_first_of_each` shares among rows.
+  static constexpr bool stores_in_pieces = false;
   // True where `dot_byte_pairs` exists: sums of two unsigned bytes times signed ones, in 16 bits.
   static constexpr bool has_byte_pairs = false;
 
