@@ -327,7 +327,8 @@ Status attend(const AttentionProblem& p, const CompositeHost& host) {
   const double rows = max(double(p.queries * plan.sharing.size) / double(plan.blocks), least_rows);
   const double work = double(plan.items) * rows * double(p.keys) * double(p.depth + p.width);
   int workers = static_cast<int>(min<Index>(useful_workers(host.settings, work), plan.items));
-  Byte* scratch = host.scratch.reserve(saturating_product(workers, plan.worker_bytes));
+  const Index stride = plan.worker_bytes + (workers > 1) * worker_gap;
+  Byte* scratch = host.scratch.reserve(saturating_product(workers, stride));
   if (!scratch && workers > 1) workers = 1, scratch = host.scratch.reserve(plan.worker_bytes);
   if (!scratch) return Status::out_of_memory;
 
@@ -336,7 +337,7 @@ Status attend(const AttentionProblem& p, const CompositeHost& host) {
     CancelPoller poller(host.executor, worker);
     const Span items = part_of(plan.items, 1, tasks, task);
     for (Index item = items.begin; item < items.end; ++item) {
-      QueryBlock block(plan, item, scratch + worker * plan.worker_bytes);
+      QueryBlock block(plan, item, scratch + worker * stride);
       if (poller.stops_before(block.work())) return;
       block.run();
     }

@@ -34,9 +34,9 @@ struct Schedule {
   bool pack_lhs = false, pack_rhs = false, shared_lhs = false;
   bool shared_rhs = false;      // All of B is packed once, into L3, before any task begins.
   bool transposes_rhs = false;  // The tiles read the columns of B in place, as they lie along k.
-  bool streams_rhs = false;     // Whole rows of B pass a few rows of A that stay in registers.
-  bool sweep_down = false;  // Tiles follow each other down a column of C rather than along a row.
-  bool fixed_size = false;  // A fully unrolled kernel runs along the stack or down the rows.
+  bool streams_rhs = false;  // Whole rows of B pass a few rows of A, whose sums wait in the cache.
+  bool sweep_down = false;   // Tiles follow each other down a column of C rather than along a row.
+  bool fixed_size = false;   // A fully unrolled kernel runs along the stack or down the rows.
   bool across = false;      // Each lane has a product of the stack, or on the deep-K route a chunk.
   bool aligns_rhs = false;  // The columns before B's first aligned one get a tile of their own.
   bool prefetch_lhs = false, prefetch_c = false;
@@ -53,6 +53,10 @@ struct Schedule {
   bool is_brief = false;    // It is not worth waking a worker for.
   Index split_k_slots = 0;  // If workers share out chunks, those whose sums are held at once.
 };
+
+// Between two workers' scratch. The hardware prefetches several rows past the end of one, and
+// would keep taking lines from the other core.
+inline constexpr Index worker_gap = 32 << 10;
 
 // Offsets into one worker's scratch, which begins with the packed block of B.
 struct ScratchLayout {
@@ -82,8 +86,12 @@ struct Plan {
   SchemeBlocks scheme;
   const GeneratedKernel* generated = nullptr;  // Runs in the route's place: generated/adopt.h.
 
+  GEMMKIT_INLINE Index worker_offset(int worker) const {
+    return scratch.shared_bytes +
+           (scratch.worker_bytes ? worker * (scratch.worker_bytes + worker_gap) : 0);
+  }
   GEMMKIT_INLINE Index scratch_bytes() const {
-    return scratch.shared_bytes + schedule.workers * scratch.worker_bytes;
+    return worker_offset(schedule.workers - 1) + scratch.worker_bytes;
   }
 };
 

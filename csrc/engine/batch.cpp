@@ -27,6 +27,7 @@ Status Batch::execute(const Plan* plans, const Machine& machine, Scratch& scratc
     bytes = max(bytes, plans[i].scratch_bytes());
     frugal = max(frugal, plans[i].scratch.shared_bytes + plans[i].scratch.worker_bytes);
   }
+  if (each > 0 && workers_ > 1) each += worker_gap;
   const Index bytes = max(largest, workers_ * each);
   Byte* memory = bytes > 0 ? scratch.reserve(bytes) : nullptr;
   const bool is_short = bytes > 0 && !memory;

@@ -75,7 +75,7 @@ void for_each_task(Executor& executor, const Schedule& s, Index tasks, const Bod
 }
 
 inline Byte* worker_scratch(const Plan& plan, Byte* scratch, int worker) {
-  return scratch + plan.scratch.shared_bytes + worker * plan.scratch.worker_bytes;
+  return scratch + plan.worker_offset(worker);
 }
 
 // Bring blocks of A and B, prepacked ones too, into the form that the family's kernels read.
