@@ -109,14 +109,16 @@ inline constexpr int dot_cols = 4;
 struct StreamRun {
   const Byte *a, *b;
   Index a_row, a_step, b_step;
-  Index depth, cols;
+  Index rows, depth, cols;
   Byte* sums;  // Aligned, with a spare row. Each row has room for `cols` and four more vectors.
   Index sums_row;
   ZeroPoints zero_points;
 };
 // Returns where in its first row the sums begin.
 using StreamKernel = const Byte* (*)(const StreamRun&);
-inline constexpr int max_stream_rows = 4;
+// The rows of A that stay in registers, as floats and as bytes; and the most of any stream kernel.
+inline constexpr int held_stream_rows = 2, byte_stream_rows = 4, max_stream_rows = 18;
+inline constexpr int stream_depth = 8;  // The rows of B that are read side by side, at most.
 
 // One element of each of `count` products, side by side: vectors run across the stack, along which
 // both operands are contiguous. Steps are in bytes.

@@ -10,9 +10,11 @@ struct Registers {
   int bytes, count;
   int tile_vectors, max_vectors;    // Across the main tile, and across the widest.
   bool has_special_kernels = true;  // Those beside the tiles.
+  int stream_rows = held_stream_rows;
 };
 
-inline constexpr Registers avx2_registers{32, 16, 2, 4};
+// Its tile takes a single line from each row of B, which caches and memory deliver slowly.
+inline constexpr Registers avx2_registers{32, 16, 2, 4, true, max_stream_rows};
 inline constexpr Registers avx512_registers{64, 32, 4, 4};
 // Of the 32 registers, three are kept back for the scales of the quantised kernels.
 inline constexpr Registers neon_registers{16, 29, 4, 4};
@@ -50,7 +52,7 @@ constexpr TileSet float_outline(Registers registers, int bits) {
   TileSet set = tile_outline(registers, {bits});
   if (!registers.has_special_kernels) return set;
   set.dot_rows = dot_rows_for(registers);
-  set.stream_rows = 2;  // For more, a tile's registers hold the sums better.
+  set.stream_rows = registers.stream_rows;
   return set;
 }
 
@@ -102,7 +104,7 @@ constexpr FamilyKernels grouped_outline(Registers registers, DType lhs, DType rh
   kernels.rhs_in_place = is_int8 ? RhsInPlace::bytes : RhsInPlace::whole_groups;
   kernels.tiles = tile_outline(registers, {8 * static_cast<int>(size_of(rhs)), 1, widens, true});
   kernels.tiles.dot_rows = !is_int8 ? dot_rows_for(registers) : registers.count > 16 ? 4 : 1;
-  kernels.tiles.stream_rows = is_int8 ? max_stream_rows : 0;
+  kernels.tiles.stream_rows = is_int8 ? byte_stream_rows : 0;
   return kernels;
 }
 

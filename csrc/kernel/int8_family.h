@@ -110,7 +110,7 @@ constexpr FamilyKernels int8_kernels() {
   TileSet& set = kernels.tiles = tiles_of<F>();
   for_each_size<F::outline().dot_rows>(
       [&]<int Rows> { set.dots[Rows] = multiply_int8_dots<F, Rows>; });
-  for_each_size<max_stream_rows>(
+  for_each_size<byte_stream_rows>(
       [&]<int Rows> { set.streams[Rows] = Int8Stream<F, Rows>::kernel; });
   kernels.pack_lhs = pack_grouped_lhs<Isa, typename F::Lhs, F::group>;
   kernels.pack_rhs = GroupedPacker<Isa, typename F::Rhs, F::group>::pack;

@@ -59,8 +59,7 @@ constexpr TileSet real_tiles() {
   using F = RealFamily<S, Source>;
   TileSet set = tiles_of<F>();
   add_dots<S, Source, F::outline().dot_rows>(set);
-  for_each_size<F::outline().stream_rows>(
-      [&]<int Rows> { set.streams[Rows] = Stream<F, Rows>::kernel; });
+  add_streams<F>(set);
   return set;
 }
 

@@ -25,11 +25,10 @@ class AccessStep : public PlanStep {
 
   // If the elements of a row of A are far apart, each costs a cache line and often a page.
   bool packs_lhs() const {
-    const bool is_tall_and_far = job_.m > job_.n && plan_.route != Route::deep_k &&
-                                 operand_bytes(job_) > cpu_.strided_lhs_l3 * l3();
     return plan_.route != Route::direct && magnitude(job_.a.col_stride) > cache_line &&
            job_.k > cpu_.lhs_in_place_max_k &&
-           (job_.n > in_.knobs.lhs_pack_threshold || is_tall_and_far);
+           (job_.n > in_.knobs.lhs_pack_threshold ||
+            (plan_.route != Route::deep_k && is_tall_and_far(in_, job_.m, job_.n)));
   }
 
   bool has_rows_to_pack_for(double factor) const {
@@ -100,6 +99,9 @@ class AccessStep : public PlanStep {
       while (set.rows[vectors] < job_.m) --vectors;
       return vectors;
     }
+    // Two full strips of wider tiles, rather than a second one with too few sums.
+    if (set.vectors < set.max_vectors && job_.m <= 2 * set.rows[set.vectors + 1])
+      return set.vectors + 1;
     // A last tile of one vector has too few sums to keep the units busy.
     if (set.vectors == 2 && set.max_vectors > 2 && needed % 2 == 1 && needed % 3 != 1 &&
         needed <= cpu_.three_wide_max_vectors)
@@ -138,6 +140,9 @@ class AccessStep : public PlanStep {
   // Tiles are as fast on a B with few rows, unless each of their loads straddles two lines.
   bool streams_floats() const {
     if (job_.n * rhs_size() <= cpu_.stream_min_row_bytes || rhs_bytes() <= l1()) return false;
+    if (job_.m > held_stream_rows)
+      return in_.knobs.k_stream_max >= stream_depth && job_.k >= cpu_.strip_stream_min_k &&
+             rhs_bytes() > cpu_.strip_stream_l2 * l2();
     const bool straddles =
         kernels_.lanes * size_of(job_.b.type) == cache_line && job_.b.row_stride % cache_line != 0;
     return job_.k > cpu_.stream_k_per_row * job_.m ||

@@ -13,7 +13,7 @@ class BlockingStep : public PlanStep {
     if (dots_)
       block_for_dots();
     else if (s_.streams_rhs)
-      s_.nc = whole_tiles(sums_budget() / (job_.m * sum_size()));
+      s_.nc = whole_tiles(cols_of_sums(job_.m * sum_size()));
     else if (plan_.route == Route::direct)
       s_.sweep_down = true;
     else if (plan_.route == Route::deep_k)
@@ -43,7 +43,11 @@ class BlockingStep : public PlanStep {
 
   Index of_l2(double share) const { return share_of(in_.caches.l2, share); }
   Index rhs_budget() const { return of_l2(cpu_.rhs_block_l2); }
-  Index sums_budget() const { return share_of(in_.caches.l1d, cpu_.sums_l1); }
+  // Partial sums belong in L1, unless that cuts the rows of B into less than a page.
+  Index cols_of_sums(Index column_bytes) const {
+    return max(share_of(in_.caches.l1d, cpu_.sums_l1) / column_bytes,
+               Index(cpu_.page_bytes) / sum_size());
+  }
   Index whole_tiles(Index cols) const {
     return max<Index>(round_down(cols, s_.tile_cols), s_.tile_cols);
   }
@@ -112,8 +116,9 @@ class BlockingStep : public PlanStep {
     if (const Index divisor = Index(cpu_.fixed_stream_divisor)) {
       if (s_.pack_rhs)
         s_.nc = block_cols(rhs_budget(), min(kc_, job_.k));
-      else
-        s_.depth_step = min(kc_, ceil_div(max_rows, divisor) * kernels_.group);
+      else  // A column of such shallow tiles is not worth a call.
+        s_.depth_step = min(kc_, ceil_div(max_rows, divisor) * kernels_.group),
+        s_.sweep_down &= has_few_tiles();
       return;
     }
     // More rows than the hardware can follow pay only if each visit takes several lines of them.
@@ -197,11 +202,9 @@ class BlockingStep : public PlanStep {
     if (keeps_partial_sums(plan_) || stages(job_, plan_)) {
       rows = clamp<Index>(rows, s_.tile_rows, cpu_.staging_side);
       const Index row_bytes = min(rows, job_.m) * size * kernels_.parts;
-      // Partial sums belong in L1, unless that cuts the rows of B into less than a page.
-      const Index cols =
-          keeps_partial_sums(plan_)
-              ? max(sums_budget() / row_bytes, Index(cpu_.page_bytes) / size)
-              : max(of_l2(cpu_.staging_l2) / row_bytes, min<Index>(s_.nc, cpu_.staging_side));
+      const Index cols = keeps_partial_sums(plan_) ? cols_of_sums(row_bytes)
+                                                   : max(of_l2(cpu_.staging_l2) / row_bytes,
+                                                         min<Index>(s_.nc, cpu_.staging_side));
       s_.task_cols = min(job_.n, whole_tiles(cols));
     }
     if (rows < job_.m) s_.mc = max<Index>(round_down(rows, s_.tile_rows), s_.tile_rows);

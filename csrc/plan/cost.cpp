@@ -64,15 +64,17 @@ class OrientedCosts {
     const double steps = double(count_of(job_.k, kernels_.lanes * kernels_.group));
     // Dots have more loads than a tile, and seldom aligned ones.
     const bool fills_line = kernels_.lanes * size_of(kernels_.accumulator) == cache_line;
-    const double slowdown = m_ == 1                 ? cpu_.one_row_dot_slowdown
-                            : !fills_line && m_ > 2 ? cpu_.short_vector_dot_slowdown
-                                                    : cpu_.dot_slowdown;
+    // A complex row uses each load twice, but that does not hide loads that all straddle lines.
+    const Index rows = fills_line ? m_ : m_ * kernels_.parts;
+    const double slowdown = rows == 1                 ? cpu_.one_row_dot_slowdown
+                            : !fills_line && rows > 2 ? cpu_.short_vector_dot_slowdown
+                                                      : cpu_.dot_slowdown;
     const double lane_sum_cycles = kernels_.parts * cpu_.lane_sum_cycles;
     if (m_ == 1 && n_ == 1 && job_.products >= dot_cols && a_.has_contiguous_rows() &&
         job_.reads_lhs(a_, nullptr) && b_.has_contiguous_cols())
       return 2 * steps + 2 * lane_sum_cycles;  // Beside its neighbours in the stack.
-    const auto packing = [&](const Matrix& matrix, Index rows) {
-      return matrix.has_contiguous_rows() ? 0 : packing_cycles(in_, matrix, rows, job_.k);
+    const auto packing = [&](const Matrix& matrix, Index lines) {
+      return matrix.has_contiguous_rows() ? 0 : packing_cycles(in_, matrix, lines, job_.k);
     };
     return double(m_) * double(count_of(n_, dot_cols) * dot_cols) *
                (steps * kernels_.cycles * slowdown + lane_sum_cycles) +
@@ -96,8 +98,7 @@ class OrientedCosts {
       if (!has_plain_panels(*packed_a_)) return 1e6 * double(m_) * double(job_.k);
       return packing_cycles(in_, panel_matrix(*packed_a_, 0, 0).transposed(), m_, job_.k);
     }
-    const bool is_far =
-        operand_bytes(job_) > cpu_.strided_lhs_l3 * double(in_.caches.l3) && m_ > n_;
+    const bool is_far = is_tall_and_far(in_, m_, n_);
     const bool is_compact = magnitude(a_.col_stride) <= cpu_.compact_lhs_step_bytes ||
                             job_.k <= (is_far ? cpu_.lhs_in_place_max_k : cpu_.compact_lhs_max_k);
     if (job_.reads_lhs(a_, nullptr) && is_compact && !gathers_a_) return 0;

@@ -89,6 +89,8 @@ NUMBER(three_wide_max_vectors, 11, zen3)  // The longest row that three-vector t
 NUMBER(square_tile_max_vectors, 40, zen5)  // The longest row of a symmetric C that takes them.
 NUMBER(stream_min_row_bytes, 512, icelake)  // Of B, for the stream kernels. (bits)
 NUMBER(stream_k_per_row, 64, icelake)
+NUMBER(strip_stream_min_k, 32, zen2)  // More rows than registers hold stream a B this deep
+NUMBER(strip_stream_l2, 0.5, zen2)  // and larger than this.
 NUMBER(straddling_stream_l3, 0.25, icelake)  // An unaligned B up to this size is streamed too,
 NUMBER(straddling_stream_min_k, 8, icelake)
 NUMBER(byte_stream_min_k, 16, icelake)
@@ -106,7 +108,7 @@ NUMBER(staging_l2, 1, icelake)
 NUMBER(staging_side, 1024, icelake)  // The most rows of a block of sums, and its usual width.
 NUMBER(align_min_tiles, 4, icelake)  // Across a B whose loads are worth aligning.
 NUMBER(full_depth_fast, 0, off)  // A streamed B up to this size is read at full depth.
-NUMBER(passes_l3, unlimited, off)  // A larger one is read in shallow passes.
+NUMBER(passes_l3, unlimited, off)  // A streamed B beyond this is read in shallow passes.
 NUMBER(min_stream_lines, 1, icelake)  // Lines of each row that a visit is taken to read.
 NUMBER(fixed_stream_divisor, 0, off)  // Of `k_stream_max`, whatever the tile.
 NUMBER(deep_min_step, 64, icelake)  // Of k in one pass of the deep-K route,
@@ -128,6 +130,7 @@ NUMBER(near_c_tiles, unlimited, off)  // and so many tiles in a row.
 // Prefetches, in prefetch.cpp.
 NUMBER(reread_l2, 1, icelake)  // An operand that tiles read in place again and again
 NUMBER(reread_l3, 0, icelake)  // is prefetched if it is larger than these together.
+NUMBER(unprefetched_c_fast, 1, icelake)  // A larger C is prefetched.
 NUMBER(cached_stack_l3, 0.375, zen5)  // The largest stack that may be in a cache.
 NUMBER(probed_stack_l1, 4, zen5)  // For less, finding that out costs too much.
 NUMBER(reread_min_tiles, 2, zen3)

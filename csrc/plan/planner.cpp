@@ -91,8 +91,8 @@ bool prefers_split_k_gemv(const PlanInputs& in, const Plan& plan) {
     return false;
   const TileSet* set = job.tiles_for(b, nullptr);
   const Index row_bytes = cols * size_of(b.type);
-  return set && rows <= set->stream_rows && row_bytes > in.cpu.stream_min_row_bytes &&
-         row_bytes <= in.cpu.split_gemv_max_row_bytes &&
+  return set && rows <= min(set->stream_rows, held_stream_rows) &&
+         row_bytes > in.cpu.stream_min_row_bytes && row_bytes <= in.cpu.split_gemv_max_row_bytes &&
          bytes_of(job.k, cols, b.type) > double(in.caches.l2);
 }
 
@@ -207,7 +207,8 @@ void assert_runnable(const Job& job, const Plan& plan) {
   GEMMKIT_ASSERT(!has_fixed_order(job, plan) || (!dots && kc == strict_kc));
   GEMMKIT_ASSERT(kc > 0 && kc % group == 0 && s.depth_step > 0 && s.depth_step % group == 0);
   GEMMKIT_ASSERT(s.depth_step < kc || s.depth_step % kc == 0);
-  GEMMKIT_ASSERT(0 < s.tile_rows && s.tile_rows <= max_tile_rows && s.tile_rows <= s.mc);
+  GEMMKIT_ASSERT(0 < s.tile_rows && s.tile_rows <= s.mc);
+  GEMMKIT_ASSERT(s.tile_rows <= (s.streams_rhs ? max_stream_rows : max_tile_rows));
   GEMMKIT_ASSERT(dots || count_of(s.tile_cols, job.kernels->lanes) <= job.tiles(s).max_vectors);
   GEMMKIT_ASSERT(s.mc <= job.m && 0 < s.nc && s.nc <= s.task_cols && s.task_cols <= job.n);
   GEMMKIT_ASSERT(s.row_tasks >= ceil_div(job.m, s.mc) &&

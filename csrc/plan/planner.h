@@ -34,6 +34,11 @@ inline double operand_bytes(const Job& job) {
          bytes_of(job.m, job.n, job.c.type);
 }
 
+// Of a product with a C of `m` x `n`. Such an A comes from memory, and should be read in its order.
+inline bool is_tall_and_far(const PlanInputs& in, Index m, Index n) {
+  return m > n && operand_bytes(in.job) > in.cpu.strided_lhs_l3 * double(in.caches.l3);
+}
+
 // Also does `adopt`. False if no Plan has the forced choices.
 bool plan_job(Job& job, const Machine& machine, const Settings& settings,
               const PlanOverrides& forced, Plan& plan);

@@ -26,7 +26,8 @@ class PrefetchStep : public PlanStep {
         forced_or(in_.forced.prefetch_lhs, is_far(job_.m, job_.k, job_.a.type, !s_.pack_lhs) &&
                                                job_.m > s_.tile_rows && wants_lhs_prefetch());
     s_.prefetch_c =
-        forced_or(in_.forced.prefetch_c, is_far(job_.m, job_.n, job_.c.type) &&
+        forced_or(in_.forced.prefetch_c, stack_bytes(job_.m, job_.n, job_.c.type) >
+                                                 cpu_.unprefetched_c_fast * fast_cache() &&
                                              job_.c.has_contiguous_rows() && job_.n > s_.tile_cols);
   }
 
@@ -79,7 +80,7 @@ class PrefetchStep : public PlanStep {
       return plan_.route == Route::deep_k;
     // The hardware follows long rows that are read once, and short ones that are one stream.
     const Index run = min(s_.depth_step, job_.k) * size_of(job_.a.type);
-    return job_.n > s_.tile_cols || (run < cpu_.page_bytes && run >= cpu_.lhs_prefetch_min_bytes);
+    return run >= cpu_.lhs_prefetch_min_bytes && (job_.n > s_.tile_cols || run < cpu_.page_bytes);
   }
 };
 

@@ -76,6 +76,14 @@ class Driver {
  private:
   Index steps(Index depth) const { return count_of(depth, kernels_.group); }
 
+  // Shallow tiles take as long to set up as to sum, so they are the direct route's where they can
+  // be.
+  const TileSet& swept_tiles() const {
+    const bool is_plain = !output_.finish && part_ == Triangle::all && !keeps_partial_sums(plan_);
+    const bool prefetches = s_.prefetch_lhs || s_.rhs_lookahead;
+    return is_plain && !prefetches ? direct_or(tiles_, *job_.table) : tiles_;
+  }
+
   // Where the loads of B set the pace, a narrow first block aligns all those that follow.
   Index first_width() const {
     if (!s_.aligns_rhs) return s_.nc;
@@ -251,7 +259,6 @@ class Driver {
 
   // At the next strip, or the next slice of an A that is contiguous the other way.
   void aim_lhs_prefetch() {
-    constexpr Index memory_latency_bytes = 8 << 10;
     TileRun& run = sweep_.run;
     const Index strip = s_.tile_rows * run.a_row;
     const bool by_slices =
@@ -278,8 +285,8 @@ class Driver {
     for_each_chunk(rows * cols.size(), [&](Index step, Index depth, const Output& output) {
       const Byte* sums = tiles_.streams[rows](
           {a_ + step * run.a_step, rhs_.at(block_.begin + step, cols.begin), run.a_row, run.a_step,
-           rhs_.row_stride, depth, cols.size(), scratch_ + layout_.partial_sums, layout_.stream_row,
-           zero_points_from(0)});
+           rhs_.row_stride, rows, depth, cols.size(), scratch_ + layout_.partial_sums,
+           layout_.stream_row, zero_points_from(0)});
       finish_part(kernels_, part_, diagonal(),
                   {sums, layout_.stream_row, 0, cols.begin - region_.cols.begin, rows, cols.size()},
                   output);
@@ -332,7 +339,7 @@ class Driver {
   Epilogue epilogue_;
   Output output_;
   Matrix partial_ = staging_or(output_.to, job_, layout_, scratch_);
-  Sweep sweep_{job_, kernels_, tiles_, s_.tile_cols};
+  Sweep sweep_{job_, kernels_, swept_tiles(), s_.tile_cols};
   Span block_;  // The k of the current blocks.
   const Byte *a_ = nullptr, *b_ = nullptr;
   Index b_panel_ = 0;

@@ -7,7 +7,7 @@ namespace {
 
 // Calling a kernel takes as long as a tiny tile's sums, so each call takes the same tile of a group
 // of products that L1 holds. A stack that is prefetched has room for a smaller one.
-constexpr Index group_bytes = 24 << 10, lookahead_bytes = 8 << 10;
+constexpr Index group_bytes = 24 << 10;
 
 Index tiles_down(const Job& job, const TileSet& tiles, Index rows, Index cols) {
   return ceil_div(rows, tiles.rows[count_of(cols, job.kernels->lanes)]);
@@ -28,13 +28,13 @@ void run_tile_by_tile(const Job& job, const Schedule& s, const TileSet& tiles, S
   }
 }
 
-// Brings the products that lie `lookahead_bytes` ahead in a stack.
+// Brings the products that lie `memory_latency_bytes` ahead in a stack.
 class StackPrefetcher {
  public:
   // The direct tiles spread the prefetches over the `steps` that one product takes.
   StackPrefetcher(const Job& job, Index steps)
       : strides_{job.inner.a, job.inner.b, job.inner.c},
-        ahead_(ceil_div(lookahead_bytes, Index(operand_bytes(job)))) {
+        ahead_(ceil_div(memory_latency_bytes, Index(operand_bytes(job)))) {
     for (int x = 0; x < 3; ++x) lookahead.pace[x] = strides_[x] / steps + (strides_[x] > 0);
   }
 
@@ -84,8 +84,8 @@ void run_direct(const Job& job, const Plan& plan, const StackAxis& at, Index cou
   if (job.products == 1) return sweep.all(product.a.data, product.b, region, output);
 
   const Index bytes = Index(operand_bytes(job));
-  const Index together = has_groups && !s.fixed_size && bytes < lookahead_bytes
-                             ? (s.prefetch_lhs ? lookahead_bytes : group_bytes) / bytes
+  const Index together = has_groups && !s.fixed_size && bytes < memory_latency_bytes
+                             ? (s.prefetch_lhs ? memory_latency_bytes : group_bytes) / bytes
                              : 1;
   StackPrefetcher prefetcher(job,
                              job.k * ceil_div(job.n, s.tile_cols) *

@@ -37,6 +37,9 @@ inline Matrix moved(Matrix matrix, Index bytes) {
   return matrix;
 }
 
+// How far ahead of its use a prefetch from memory has to be.
+inline constexpr Index memory_latency_bytes = 8 << 10;
+
 // Always inlined, since GCC drops the call of a function that only prefetches.
 GEMMKIT_INLINE void prefetch_bytes(const Byte* first, Index bytes) {
   for (Index offset = 0; offset < bytes; offset += cache_line) __builtin_prefetch(first + offset);

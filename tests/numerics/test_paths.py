@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import gemmkit
 from support.cases import FLOATING, KERNEL_KINDS, KINDS, Case
 from support.compare import assert_same_bits, assert_within_bound
 from support.paths import cases
@@ -75,6 +76,24 @@ def test_every_direct_tile_follows_the_definition(kind):
         for n in (1, 3, 4, 5, 8, 9, 16, 17, 31, 33, 48, 49, 64):
             forced = {"route": "direct", "form": "chain", "transposed": 0}
             Case(kind, (m, 6, n), forced=forced, alpha=0.3, beta=(m + n) % 2 * -1.1).check()
+
+
+@pytest.mark.parametrize("kind", ["f32", "f64", "f16", "bf16"])
+def test_every_stream_kernel_follows_the_definition(kind):
+    """Each number of rows, over a B whose rows start anywhere in a vector or all at one place."""
+    most = 18 if gemmkit.info()["isa"] in ("avx2", "avxvnni") else 2
+    forced = {"route": "skinny", "form": "chain", "transposed": 0, "streams_rhs": 1}
+    for m in range(1, most + 1):
+        for k, n in ((7, 5), (19, 61), (275, 96)):
+            Case(kind, (m, k, n), forced=forced, alpha=0.3, beta=m % 2 * -1.1).check(threads=2)
+
+
+@pytest.mark.parametrize("kind", ["f32", "f64", "c64", "int32"])
+@pytest.mark.parametrize("prefetches", [0, 1])  # A prefetch of A takes the general tiles.
+def test_rows_of_c_may_end_at_any_lane(kind, prefetches):
+    forced = {"route": "small_k", "form": "chain", "transposed": 0, "prefetch_lhs": prefetches}
+    for n in range(1, 35):
+        Case(kind, (29, 3, n), forced=forced | {"prefetch_c": n % 2}).check()
 
 
 def test_workers_hold_one_packed_b_between_them():

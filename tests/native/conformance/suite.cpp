@@ -59,7 +59,8 @@ PlanOverrides random_choices(Random& random, bool strict) {
           .workers = sometimes(random.between(2, 5)),
           .prefetch_lhs = sometimes(1),
           .prefetch_c = sometimes(1),
-          .rhs_lookahead = sometimes(512)};
+          .rhs_lookahead = sometimes(512),
+          .streams_rhs = sometimes(1)};
 }
 
 class Suite {
