@@ -15,7 +15,7 @@ from gemmkit import _native
 from gemmkit._host import describe_host
 
 VERSION = 2
-FITTED_PROFILES = ("icelake", "zen3", "zen4", "zen5")
+FITTED_PROFILES = ("icelake", "zen2", "zen3", "zen4", "zen5")
 Numbers = Mapping[str, float]
 Times = tuple[int, int]  # Nanoseconds in a loop and in a program.
 

@@ -114,11 +114,12 @@ class BlockingStep : public PlanStep {
     if (!s_.pack_rhs && rhs_bytes() <= cpu_.full_depth_fast * fast_cache()) return;
     const Index max_rows = in_.knobs.k_stream_max;
     if (const Index divisor = Index(cpu_.fixed_stream_divisor)) {
-      if (s_.pack_rhs)
+      if (s_.pack_rhs) {
         s_.nc = block_cols(rhs_budget(), min(kc_, job_.k));
-      else  // A column of such shallow tiles is not worth a call.
-        s_.depth_step = min(kc_, ceil_div(max_rows, divisor) * kernels_.group),
-        s_.sweep_down &= has_few_tiles();
+      } else {
+        s_.depth_step = min(kc_, ceil_div(max_rows, divisor) * kernels_.group);
+        s_.sweep_down &= has_few_tiles();  // A column of such shallow tiles is not worth a call.
+      }
       return;
     }
     // More rows than the hardware can follow pay only if each visit takes several lines of them.

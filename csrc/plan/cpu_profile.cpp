@@ -56,6 +56,16 @@ constexpr void half_width(CpuProfile& p) {
   p.split_gemv_max_row_bytes = 10 << 10;
 }
 
+// Fitted on Zen 2, after `narrow_tiles`. Its hardware prefetchers run so far ahead that few
+// software prefetches pay, and that a task takes many lines from the one beside it in C.
+constexpr void eager_hardware(CpuProfile& p) {
+  p.dot_unprefetched_rows = p.unprefetched_c_fast = p.reread_l3 = p.unlimited;
+  p.few_rows_lookahead_bytes = p.narrow_lookahead_bytes = 0, p.cached_stack_l3 = 0.75;
+  p.stream_min_row_bytes = 256, p.eager_evicted_factor = 0.3, p.direct_pack_rows = 96;
+  p.shared_line_cycles = 800, p.driver_cycles = 460;
+  p.min_kc_bytes = 4096, p.reused_lhs_block_l3 = 0.5;
+}
+
 template <class... Fit>
 constexpr CpuProfile row(const char* name, Fit... fits) {
   CpuProfile profile{name};
@@ -64,6 +74,7 @@ constexpr CpuProfile row(const char* name, Fit... fits) {
 }
 
 constexpr CpuProfile icelake = row("icelake");
+constexpr CpuProfile zen2 = row("zen2", near_l3, narrow_tiles, eager_hardware);
 constexpr CpuProfile zen3 = row("zen3", near_l3, narrow_tiles);
 constexpr CpuProfile zen4 = row("zen4", near_l3, between_other_work, in_memory_order, half_width);
 constexpr CpuProfile zen5 = row("zen5", near_l3, between_other_work);
@@ -83,6 +94,7 @@ constexpr uint32_t any = ~0u;
 
 // The first that matches is taken.
 constexpr Models models[] = {
+    {Vendor::amd, 0x17, 0x30, 0xaf, &zen2, &other_amd_avx512},
     {Vendor::amd, 0x19, 0x00, 0x0f, &zen3, &other_amd_avx512},
     {Vendor::amd, 0x19, 0x20, 0x5f, &zen3, &other_amd_avx512},
     {Vendor::amd, 0x19, 0x10, 0xaf, &other_amd_avx2, &zen4},

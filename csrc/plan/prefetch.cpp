@@ -25,10 +25,10 @@ class PrefetchStep : public PlanStep {
     s_.prefetch_lhs =
         forced_or(in_.forced.prefetch_lhs, is_far(job_.m, job_.k, job_.a.type, !s_.pack_lhs) &&
                                                job_.m > s_.tile_rows && wants_lhs_prefetch());
-    s_.prefetch_c =
-        forced_or(in_.forced.prefetch_c, stack_bytes(job_.m, job_.n, job_.c.type) >
-                                                 cpu_.unprefetched_c_fast * fast_cache() &&
-                                             job_.c.has_contiguous_rows() && job_.n > s_.tile_cols);
+    const bool is_c_far =
+        stack_bytes(job_.m, job_.n, job_.c.type) > cpu_.unprefetched_c_fast * fast_cache();
+    s_.prefetch_c = forced_or(in_.forced.prefetch_c,
+                              is_c_far && job_.c.has_contiguous_rows() && job_.n > s_.tile_cols);
   }
 
  private:

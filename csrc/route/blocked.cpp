@@ -76,8 +76,7 @@ class Driver {
  private:
   Index steps(Index depth) const { return count_of(depth, kernels_.group); }
 
-  // Shallow tiles take as long to set up as to sum, so they are the direct route's where they can
-  // be.
+  // A shallow general tile takes as long to set up as to sum, so the direct one is preferred.
   const TileSet& swept_tiles() const {
     const bool is_plain = !output_.finish && part_ == Triangle::all && !keeps_partial_sums(plan_);
     const bool prefetches = s_.prefetch_lhs || s_.rhs_lookahead;

@@ -219,7 +219,7 @@ def test_the_cpu_profile_is_of_this_vendor():
     import cpuinfo
 
     profiles = {
-        "AuthenticAMD": {"zen3", "zen4", "zen5", "amd-avx2", "amd-avx512"},
+        "AuthenticAMD": {"zen2", "zen3", "zen4", "zen5", "amd-avx2", "amd-avx512"},
         "HygonGenuine": {"amd-avx2", "amd-avx512"},
         "GenuineIntel": {"icelake", "intel"},
     }

@@ -144,7 +144,8 @@ TEST_CASE("the profile comes from the vendor and the model, whichever leaf has t
     uint32_t signature;
     std::string with_avx2, with_avx512;
   };
-  const Row rows[] = {{"AuthenticAMD", 0x00830f10, "amd-avx2", "amd-avx512"},  // Rome
+  const Row rows[] = {{"AuthenticAMD", 0x00800f12, "amd-avx2", "amd-avx512"},  // Naples
+                      {"AuthenticAMD", 0x00830f10, "zen2", "amd-avx512"},      // Rome
                       {"AuthenticAMD", 0x00a00f11, "zen3", "amd-avx512"},      // Milan
                       {"AuthenticAMD", 0x00a20f10, "zen3", "amd-avx512"},      // Vermeer
                       {"AuthenticAMD", 0x00a10f11, "amd-avx2", "zen4"},        // Genoa

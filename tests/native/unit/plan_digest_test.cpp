@@ -27,19 +27,19 @@ struct DescribedCpu {
 using enum Vendor;
 // clang-format off
 constexpr DescribedCpu described_cpus[] = {
-    {"zen2",            "avx2",       32,  512,  16384, 16, {amd, 0x17, 0x31}, "amd-avx2",   "45b60166923740e6"},
-    {"zen3",            "avx2",       32,  512,  32768,  2, {amd, 0x19, 0x01}, "zen3",       "3fe4276daeef25f8"},
-    {"zen4",            "avx512bf16", 32, 1024,  32768, 96, {amd, 0x19, 0x11}, "zen4",       "684d4ff00715eeba"},
-    {"zen5",            "avx512bf16", 48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "zen5",       "baa4a54f8fd9d1b5"},
-    {"zen5-avx2",       "avx2",       48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "amd-avx2",   "bc1f0501d82ee2cf"},
-    {"skylake",         "avx512",     32, 1024,  33792, 24, {intel, 6, 0x55},  "intel",      "adf51dc498de1bed"},
-    {"icelake",         "avx512vnni", 48, 1280,  55296,  2, {intel, 6, 0x6a},  "icelake",    "44edd540e5db7cba"},
-    {"icelake-avx2",    "avx2",       48, 1280,  55296, 32, {intel, 6, 0x6a},  "icelake",    "f595c2d715ce5575"},
-    {"alderlake",       "avxvnni",    48, 1280,  25600, 20, {intel, 6, 0x97},  "intel",      "d933cc722b260026"},
-    {"sapphirerapids",  "avx512bf16", 48, 2048, 107520, 56, {intel, 6, 0x8f},  "intel",      "5599686fac9eee43"},
-    {"neoverse-n1",     "neondot",    64, 1024,  32768, 64, {arm, 0, 0xd0c},   "neoverse",   "b2b1ef5bc9a6c218"},
-    {"apple-m1",        "neondot",   128, 3072,      0,  8, {apple},           "apple",      "5b198f6990b1cedc"},
-    {"unknown",         "neon",        0,    0,      0,  0, {other},           "generic",    "1bcf87a1f1cac18d"},
+    {"zen2",            "avx2",       32,  512,  16384, 16, {amd, 0x17, 0x31}, "zen2",       "cc62b0aa234a2fa5"},
+    {"zen3",            "avx2",       32,  512,  32768,  2, {amd, 0x19, 0x01}, "zen3",       "a5421fc7befdf9cf"},
+    {"zen4",            "avx512bf16", 32, 1024,  32768, 96, {amd, 0x19, 0x11}, "zen4",       "a678a532f6922cf0"},
+    {"zen5",            "avx512bf16", 48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "zen5",       "3c1e5d43beb53031"},
+    {"zen5-avx2",       "avx2",       48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "amd-avx2",   "a7158861c8519c9c"},
+    {"skylake",         "avx512",     32, 1024,  33792, 24, {intel, 6, 0x55},  "intel",      "bb1a185608f55fb5"},
+    {"icelake",         "avx512vnni", 48, 1280,  55296,  2, {intel, 6, 0x6a},  "icelake",    "e03b7addb4209b3b"},
+    {"icelake-avx2",    "avx2",       48, 1280,  55296, 32, {intel, 6, 0x6a},  "icelake",    "e3591b8dafc47df"},
+    {"alderlake",       "avxvnni",    48, 1280,  25600, 20, {intel, 6, 0x97},  "intel",      "c88eb1493d714eca"},
+    {"sapphirerapids",  "avx512bf16", 48, 2048, 107520, 56, {intel, 6, 0x8f},  "intel",      "efdd6e5b5194e1ef"},
+    {"neoverse-n1",     "neondot",    64, 1024,  32768, 64, {arm, 0, 0xd0c},   "neoverse",   "47baf150e31ca2cb"},
+    {"apple-m1",        "neondot",   128, 3072,      0,  8, {apple},           "apple",      "2b3ec78bcbda54f4"},
+    {"unknown",         "neon",        0,    0,      0,  0, {other},           "generic",    "708065cb65820367"},
 };
 // clang-format on
 
