@@ -173,7 +173,8 @@ struct Tile {
     const Index c_row = output.to.row_stride;
     output.from.data ? scale<true>(output, c, tail) : scale<false>(output, c, tail);
     // After every load: one that overlaps a masked store has to wait for it.
-    if constexpr (S::Isa::stores_in_pieces && Rows > 1) {
+    // A lower tile has few branches to share, and GCC 12 would spill the B that it holds.
+    if constexpr (S::Isa::stores_in_pieces && Rows > 3) {
       if (!__builtin_constant_p(tail)) {
         if (tail < S::lanes) return store_in_pieces(c, c_row, tail);
         tail = S::lanes;
