@@ -92,4 +92,29 @@ void unpack(const Packed& packed, const Matrix& target, const Machine& machine,
   });
 }
 
+void unpack_lines(const Packed& packed, Along along, const Index* indices, Index count,
+                  const Matrix& target, const Machine& machine, CancelPoller poller) {
+  constexpr Index max_piece = 4096;
+  const FamilyKernels& int8 = kernels_for(DType::i8, machine);
+  const Index length = along == Along::depth ? packed.depth : packed.width;
+  for (Index line = 0; line < count; ++line)
+    for (Index first = 0; first < length; first += max_piece) {
+      const Index piece = min(max_piece, length - first);
+      if (poller.stops_before(piece * cache_line)) return;
+      const Matrix to = target.from(first, line);
+      if (along == Along::depth)
+        unpack_block(packed, int8, first, indices[line], piece, 1, to);
+      else
+        unpack_block(packed, int8, indices[line], first, 1, piece, to.transposed());
+    }
+}
+
+Packed columns_of(const Packed& packed, Index first, Index count) {
+  Packed part = packed;
+  part.data = panel_of(packed, first);
+  part.width = count;
+  part.bytes = ceil_div(count, packed.panel_width) * packed.panel_bytes;
+  return part;
+}
+
 }  // namespace gemmkit

@@ -27,13 +27,22 @@ void pack(const Packed& packed, const Matrix& source, const Machine& machine, Ca
 void unpack(const Packed& packed, const Matrix& target, const Machine& machine,
             CancelPoller poller);
 
+// Which way a line of the packed matrix runs: a column of B is one of the first kind, and a column
+// of A one of the second.
+enum class Along { depth, width };
+// Writes the lines with these indices to the columns of `target`.
+void unpack_lines(const Packed& packed, Along along, const Index* indices, Index count,
+                  const Matrix& target, const Machine& machine, CancelPoller poller);
+
+// The columns from `first`, which begins a panel, as an operand that shares their memory.
+Packed columns_of(const Packed& packed, Index first, Index count);
+
 // Only the low `bits` of a code count. Scales and offsets are float32, with one row for each group.
 struct QuantizedParts {
   Matrix codes, scales, offsets;
   bool has_nibbles = false;  // A byte has the codes of an even row and, above them, of the next.
 };
 void pack_quantized(const Packed& packed, const QuantizedParts& parts, CancelPoller poller);
-// It writes a byte for each code.
 void unpack_quantized(const Packed& packed, const QuantizedParts& parts, CancelPoller poller);
 
 }  // namespace gemmkit

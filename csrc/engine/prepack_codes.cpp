@@ -95,8 +95,14 @@ void unpack_quantized(const Packed& packed, const QuantizedParts& parts, CancelP
   for_each_step(packed, code_step, poller, [&](const Byte* panel, Index k, Index col, Index cols) {
     const Byte* codes = panel + layout.codes(k);
     for (Index i = 0; i < min(code_step, packed.depth - k); ++i)
-      for (Index j = 0; j < cols; ++j)
-        *parts.codes.at(k + i, col + j) = static_cast<Byte>(layout.code(codes, i, j));
+      for (Index j = 0; j < cols; ++j) {
+        const Byte code = static_cast<Byte>(layout.code(codes, i, j));
+        Byte& to = *parts.codes.at((k + i) >> parts.has_nibbles, col + j);
+        if (!parts.has_nibbles)
+          to = code;
+        else
+          to = i % 2 ? to | code << 4 : code & 15;
+      }
   });
   for_each_factor_row(packed, parts, poller, [&](const Byte* row, const Matrix& to, Index cols) {
     copy_row<4>(row, 4, to.data, to.col_stride, cols);

@@ -51,6 +51,7 @@ class PackedStorage:
         offsets: NDArray[np.float32] | None = None,
         quantizes_lhs: bool = False,
         depth: int = -1,
+        width: int = -1,
         /,
     ) -> Self: ...
     shape: Final[tuple[int, int]]
@@ -59,9 +60,20 @@ class PackedStorage:
     nbytes: Final[int]
     _bits: Final[int]
     _group: Final[int]
+    _panel_width: Final[int]
     _is_unsigned: Final[bool]
     _has_offsets: Final[bool]
     _quantizes_lhs: Final[bool]
+    def _fill(
+        self,
+        first: int,
+        count: int,
+        codes: NDArray[Any],
+        scales: NDArray[np.float32],
+        offsets: NDArray[np.float32] | None,
+        /,
+    ) -> None: ...
+    def _unpack_columns_into(self, target: NDArray[Any], indices: NDArray[np.int64], /) -> None: ...
     def _unpack_into(
         self,
         values: NDArray[Any],

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gemmkit import _native, _stored
-from gemmkit._arrays import Array, as_array
+from gemmkit._arrays import Array, as_array, is_masked, to_array
 from gemmkit._dtypes import BYTES, FLOATS, check_dtype
 from gemmkit._matmul import matmul
 from gemmkit._memory import check_in_bounds
@@ -27,6 +27,17 @@ class Packed(_native.PackedStorage):
         self._unpack_into(matrix)
         return matrix
 
+    def columns(self, indices: Any) -> Array:
+        """Return `unpack()[:, indices]` for an integer or an array of them, unpacking no more.
+
+        Each column is contiguous, so `embedding.columns(tokens).T` is a row-major matrix.
+        """
+        height, width = self.shape
+        chosen = _as_indices(indices, width)
+        lines = np.empty((*chosen.shape, height), self.dtype)
+        self._unpack_columns_into(lines.reshape(chosen.size, height).T, chosen.reshape(1, -1))
+        return np.moveaxis(lines, -1, 0)
+
     def __matmul__(self, b: Any) -> Any:
         return matmul(self, b)
 
@@ -46,13 +57,22 @@ class Packed(_native.PackedStorage):
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        fields, arrays = self._take_apart()
-        contents = {name: _stored.to_bytes(array) for name, array in arrays.items()}
-        return self._restore, ({"version": 1, "shape": self.shape, **fields, **contents},)
+        contents = {name: _stored.to_bytes(array) for name, array in self._parts().items()}
+        return self._restore, (self._fields() | contents,)
 
-    def _take_apart(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        """Return what `_restore` needs besides the shape, and besides a version of 1."""
-        return {"side": self.side, "dtype": self.dtype.name}, {"values": self.unpack()}
+    def _fields(self) -> dict[str, Any]:
+        """Return what `_restore` needs besides the parts."""
+        fields = {"side": self.side, "dtype": self.dtype.name}
+        return {"version": _stored.VERSION, "shape": self.shape, **fields}
+
+    def _part_types(self) -> dict[str, _stored.ArrayType]:
+        """Describe the arrays that are stored, in the order that `_unpack_into` takes them."""
+        return {"values": _stored.ArrayType(self.shape, self.dtype)}
+
+    def _parts(self) -> dict[str, Array]:
+        parts = {name: np.empty(*kind) for name, kind in self._part_types().items()}
+        self._unpack_into(*parts.values())
+        return parts
 
     @classmethod
     def _restore(cls, state: dict[str, Any]) -> "Packed":
@@ -65,6 +85,22 @@ class Packed(_native.PackedStorage):
         )
         matrix = _stored.from_bytes(state["values"], state["dtype"], state["shape"])
         return pack_lhs(matrix) if state["side"] == "lhs" else pack_rhs(matrix)
+
+
+def _as_indices(value: Any, width: int) -> Array:
+    """Return a copy, which no other thread can change, with no negative index."""
+    if is_masked(value):
+        raise TypeError("indices is a masked array, and its mask would be ignored.")
+    given = to_array("indices", value)
+    if given.size and given.dtype.kind not in "iu":  # NumPy makes floats of an empty list.
+        raise TypeError(f"indices must be integers, not {given.dtype.name}.")
+    check_in_bounds("indices", given)
+    for index in (int(given.min()), int(given.max())) if given.size else ():
+        if not -width <= index < width:
+            raise IndexError(f"There is no column {index} in a matrix of {width} columns.")
+    indices = given.astype(np.int64, order="C")
+    indices[indices < 0] += width
+    return indices
 
 
 def as_matrix(name: str, value: Any, dtypes: tuple[str, ...]) -> Array:

@@ -85,19 +85,22 @@ class Quantized(Packed):
         form = f"{self.bits} bits, group {self.group}{extra}"
         return f"<gemmkit.Quantized of shape {self.shape}, {form}>"
 
-    def _take_apart(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        codes, scales = _empty_codes_and_scales(self.shape, self.group)
-        offsets = np.empty_like(scales) if self._has_offsets else None
-        self._unpack_into(codes, scales, offsets)
-        fields: dict[str, Any] = {"bits": self.bits, "group": self.group}
-        arrays = {"codes": codes if self.bits == 8 else _to_nibbles(codes), "scales": scales}
-        if offsets is not None:
-            arrays["offsets"] = offsets
-        if self._has_offsets or self._is_unsigned or self._quantizes_lhs:
-            # Format 1 has none of these, and a reader of it must not ignore them.
-            fields |= {"version": 2, "unsigned": self._is_unsigned, "activations": self.activations}
-            fields["has_offsets"] = self._has_offsets
-        return fields, arrays
+    def _fields(self) -> dict[str, Any]:
+        return {
+            "version": _stored.VERSION,
+            "shape": self.shape,
+            "bits": self.bits,
+            "group": self.group,
+            "unsigned": self._is_unsigned,
+            "activations": self.activations,
+            "has_offsets": self._has_offsets,
+        }
+
+    def _part_types(self) -> dict[str, _stored.ArrayType]:
+        codes = _stored.ArrayType(_code_shape(self.shape, self.bits), np.dtype(np.int8))
+        factors = _stored.ArrayType(_factor_shape(self.shape, self.group), np.dtype(np.float32))
+        offsets = {"offsets": factors} if self._has_offsets else {}
+        return {"codes": codes, "scales": factors, **offsets}
 
     @classmethod
     def _restore(cls, state: dict[str, Any]) -> "Quantized":
@@ -118,12 +121,12 @@ class Quantized(Packed):
             offsets=lambda x: _stored.is_bytes(x) or not state["has_offsets"],
             activations=_stored.is_among(None, "int8"),
         )
-        depth, width = state["shape"]
+        depth = state["shape"][0]
         bits, group, quantizes_lhs = _check_format(
             *map(state.get, ("bits", "group", "activations"))
         )
         code_type = "uint8" if state["unsigned"] else "int8"
-        codes = _stored.from_bytes(state["codes"], code_type, (-(-depth * bits // 8), width))
+        codes = _stored.from_bytes(state["codes"], code_type, _code_shape(state["shape"], bits))
         shape = _factor_shape(state["shape"], group)
         scales = _stored.from_bytes(state["scales"], "float32", shape)
         offsets = None
@@ -132,13 +135,6 @@ class Quantized(Packed):
         return cls(
             codes, False, scales, bits, group, offsets, quantizes_lhs, depth if bits == 4 else -1
         )
-
-
-def _to_nibbles(codes: Array) -> Array:
-    """Put each even row in the low halves of a row of bytes, and the next in the high halves."""
-    pairs: Array = codes[0::2] & 15
-    pairs[: len(codes) // 2] |= codes[1::2] << 4
-    return pairs
 
 
 def check_activations(activations: object) -> bool:
@@ -164,8 +160,9 @@ def _factor_shape(shape: Sizes, group: int) -> tuple[int, int]:
     return -(-shape[0] // group), shape[1]
 
 
-def _empty_codes_and_scales(shape: Sizes, group: int) -> tuple[Array, Array]:
-    return np.empty(shape, np.int8), np.empty(_factor_shape(shape, group), np.float32)
+def _code_shape(shape: Sizes, bits: int) -> tuple[int, int]:
+    """With 4 bits, a row of bytes has an even row in its low halves and the next above them."""
+    return -(-shape[0] * bits // 8), shape[1]
 
 
 def _as_factors(name: str, value: object, shape: Sizes) -> Array:
@@ -199,7 +196,8 @@ def quantize(
     weights = as_matrix("w", w, FLOATS[:4])
     bits, group, quantizes_lhs = _check_format(bits, group, activations)
     depth, width = weights.shape
-    codes, scales = _empty_codes_and_scales(weights.shape, group)
+    codes = np.empty(weights.shape, np.int8)
+    scales = np.empty(_factor_shape(weights.shape, group), np.float32)
     step = max(1, _BLOCK_SIZE // max(1, min(group, depth)))
     with np.errstate(all="ignore"):
         for top in range(0, depth if width else 0, group):

@@ -1,19 +1,28 @@
 """The portable form of packed operands in pickles and files: little-endian, row by row."""
 
-import importlib
 import math
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gemmkit._arrays import Array
+from gemmkit._arrays import Array, Sizes
 from gemmkit._dtypes import DType
+from gemmkit._extras import import_extra
 
-VERSION = 2  # The latest. An operand is stored in the first format that can hold it.
+VERSION = 2  # Format 1 has no offsets, unsigned codes or int8 activations.
 
 Check = Callable[[Any], bool]
+
+
+class ArrayType(NamedTuple):
+    shape: Sizes
+    dtype: DType
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
 
 
 def _damaged(cause: str) -> ValueError:
@@ -73,5 +82,5 @@ def from_bytes(data: bytes | memoryview, dtype_name: str, shape: tuple[int, ...]
 
 def dtype_named(name: str) -> DType:
     if name == "bfloat16":
-        importlib.import_module("ml_dtypes")  # Teaches NumPy the name.
+        import_extra("ml_dtypes", "bfloat16")  # Teaches NumPy the name.
     return np.dtype(name)

@@ -65,7 +65,7 @@ def _bytes_of(array: Array) -> memoryview:
 
 def _take_apart(name: str, value: Any) -> tuple[dict[str, Any], dict[str, Array]]:
     if isinstance(value, Packed):
-        fields, arrays = value._take_apart()
+        fields, arrays = value._fields(), value._parts()
         kind = "quantized" if isinstance(value, Quantized) else "packed"
         return {"kind": kind, "version": 1, "shape": value.shape, **fields}, arrays
     array = as_array(repr(name), value.detach() if hasattr(value, "detach") else value)

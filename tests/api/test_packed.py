@@ -1,6 +1,7 @@
 """Packed and quantised operands as objects. Their products are tested with the numerics."""
 
 import copy
+import itertools
 import pickle
 import tracemalloc
 from pathlib import Path
@@ -135,3 +136,47 @@ def test_refusals():
         gk.pack_rhs(ones(3))
     with pytest.raises(TypeError, match=r"^a has dtype int32, but must be float16, .* or uint8\.$"):
         gk.pack_lhs(ones(3, 3, dtype="i"))
+
+
+def every_kind_of_packed(rows, columns):
+    rng = np.random.default_rng(0)
+    for dtype in PACKABLE:
+        matrix = rng.integers(0, 120, (rows, columns)).astype(dtype)
+        yield from (gk.pack_lhs(matrix), gk.pack_rhs(matrix))
+    scales = normal(-(-rows // 16), columns).astype("f")
+    for bits, activations in itertools.product((4, 8), (None, "int8")):
+        options = {"bits": bits, "group": 16, "activations": activations}
+        yield gk.quantize(normal(rows, columns), **options)
+        codes = rng.integers(0, 1 << bits, (rows, columns), np.uint8)
+        yield gk.Quantized.from_codes(codes, scales, scales[::-1], **options)
+
+
+@pytest.mark.parametrize("shape", [(45, 131), (4100, 3), (0, 5)])
+def test_columns_are_those_of_the_unpacked_matrix(shape):
+    width = shape[1]
+    scattered = np.random.default_rng(0).integers(-width, width, (4, 6))
+    choices = [1, -1, [], [2, 2, 0], range(width), scattered.T[::2], np.array([2, 1], ">u2")]
+    for packed in every_kind_of_packed(*shape):
+        whole = packed.unpack()
+        for indices in choices:
+            assert_array_equal(packed.columns(indices), whole[:, indices], strict=True)
+        assert packed.columns([0, 2]).T.flags.c_contiguous
+
+
+def test_columns_do_not_unpack_the_rest():
+    packed = gk.pack_rhs(np.ones((256, 4096), "f"))
+    tracemalloc.start()
+    packed.columns([0, 4095])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < packed.nbytes // 100
+
+
+def test_columns_name_a_wrong_index():
+    packed = gk.pack_rhs(ones(2, 3))
+    for index in (3, -4, 2**64 - 1):
+        with refuses(IndexError, f"There is no column {index} in a matrix of 3 columns."):
+            packed.columns([index])
+    for indices in ([1.0], [True, False, True], "1", None, np.ma.array([1])):
+        with pytest.raises(TypeError, match=r"^indices "):
+            packed.columns(indices)

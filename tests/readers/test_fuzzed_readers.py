@@ -254,7 +254,9 @@ def test_damaged_pickles(seed):
             continue
         outcomes.add(True)
         stored_again = packed.__reduce__()[1][0]
-        assert stored_again.keys() == state.keys()
+        if state["version"] == 1:  # It lacks some fields, and is stored again as format 2.
+            continue
+        assert stored_again.keys() >= state.keys()
         for key in state.keys() - {"codes"}:  # Half of the last row's bits may be spare.
             assert stored_again[key] == state[key], key
         if max(packed.shape) < 100:
