@@ -13,7 +13,7 @@ Index stride_at(PyArrayObject* array, int axis) {
   return size_at(array, axis) == 1 ? 0 : PyArray_STRIDE(array, PyArray_NDIM(array) - axis);
 }
 
-// attention(q, k, v, out, mask, causal, scale, threads, strict, workspace), all checked by Python.
+// attention(q, k, v, out, mask, diagonal, scale, threads, strict, workspace), checked by Python.
 PyObject* attention(PyObject*, PyObject* const* args, Py_ssize_t count) {
   TensorCall call;
   if (count != 10 || !read_tensor_call(args[3], args + 7, call)) return declined();
@@ -22,7 +22,8 @@ PyObject* attention(PyObject*, PyObject* const* args, Py_ssize_t count) {
   const auto matrix = [](PyArrayObject* array, bool repeats = false) {
     if (!array) return Matrix{};
     Matrix x = corner_of(array);
-    x.row_stride = stride_at(array, 2), x.col_stride = stride_at(array, 1);
+    x.row_stride = stride_at(array, 2);
+    x.col_stride = stride_at(array, 1);
     return repeats ? x : with_plain_strides(x, size_at(array, 2), size_at(array, 1));
   };
   HeadAxis heads[NPY_MAXDIMS];
@@ -35,7 +36,8 @@ PyObject* attention(PyObject*, PyObject* const* args, Py_ssize_t count) {
         1 < fewer && fewer < all.size) {
       const Index group = all.size / fewer;
       heads[rank++] = {fewer, group * all.q, all.k, all.v, group * all.mask, group * all.out};
-      all.size = group, all.k = all.v = 0;
+      all.size = group;
+      all.k = all.v = 0;
     }
     heads[rank++] = all;
   }
@@ -49,7 +51,7 @@ PyObject* attention(PyObject*, PyObject* const* args, Py_ssize_t count) {
                                  .mask = matrix(mask, true),
                                  .out = matrix(out),
                                  .scale = static_cast<float>(PyFloat_AsDouble(args[6])),
-                                 .is_causal = args[5] == Py_True,
+                                 .diagonal = PyLong_AsLongLong(args[5]),
                                  .heads = heads,
                                  .rank = rank};
   const auto operation = [&](const CompositeHost& host) { return attend(problem, host); };

@@ -17,7 +17,7 @@ struct AttentionProblem {
   Index queries, keys, depth, width;
   Matrix q, k, v, mask, out;
   float scale;
-  bool is_causal;         // Query i sees the keys up to i.
+  Index diagonal;         // Query i sees no key after i + diagonal. `keys` or more hides none.
   const HeadAxis* heads;  // Outermost first. Heads that share K and V are best innermost.
   int rank;
 };

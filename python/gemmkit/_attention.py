@@ -1,7 +1,7 @@
 """Scaled dot-product attention."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from gemmkit._dlpack import announce_write
 from gemmkit._dtypes import FLOATS, check_dtype
 from gemmkit._memory import check_disjoint, check_in_bounds, check_writable
 from gemmkit._native import Workspace
-from gemmkit._values import check_call_options, check_flag, check_real
+from gemmkit._values import check_call_options, check_choice, check_flag, check_real
 
 _TYPES = FLOATS[:3]
 _MAX_LENGTH = 2**31 - 1
@@ -25,7 +25,7 @@ def attention(
     out: Any = None,
     *,
     mask: Any = None,
-    causal: bool = False,
+    causal: bool | Literal["upper_left", "lower_right"] = False,
     scale: float | None = None,
     threads: int | None = None,
     strict: bool | None = None,
@@ -36,8 +36,10 @@ def attention(
     `q` is (..., heads, queries, depth), `k` is (..., heads, keys, depth) and `v` is (..., heads,
     keys, width), in float32 or a half type. `k` and `v` may have fewer heads, each shared by
     consecutive heads of `q`. `mask` broadcasts to (..., heads, queries, keys): it is added, or if
-    it is bool, False hides a key. With `causal`, query i sees the keys up to i. `scale` is
-    `1 / sqrt(depth)` if omitted. A query that sees no key gives zeros.
+    it is bool, False hides a key. With `causal=True`, query i sees the keys up to i. If queries and
+    keys differ in number, say where that diagonal lies: with "lower_right" the last query sees all
+    keys, as after a KV cache, and with "upper_left" the first query sees only the first key.
+    `scale` is `1 / sqrt(depth)` if omitted. A query that sees no key gives zeros.
     """
     options = check_call_options(threads, strict, workspace)
     inputs = {"q": _as_heads("q", q), "k": _as_heads("k", k), "v": _as_heads("v", v)}
@@ -45,7 +47,7 @@ def attention(
     heads = _heads_of(q.shape, k.shape, v.shape)
     if mask is not None:
         mask = inputs["mask"] = _as_mask(mask, (*heads, q.shape[-2], k.shape[-2]))
-    causal = check_flag("causal", causal)
+    diagonal = _diagonal_of(causal, q.shape[-2], k.shape[-2])
     scale = 1 / math.sqrt(q.shape[-1] or 1) if scale is None else check_real("scale", scale)
     if not abs(scale) <= 3.4e38:
         raise ValueError(f"scale must be finite in float32, not {scale}.")
@@ -57,7 +59,7 @@ def attention(
     else:
         target = _as_result(out, shape, inputs)
         announce_write(out)
-    _native.attention(q, k, v, target, mask, causal, scale, *options.values())
+    _native.attention(q, k, v, target, mask, diagonal, scale, *options.values())
     return out
 
 
@@ -92,6 +94,22 @@ def _heads_of(q: Sizes, k: Sizes, v: Sizes) -> Sizes:
             "heads of q may be a multiple of the others'."
         )
     return heads
+
+
+def _diagonal_of(causal: object, queries: int, keys: int) -> int:
+    """Return the last key that the first query may see."""
+    if isinstance(causal, str):
+        corner = check_choice("causal", causal, ("upper_left", "lower_right"))
+        return 0 if corner == "upper_left" else keys - queries
+    if not check_flag("causal", causal):
+        return keys
+    if queries != keys:
+        raise ValueError(
+            f"causal=True needs as many queries as keys, but there are {queries} and {keys}. Use "
+            'causal="lower_right" if the queries are the last of the sequence, as after a KV '
+            'cache, or causal="upper_left" if they are the first, as with PyTorch\'s is_causal.'
+        )
+    return 0
 
 
 def _as_mask(value: object, scores: Sizes) -> Array:

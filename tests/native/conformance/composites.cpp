@@ -134,7 +134,9 @@ class Composites {
   }
 
   void attend() {
-    const Index m = random_.of_any_size(80), n = random_.of_any_size(150);
+    // Half of the cases have more than one chunk of keys.
+    const Index m = random_.of_any_size(80);
+    const Index n = random_.of_any_size(150) + 560 * random_.one_in(2);
     const Index depth = random_.of_any_size(20), width = random_.of_any_size(70);
     AttentionProblem p{
         m,
@@ -147,7 +149,7 @@ class Composites {
         fill(for_residual, random_.one_in(2) ? DType::f32 : DType::boolean, m, n, 1, 1),
         noise(for_c, DType::f32, m, width),
         2,
-        random_.one_in(2),
+        random_.one_in(2) ? n - m : n,
         nullptr,
         0};
     if (random_.one_in(3)) p.mask = {};
