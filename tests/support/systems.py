@@ -5,6 +5,7 @@ import os
 import pytest
 
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
+needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and signals")
 # 64 KiB, unless the system allows no stack that small.
 SMALL_STACK = max(64 << 10, os.sysconf("SC_THREAD_STACK_MIN") if hasattr(os, "sysconf") else 0)
 
