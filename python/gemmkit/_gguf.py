@@ -1,107 +1,219 @@
-"""ggml's blocks of quantised weights as codes, scales and offsets.
+"""The tensors of a GGUF model, with every matrix ready for `x @ w`.
 
-A decoder takes the bytes of one block in each row. Its codes have one row for each block too.
+ggml stores a matrix with one row for each output, so `w` is the transpose of what is in the file.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import math
+import sys
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from gemmkit import _stored
-from gemmkit._arrays import Array
+from gemmkit._arrays import Array, Sizes
 from gemmkit._extras import import_extra
+from gemmkit._ggml_blocks import BLOCK_TYPES, BlockType, dequantize_by_library
+from gemmkit._gguf_header import MAX_TENSORS, Header, TensorInfo, check_limit, damaged, read_header
+from gemmkit._packed import pack_rhs
 from gemmkit._quantize import ActivationType, Quantized
-from gemmkit._values import listed
 
-_Parts = tuple[Array, Array, Array | None]
-_PLAIN_TYPES = ("F16", "F32", "F64", "I8", "I16", "I32", "I64")
-
-
-def _half(blocks: Array, first: int) -> Array:
-    return blocks[:, first : first + 2].copy().view("<f2").astype(np.float32)
-
-
-def _fields(packed: Array, run: int, bits: int) -> Array:
-    """Each run of bytes has that many codes in its low bits, and the next ones above them."""
-    runs = packed.reshape(len(packed), -1, 1, run)
-    shifts = np.arange(0, 8, bits, dtype=np.uint8)[:, np.newaxis]
-    fields: Array = (runs >> shifts & (1 << bits) - 1).reshape(len(packed), -1)
-    return fields
-
-
-def _decode_q4_0(blocks: Array) -> _Parts:
-    return _fields(blocks[:, 2:], 16, 4).view(np.int8) - 8, _half(blocks, 0), None
-
-
-def _decode_q4_1(blocks: Array) -> _Parts:
-    return _fields(blocks[:, 4:], 16, 4), _half(blocks, 0), _half(blocks, 2)
-
-
-def _decode_q8_0(blocks: Array) -> _Parts:
-    return blocks[:, 2:].view(np.int8), _half(blocks, 0), None
-
-
-def _decode_q4_k(blocks: Array) -> _Parts:
-    # Eight scales and eight minima of 6 bits. The last four of each borrow the others' top bits.
-    scales, minima, rest = blocks[:, 4:8], blocks[:, 8:12], blocks[:, 12:16]
-    scales = np.hstack([scales & 63, rest & 15 | scales >> 6 << 4])
-    minima = np.hstack([minima & 63, rest >> 4 | minima >> 6 << 4])
-    return _fields(blocks[:, 16:], 32, 4), _half(blocks, 0) * scales, -(_half(blocks, 2) * minima)
-
-
-def _decode_q6_k(blocks: Array) -> _Parts:
-    codes = _fields(blocks[:, :128], 64, 4) | _fields(blocks[:, 128:192], 32, 2) << 4
-    return codes.view(np.int8) - 32, _half(blocks, 208) * blocks[:, 192:208].view(np.int8), None
-
-
-class _BlockFormat(NamedTuple):
-    block_bytes: int
-    bits: int
-    group: int
-    decode: Callable[[Array], _Parts]
-
-
-_FORMATS = {
-    "Q4_0": _BlockFormat(18, 4, 32, _decode_q4_0),
-    "Q4_1": _BlockFormat(20, 4, 32, _decode_q4_1),
-    "Q8_0": _BlockFormat(34, 8, 32, _decode_q8_0),
-    "Q4_K": _BlockFormat(144, 4, 32, _decode_q4_k),
-    "Q6_K": _BlockFormat(210, 8, 16, _decode_q6_k),
+# By their numbers in ggml.
+_PLAIN_TYPES = {
+    0: BlockType("float32", 1, 4),
+    1: BlockType("float16", 1, 2),
+    24: BlockType("int8", 1, 1),
+    25: BlockType("int16", 1, 2),
+    26: BlockType("int32", 1, 4),
+    27: BlockType("int64", 1, 8),
+    28: BlockType("float64", 1, 8),
+    30: BlockType("bfloat16", 1, 2),
 }
+# Weights decoded at once: few enough for the temporaries to stay in the cache.
+_SLAB_WEIGHTS = 1 << 18
 
 
-def load(path: str, activations: ActivationType) -> dict[str, Any]:
-    library = import_extra("gguf", "gguf")
-    try:
-        reader = library.GGUFReader(path)
-    except (ValueError, LookupError, OverflowError, MemoryError) as error:
-        raise ValueError(f"It is a damaged GGUF file ({error}).") from error
-    if reader.byte_order != "I":
-        raise ValueError("It is a GGUF file of the other byte order.")
-    for tensor in reader.tensors:  # Before the long work.
-        kind = tensor.tensor_type.name
-        if kind not in (*_FORMATS, *_PLAIN_TYPES, "BF16"):
-            raise ValueError(
-                f"{tensor.name!r} has the type {kind}, "
-                f"but a quantised one must be {listed(_FORMATS)}."
-            )
-        if kind in _FORMATS and tensor.data.ndim != 2:
-            raise ValueError(f"{tensor.name!r} is quantised, but is not a matrix.")
-    return {tensor.name: _convert(tensor, activations) for tensor in reader.tensors}
+def load(file: BinaryIO, path: Path, activations: ActivationType) -> dict[str, Any]:
+    header = _checked_header(file)
+    if header.settings.get("split.count", 1) in (0, 1):  # Merged shards leave a 0.
+        _check_names(header.tensors)
+        return _read_tensors(file, header, activations)
+    shards = _shard_paths(path, header)
+    tensors = []
+    for number, shard in enumerate(shards):  # Find any fault before the long work.
+        with shard.open("rb") as part, _stored.prefixed_errors(f"In {shard.name!r}"):
+            tensors += _shard_header(part, number, header).tensors
+    _check_names(tensors)
+    expected = header.settings.get("split.tensors.count", len(tensors))
+    if len(tensors) != expected:
+        raise damaged(f"its shards have {len(tensors)} tensors where {expected} belong")
+    loaded: dict[str, Any] = {}
+    for number, shard in enumerate(shards):
+        with shard.open("rb") as part, _stored.prefixed_errors(f"In {shard.name!r}"):
+            loaded |= _read_tensors(part, _shard_header(part, number, header), activations)
+    return loaded
 
 
-def _convert(tensor: Any, activations: ActivationType) -> Any:
-    kind, data = tensor.tensor_type.name, np.asarray(tensor.data)
-    if kind not in _FORMATS:
-        return (data.view(_stored.dtype_named("bfloat16")) if kind == "BF16" else data).copy()
-    block_bytes, bits, group, decode = _FORMATS[kind]
-    with np.errstate(all="ignore"):
-        parts = decode(data.reshape(-1, block_bytes))
-    codes, scales, offsets = (x if x is None else x.reshape(len(data), -1).T for x in parts)
-    try:
-        return Quantized.from_codes(
-            codes, scales, offsets, bits=bits, group=group, activations=activations
+def _shard_paths(path: Path, header: Header) -> list[Path]:
+    count = header.settings["split.count"]
+    ending = f"-{header.settings.get('split.no', 0) + 1:05}-of-{count:05}.gguf"
+    if count < 0 or not path.name.endswith(ending):
+        raise ValueError(
+            f"It is one of {count} shards, and the others are found only if its name ends in "
+            f"{ending}."
         )
-    except ValueError as error:
-        raise ValueError(f"{tensor.name!r} is damaged: {error}") from error
+    stem = path.name.removesuffix(ending)
+    names = (f"{stem}-{number + 1:05}-of-{count:05}.gguf" for number in range(count))
+    return [_stored.shard_path(path.parent, name) for name in names]
+
+
+def _shard_header(file: BinaryIO, number: int, given: Header) -> Header:
+    header = _checked_header(file)
+    if header.settings.get("split.no") != number:
+        raise ValueError(f"It is not shard {number + 1}, as its name says.")
+    for key in ("split.count", "split.tensors.count"):
+        if header.settings.get(key) != given.settings.get(key):
+            raise ValueError(f"It belongs to another model: its {key} differs.")
+    return header
+
+
+def _check_names(tensors: list[TensorInfo]) -> None:
+    seen = set()
+    for tensor in tensors:
+        if tensor.name in seen:
+            raise damaged(f"{tensor.name!r:.80} is there twice")
+        seen.add(tensor.name)
+
+
+def _checked_header(file: BinaryIO) -> Header:
+    """No two tensors may share bytes, so a small file cannot ask for much work or memory."""
+    header = read_header(file)
+    end = 0
+    matrices = 0
+    for tensor in sorted(header.tensors, key=lambda tensor: tensor.start):
+        name = f"{tensor.name!r:.80}"
+        kind = _type_of(tensor)
+        # Writers differ on whether they swap the bytes of what NumPy has no type for.
+        if header.is_big_endian and (kind.weights > 1 or kind.name == "bfloat16"):
+            raise ValueError(f"{name} is {kind.name}, which is read only from little-endian files.")
+        if math.prod(tensor.shape[-1:]) % kind.weights:
+            raise damaged(f"the rows of {name} are not whole blocks of {kind.name}")
+        if size := math.prod(tensor.shape) // kind.weights * kind.size:
+            if tensor.start < end:
+                raise damaged(f"{name} overlaps another tensor")
+            end = tensor.start + size
+            if end > header.file_size:
+                raise damaged(f"{name} goes past its end, at {header.file_size} bytes")
+            matrices += math.prod(tensor.shape[:-2]) if kind.decode else 1
+        elif 8 * math.prod(filter(None, tensor.shape)) > sys.maxsize:
+            raise damaged(f"{name} has a shape that no array can have")
+    check_limit(matrices, MAX_TENSORS, "matrices")
+    return header
+
+
+def _type_of(tensor: TensorInfo) -> BlockType:
+    number = tensor.type_number
+    if known := _PLAIN_TYPES.get(number) or BLOCK_TYPES.get(number):
+        return known
+    library = import_extra("gguf", "gguf")  # It may be newer than gemmkit.
+    name = f"number {number}"
+    try:
+        member = library.GGMLQuantizationType(number)
+        name = member.name
+        kind = BlockType(name, *library.GGML_QUANT_SIZES[member])
+        dequantize_by_library(name, np.zeros(kind.size, np.uint8))
+    except (ValueError, NotImplementedError):
+        raise ValueError(
+            f"{tensor.name!r:.80} has the type {name}, "
+            "which neither gemmkit nor this version of the gguf package can dequantise."
+        ) from None
+    return kind
+
+
+def _read_tensors(file: BinaryIO, header: Header, activations: ActivationType) -> dict[str, Any]:
+    loaded = {}
+    for tensor in header.tensors:
+        file.seek(min(tensor.start, header.file_size))  # An empty one may be anywhere.
+        kind = _type_of(tensor)
+        with _stored.prefixed_errors(f"{tensor.name!r:.80} is damaged"), np.errstate(all="ignore"):
+            if kind.decode and len(tensor.shape) > 1 and all(tensor.shape):
+                loaded[tensor.name] = _read_stack(file, kind, tensor.shape, activations)
+                continue
+            if tensor.type_number in _PLAIN_TYPES:
+                array = _read_plain(file, kind, tensor.shape, header.is_big_endian)
+            else:
+                array = _read_dequantized(file, kind, tensor.shape)
+        loaded[tensor.name] = array.mT if array.ndim > 1 else array
+    return loaded
+
+
+def _read_plain(file: BinaryIO, kind: BlockType, shape: Sizes, is_big_endian: bool) -> Array:
+    array = _stored.read_array(file, _stored.ArrayType(shape, _stored.dtype_named(kind.name)))
+    return array if is_big_endian == (sys.byteorder == "big") else array.byteswap(inplace=True)
+
+
+def _read_bytes(file: BinaryIO, *shape: int) -> Array:
+    return _stored.read_array(file, _stored.ArrayType(shape, np.dtype(np.uint8)))
+
+
+def _read_dequantized(file: BinaryIO, kind: BlockType, shape: Sizes) -> Array:
+    array = np.empty(shape, np.float32)
+    blocks = array.reshape(-1, kind.weights)
+    step = _SLAB_WEIGHTS // kind.weights
+    for first in range(0, len(blocks), step):
+        some = blocks[first : first + step]
+        if kind.decode:
+            some[:] = _read_matrix(file, kind, some.shape, None).unpack().T
+        else:
+            data = _read_bytes(file, len(some), kind.size)
+            some[:] = dequantize_by_library(kind.name, data).reshape(some.shape)
+    return array
+
+
+def _read_stack(file: BinaryIO, kind: BlockType, shape: Sizes, activations: ActivationType) -> Any:
+    if len(shape) == 2:
+        return _read_matrix(file, kind, shape, activations)
+    return [_read_stack(file, kind, shape[1:], activations) for _ in range(shape[0])]
+
+
+def _read_matrix(
+    file: BinaryIO, kind: BlockType, shape: Sizes, activations: ActivationType
+) -> Quantized:
+    width, depth = shape
+    slabs = _decoded_slabs(file, kind, width, depth)
+    codes, scales, offsets = next(slabs)
+    group = depth // len(scales)
+    weights = Quantized(
+        codes, False, scales, kind.bits, group, offsets, activations is not None, -1, width
+    )
+    first = codes.shape[1]
+    for codes, scales, offsets in slabs:
+        weights._fill(first, codes.shape[1], codes, scales, offsets)
+        first += codes.shape[1]
+    return weights
+
+
+@cache
+def _panel_width() -> int:
+    return pack_rhs(np.empty((0, 0), np.float32))._panel_width
+
+
+def _decoded_slabs(
+    file: BinaryIO, kind: BlockType, width: int, depth: int
+) -> Iterator[tuple[Array, Array, Array | None]]:
+    """Give the codes, scales and offsets of a few whole panels at a time."""
+    assert kind.decode
+    step = _panel_width() * max(1, _SLAB_WEIGHTS // (depth * _panel_width()))
+    for first in range(0, width, step):
+        count = min(step, width - first)
+        rows = _read_bytes(file, count, depth // kind.weights, kind.size)
+        codes, scales, offsets = kind.decode(np.ascontiguousarray(rows.transpose(1, 2, 0)))
+        if not all(np.isfinite(x).all() for x in (scales, offsets) if x is not None):
+            raise ValueError("one of its scales is not finite.")
+        yield (
+            codes.reshape(-1, count),
+            scales.reshape(-1, count),
+            None if offsets is None else offsets.reshape(-1, count),
+        )

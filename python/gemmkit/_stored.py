@@ -1,9 +1,12 @@
-"""The portable form of packed operands in pickles and files: little-endian, row by row."""
+"""Operands as pickles and files hold them: little-endian, row by row, and checked when read."""
 
 import math
+import os
 import sys
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -12,6 +15,7 @@ from gemmkit._dtypes import DType
 from gemmkit._extras import import_extra
 
 VERSION = 2  # Format 1 has no offsets, unsigned codes or int8 activations.
+_READ_BYTES = 1 << 24  # Ctrl-C is heard between reads.
 
 Check = Callable[[Any], bool]
 
@@ -64,12 +68,12 @@ def check_state(state: Any, **checks: Check) -> None:
             raise _damaged(f"it has no valid {name}")
 
 
-def _little_endian(array: Array) -> Array:
+def little_endian(array: Array) -> Array:
     return array if sys.byteorder == "little" else array.byteswap()
 
 
 def to_bytes(array: Array) -> bytes:
-    return _little_endian(array).tobytes()
+    return little_endian(array).tobytes()
 
 
 def from_bytes(data: bytes | memoryview, dtype_name: str, shape: tuple[int, ...]) -> Array:
@@ -77,10 +81,41 @@ def from_bytes(data: bytes | memoryview, dtype_name: str, shape: tuple[int, ...]
     expected = math.prod(shape) * dtype.itemsize
     if len(data) != expected:
         raise _damaged(f"it has {len(data)} bytes where {expected} belong")
-    return _little_endian(np.frombuffer(data, dtype).reshape(shape))
+    return little_endian(np.frombuffer(data, dtype).reshape(shape))
 
 
 def dtype_named(name: str) -> DType:
     if name == "bfloat16":
         import_extra("ml_dtypes", "bfloat16")  # Teaches NumPy the name.
     return np.dtype(name)
+
+
+def bytes_of(array: Array) -> memoryview:
+    """Return the memory of a contiguous array."""
+    return array.reshape(-1).view(np.uint8).data
+
+
+def read_array(file: BinaryIO, kind: ArrayType) -> Array:
+    """Read the file's next bytes straight into a new array."""
+    array = np.empty(*kind)
+    memory = bytes_of(array)
+    for first in range(0, len(memory), _READ_BYTES):
+        piece = memory[first : first + _READ_BYTES]
+        if file.readinto(piece) != len(piece):  # type: ignore[attr-defined]
+            raise ValueError("The file was cut short while it was read.")
+    return array
+
+
+def shard_path(folder: Path, name: str) -> Path:
+    path = folder / name
+    if not os.path.isfile(path):
+        raise ValueError(f"Its shard {name!r:.150} is missing.")
+    return path
+
+
+@contextmanager
+def prefixed_errors(prefix: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{prefix}: {error}") from error

@@ -13,6 +13,7 @@ from ml_dtypes import bfloat16
 from numpy.testing import assert_array_equal
 
 import gemmkit as gk
+from support.memory import peak_beyond_result
 
 PACKABLE = [*"fdeFDbB", bfloat16]
 
@@ -165,11 +166,7 @@ def test_columns_are_those_of_the_unpacked_matrix(shape):
 
 def test_columns_do_not_unpack_the_rest():
     packed = gk.pack_rhs(np.ones((256, 4096), "f"))
-    tracemalloc.start()
-    packed.columns([0, 4095])
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < packed.nbytes // 100
+    assert peak_beyond_result(lambda: packed.columns([0, 4095])) < packed.nbytes // 100
 
 
 def test_columns_name_a_wrong_index():

@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -68,3 +69,14 @@ def require_free_memory(size):
             free = min(free, int(text))
     if free < 2 * size:
         pytest.skip(f"needs {2 * size >> 30} GiB of free memory")
+
+
+def peak_beyond_result(call):
+    """The most bytes that Python and NumPy held during the call, less those that they still do."""
+    tracemalloc.start()
+    try:
+        _result = call()
+        kept, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    return peak - kept
