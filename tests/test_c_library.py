@@ -20,7 +20,7 @@ ROW_MAJOR, COL_MAJOR = 101, 102
 TYPES = {"s": np.float32, "d": np.float64, "c": np.complex64, "z": np.complex128}
 OPERATIONS = {111: lambda x: x, 112: lambda x: x.T, 113: lambda x: x.T.conj(), 114: np.conj}
 ROUTINES = {
-    "sdcz": "gemm gemmt symm syrk syr2k trmm trsm gemv",
+    "sdcz": "gemm gemmt gemmtr symm syrk syr2k trmm trsm gemv",
     "sd": "ger symv",
     "cz": "hemm herk her2k geru gerc hemv",
 }
@@ -130,6 +130,30 @@ def test_quick_returns_read_no_operand(library):
         c = np.ones((2, 2), np.float32)
         cblas_gemm(library, "s", flags, sizes, alpha, None, 2, None, 2, 3, c, 2)
         assert (c == 3).all()
+
+
+@pytest.mark.parametrize("order", [ROW_MAJOR, COL_MAJOR])
+def test_an_empty_operand_may_have_a_leading_dimension_of_0(library, order):
+    beta = ctypes.c_double(3)
+    for op_a, op_b in itertools.product((111, 112), repeat=2):
+        lda = 0 if (order == ROW_MAJOR) == (op_a == 111) else 2
+        ldb = 2 if (order == ROW_MAJOR) == (op_b == 111) else 0
+        c = np.ones((2, 2))
+        cblas_gemm(library, "d", (order, op_a, op_b), (2, 2, 0), 1, None, lda, None, ldb, 3, c, 2)
+        assert (c == 3).all()
+        result = beta, pointer(c), 2
+        library.cblas_dgemmtr(order, 121, op_a, op_b, 2, 0, beta, None, lda, None, ldb, *result)
+        library.cblas_dsyrk(order, 121, op_a, 2, 0, beta, None, lda, *result)
+        library.cblas_dsyr2k(order, 121, op_a, 2, 0, beta, None, lda, None, lda, *result)
+        assert (c if order == ROW_MAJOR else c.T).tolist() == [[81, 81], [3, 81]]
+
+
+def test_fortran_gemmtr_writes_one_triangle_and_r_conjugates(library):
+    a, c = np.asfortranarray([[1 + 2j, 3j], [2, 1 - 1j]]), np.full((2, 2), 7j, order="F")
+    two, one, zero = map(pointer, kept := (np.array(2, "i4"), np.array(1 + 0j), np.array(0j)))
+    operands = pointer(a), two, pointer(a), two, zero, pointer(c), two
+    library.zgemmtr_(b"L", b"R", b"T", two, two, one, *operands)
+    np.testing.assert_array_equal(c, np.where(np.tri(len(a)), kept[1] * a.conj() @ a.T, 7j))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="relies on a mapping that takes no memory")

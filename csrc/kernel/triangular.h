@@ -69,13 +69,19 @@ class TriangleStrips {
     }
   }
 
-  // A complex one is kept as its reciprocal, by Smith's method, in which no square overflows.
+  // A complex one is kept as its reciprocal, by Smith's method, in which no square overflows. Where
+  // the reciprocal would leave the normal range, divisor and quotient are scaled by a power of two.
   struct Divisor {
     Divisor() = default;
     GEMMKIT_INLINE Divisor(const Byte* p, bool conj) : real(read<T>(p)) {
       if constexpr (F::parts == 2) {
-        const T x = real, stored = read<T>(p + sizeof(T)), y = conj ? -stored : stored;
-        const bool is_wide = (x < 0 ? -x : x) >= (y < 0 ? -y : y);
+        constexpr T least = sizeof(T) == 4 ? 0x1p-126 : 0x1p-1022;
+        const T stored = read<T>(p + sizeof(T));
+        const T across = real < 0 ? -real : real, up = stored < 0 ? -stored : stored;
+        const bool is_wide = across >= up;
+        const T larger = is_wide ? across : up;
+        scale = larger < least ? 0x1p64 : larger > T(0.5) / least ? 0x1p-4 : 1;
+        const T x = real * scale, y = (conj ? -stored : stored) * scale;
         const T ratio = is_wide ? y / x : x / y, size = is_wide ? x + y * ratio : x * ratio + y;
         real = (is_wide ? 1 : ratio) / size, imag = -(is_wide ? ratio : 1) / size;
       }
@@ -85,10 +91,10 @@ class TriangleStrips {
       if constexpr (F::parts == 1)
         return v / real;
       else
-        return S::multiply_add(splat_pair<S>(-imag, imag), swap_pairs<S>(v), v * real);
+        return S::multiply_add(splat_pair<S>(-imag, imag), swap_pairs<S>(v), v * real) * scale;
     }
 
-    T real = 1, imag = 0;
+    T real = 1, imag = 0, scale = 1;
   };
 };
 

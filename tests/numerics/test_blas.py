@@ -191,6 +191,17 @@ def test_a_solve_is_backward_stable_on_an_ill_conditioned_triangle(blas):
         assert_same_bits(x, b)
 
 
+def test_a_solve_divides_by_a_diagonal_at_either_end_of_the_range(blas):
+    limits = np.finfo(blas.dtype)
+    sizes = [limits.smallest_subnormal * 4, limits.tiny / 8, limits.tiny, 1, limits.max * 0.9]
+    for turn in (1, -1j, 1 + 1j, 0.5 - 1j) if blas.is_complex else (1, -1):
+        t = np.diag(np.array(sizes, blas.dtype) * blas.dtype.type(turn))
+        for side, operation in itertools.product((LEFT, RIGHT), (PLAIN, ADJOINT)):
+            x = OPERATIONS[operation](t).copy()
+            blas("trsm", "C", side, LOWER, operation, NON_UNIT, 5, 5, blas.alpha**0, t, x)
+            np.testing.assert_allclose(x, np.eye(5), atol=4 * limits.eps)
+
+
 def test_level_2(blas):
     for order, n, step in [("F", 7, 1), ("C", 38, -2), ("F", 270, 2), ("C", 301, 1)]:
         a, x, y = (

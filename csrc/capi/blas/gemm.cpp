@@ -1,11 +1,11 @@
-// gemm, its triangular part gemmt, and MKL's gemm_batch_strided.
+// gemm, its triangular part gemmt or gemmtr, and MKL's gemm_batch_strided.
 #include "capi/blas/interface.h"
 
 namespace gemmkit::capi::blas {
 namespace {
 
 struct Gemm {
-  int m, n, k;
+  Index m, n, k;
   BlasOperand a, b, c;
   const void *alpha, *beta;
 
@@ -39,12 +39,19 @@ struct Gemm {
 // A tiny product that this thread has made before needs neither its checks nor its Problem again.
 GEMMKIT_INLINE void gemm(const Routine& r, const Gemm& g) {
   const bool are_bytes = uint32_t(r.order | g.a.operation | g.b.operation) < 256;
-  if (!are_bytes || !g.alpha || !g.beta) return check_and_multiply(r, g, nullptr);
+  const bool are_ints =
+      uint64_t(g.m | g.n | g.k | g.a.leading | g.b.leading | g.c.leading) <= INT32_MAX;
+  if (!are_bytes || !are_ints || !g.alpha || !g.beta) return check_and_multiply(r, g, nullptr);
   const Scalar alpha = r.scalar(g.alpha), beta = r.scalar(g.beta);
   const int flags = alpha.is_zero() | beta.is_zero() << 1 | (g.a.data == g.b.data) << 2;
-  const runtime::RawKey raw{
-      g.m,         g.n,         g.k,         r.order | g.a.operation << 8 | g.b.operation << 16,
-      g.a.leading, g.b.leading, g.c.leading, 1 | flags << 1 | int(r.type) << 4};
+  const runtime::RawKey raw{.m = int(g.m),
+                            .n = int(g.n),
+                            .k = int(g.k),
+                            .operations = r.order | g.a.operation << 8 | g.b.operation << 16,
+                            .lda = int(g.a.leading),
+                            .ldb = int(g.b.leading),
+                            .ldc = int(g.c.leading),
+                            .flags = 1 | flags << 1 | int(r.type) << 4};
   runtime::CachedPlan* tiny = runtime::Call::find_tiny(raw);
   if (!tiny) {
     const runtime::RawKey copy = raw;
@@ -73,7 +80,7 @@ void gemmt(const Routine& r, int uplo, const Gemm& g) {
 // The strides count elements. Those of A and B may be 0; the Cs must not overlap.
 void gemm_batch(const Routine& r, const Gemm& g, StackAxis stack) {
   const bool by_rows = r.lies_by_rows(g.c);
-  const Index reach = Index{(by_rows ? g.m : g.n) - 1} * g.c.leading + (by_rows ? g.n : g.m);
+  const Index reach = ((by_rows ? g.m : g.n) - 1) * g.c.leading + (by_rows ? g.n : g.m);
   const bool is_empty = g.m == 0 || g.n == 0 || stack.size == 0;
   if (!r.accepts({{g.a.has_operation(), 1},
                   {g.b.has_operation(), 2},
@@ -100,43 +107,72 @@ void gemm_batch(const Routine& r, const Gemm& g, StackAxis stack) {
 }  // namespace
 
 #define DEFINE(x, type, Factor, Real)                                                              \
-  GEMMKIT_ENTRY cblas_##x##gemm(int order, int op_a, int op_b, int m, int n, int k, Factor alpha,  \
-                                const void* a, int lda, const void* b, int ldb, Factor beta,       \
-                                void* c, int ldc) {                                                \
-    gemm(                                                                                          \
-        {#x "gemm", type, true, order},                                                            \
-        {m, n, k, {a, lda, op_a}, {b, ldb, op_b}, {c, ldc}, address_of(alpha), address_of(beta)}); \
+  GEMMKIT_ENTRY cblas_##x##gemm(int order, int op_a, int op_b, Integer m, Integer n, Integer k,    \
+                                Factor alpha, const void* a, Integer lda, const void* b,           \
+                                Integer ldb, Factor beta, void* c, Integer ldc) {                  \
+    const Routine r = cblas_routine(#x "gemm", type, order);                                       \
+    gemm(r, {r.read(m),                                                                            \
+             r.read(n),                                                                            \
+             r.read(k),                                                                            \
+             {a, r.read(lda), op_a},                                                               \
+             {b, r.read(ldb), op_b},                                                               \
+             {c, r.read(ldc)},                                                                     \
+             address_of(alpha),                                                                    \
+             address_of(beta)});                                                                   \
   }                                                                                                \
-  GEMMKIT_ENTRY x##gemm_(const char* op_a, const char* op_b, const int* m, const int* n,           \
-                         const int* k, const void* alpha, const void* a, const int* lda,           \
-                         const void* b, const int* ldb, const void* beta, void* c,                 \
-                         const int* ldc) {                                                         \
-    const BlasOperand lhs{a, *lda, operation_of(op_a)}, rhs{b, *ldb, operation_of(op_b)};          \
-    gemm({#x "gemm", type}, {*m, *n, *k, lhs, rhs, {c, *ldc}, alpha, beta});                       \
+  GEMMKIT_ENTRY x##gemm_(const char* op_a, const char* op_b, const void* m, const void* n,         \
+                         const void* k, const void* alpha, const void* a, const void* lda,         \
+                         const void* b, const void* ldb, const void* beta, void* c,                \
+                         const void* ldc) {                                                        \
+    const Routine r = fortran_routine(#x "gemm", type);                                            \
+    const BlasOperand lhs{a, r.read(lda), operation_of(op_a)},                                     \
+        rhs{b, r.read(ldb), operation_of(op_b)};                                                   \
+    gemm(r, {r.read(m), r.read(n), r.read(k), lhs, rhs, {c, r.read(ldc)}, alpha, beta});           \
   }                                                                                                \
-  GEMMKIT_ENTRY cblas_##x##gemmt(int order, int uplo, int op_a, int op_b, int n, int k,            \
-                                 Factor alpha, const void* a, int lda, const void* b, int ldb,     \
-                                 Factor beta, void* c, int ldc) {                                  \
-    gemmt(                                                                                         \
-        {#x "gemmt", type, true, order}, uplo,                                                     \
-        {n, n, k, {a, lda, op_a}, {b, ldb, op_b}, {c, ldc}, address_of(alpha), address_of(beta)}); \
-  }                                                                                                \
-  GEMMKIT_ENTRY x##gemmt_(const char* uplo, const char* op_a, const char* op_b, const int* n,      \
-                          const int* k, const void* alpha, const void* a, const int* lda,          \
-                          const void* b, const int* ldb, const void* beta, void* c,                \
-                          const int* ldc) {                                                        \
-    const BlasOperand lhs{a, *lda, operation_of(op_a)}, rhs{b, *ldb, operation_of(op_b)};          \
-    gemmt({#x "gemmt", type}, uplo_of(uplo), {*n, *n, *k, lhs, rhs, {c, *ldc}, alpha, beta});      \
-  }                                                                                                \
-  GEMMKIT_ENTRY cblas_##x##gemm_batch_strided(int order, int op_a, int op_b, int m, int n, int k,  \
-                                              Factor alpha, const void* a, int lda, int next_a,    \
-                                              const void* b, int ldb, int next_b, Factor beta,     \
-                                              void* c, int ldc, int next_c, int count) {           \
-    gemm_batch(                                                                                    \
-        {#x "gemm_batch_strided", type, true, order},                                              \
-        {m, n, k, {a, lda, op_a}, {b, ldb, op_b}, {c, ldc}, address_of(alpha), address_of(beta)},  \
-        {count, next_a, next_b, next_c});                                                          \
+  GEMMKIT_ENTRY cblas_##x##gemm_batch_strided(                                                     \
+      int order, int op_a, int op_b, Integer m, Integer n, Integer k, Factor alpha, const void* a, \
+      Integer lda, Integer next_a, const void* b, Integer ldb, Integer next_b, Factor beta,        \
+      void* c, Integer ldc, Integer next_c, Integer count) {                                       \
+    const Routine r = cblas_routine(#x "gemm_batch_strided", type, order);                         \
+    gemm_batch(r,                                                                                  \
+               {r.read(m),                                                                         \
+                r.read(n),                                                                         \
+                r.read(k),                                                                         \
+                {a, r.read(lda), op_a},                                                            \
+                {b, r.read(ldb), op_b},                                                            \
+                {c, r.read(ldc)},                                                                  \
+                address_of(alpha),                                                                 \
+                address_of(beta)},                                                                 \
+               {r.read(count), r.read(next_a), r.read(next_b), r.read(next_c)});                   \
   }
 GEMMKIT_FOR_ALL(DEFINE)
+
+#define DEFINE_GEMMT(x, type, Factor, Real, name)                                               \
+  GEMMKIT_ENTRY cblas_##x##name(int order, int uplo, int op_a, int op_b, Integer n, Integer k,  \
+                                Factor alpha, const void* a, Integer lda, const void* b,        \
+                                Integer ldb, Factor beta, void* c, Integer ldc) {               \
+    const Routine r = cblas_routine(#x #name, type, order);                                     \
+    gemmt(r, uplo,                                                                              \
+          {r.read(n),                                                                           \
+           r.read(n),                                                                           \
+           r.read(k),                                                                           \
+           {a, r.read(lda), op_a},                                                              \
+           {b, r.read(ldb), op_b},                                                              \
+           {c, r.read(ldc)},                                                                    \
+           address_of(alpha),                                                                   \
+           address_of(beta)});                                                                  \
+  }                                                                                             \
+  GEMMKIT_ENTRY x##name##_(const char* uplo, const char* op_a, const char* op_b, const void* n, \
+                           const void* k, const void* alpha, const void* a, const void* lda,    \
+                           const void* b, const void* ldb, const void* beta, void* c,           \
+                           const void* ldc) {                                                   \
+    const Routine r = fortran_routine(#x #name, type);                                          \
+    const BlasOperand lhs{a, r.read(lda), operation_of(op_a)},                                  \
+        rhs{b, r.read(ldb), operation_of(op_b)};                                                \
+    gemmt(r, uplo_of(uplo),                                                                     \
+          {r.read(n), r.read(n), r.read(k), lhs, rhs, {c, r.read(ldc)}, alpha, beta});          \
+  }
+GEMMKIT_FOR_ALL(DEFINE_GEMMT, gemmt)
+GEMMKIT_FOR_ALL(DEFINE_GEMMT, gemmtr)  // Netlib's name for it, which LAPACK 3.12.1 calls.
 
 }  // namespace gemmkit::capi::blas

@@ -21,13 +21,14 @@ void Routine::refuse(Routine routine, Requirement broken) {
   constexpr size_t fortran_length = 6;
   std::string fortran = runtime::upper_case(routine.name);
   fortran.resize(max(fortran.size(), fortran_length), ' ');
-  if (!routine.is_cblas) return report_to_xerbla({fortran.c_str(), broken.position});
+  const bool is_wide = routine.has_wide_integers;
+  if (!routine.is_cblas) return report_to_xerbla({fortran.c_str(), broken.position, is_wide});
   // CBLAS has the order first.
   const bool is_row_major = routine.order == row_major;
   const int swapped = is_row_major ? broken.swapped : broken.position;
   const std::string cblas = std::string("cblas_") + routine.name;
   report_to_cblas_xerbla({cblas.c_str(), broken.position + 1}, swapped + 1,
-                         {fortran.c_str(), swapped}, is_row_major);
+                         {fortran.c_str(), swapped, is_wide}, is_row_major);
 }
 
 // BLAS has no way to say so, and returning would pass off the old C as the result.

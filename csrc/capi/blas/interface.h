@@ -1,15 +1,16 @@
-// What the BLAS entries share: one call, as CBLAS or Fortran callers make it, with 32-bit integers.
+// What the BLAS entries share: one call, as CBLAS or Fortran callers make it.
 // A layout becomes strides, so a row-major call needs no algebra of its own.
 #pragma once
 
 #include <initializer_list>
 
 #include "call/call.h"
+#include "capi/blas/integers.h"
 #include "capi/host.h"
 
 namespace gemmkit::capi::blas {
 
-// The values of CBLAS. `conjugate` is an extension that OpenBLAS's header has.
+// The values of CBLAS. `conjugate`, which Fortran spells R, is an extension of OpenBLAS's.
 enum CblasFlag {
   row_major = 101,
   col_major,
@@ -26,7 +27,7 @@ inline int flag_of(const char* letter, const char* letters, int first) {
     if ((*letter & ~0x20) == letters[place]) return first + place;
   return 0;
 }
-inline int operation_of(const char* letter) { return flag_of(letter, "NTC", plain); }
+inline int operation_of(const char* letter) { return flag_of(letter, "NTCR", plain); }
 inline int uplo_of(const char* letter) { return flag_of(letter, "UL", upper); }
 inline int diagonal_of(const char* letter) { return flag_of(letter, "NU", non_unit); }
 inline int side_of(const char* letter) { return flag_of(letter, "LR", left); }
@@ -41,7 +42,7 @@ inline const void* address_of(const void* pointer) { return pointer; }
 
 struct BlasOperand {
   const void* data;
-  int leading;
+  Index leading;
   int operation = plain;
 
   bool has_operation() const { return operation >= plain && operation <= conjugate; }
@@ -50,7 +51,7 @@ struct BlasOperand {
 
 struct BlasVector {
   const void* data;
-  int increment;
+  Index increment;
 };
 
 // Positions are those of the Fortran call.
@@ -63,8 +64,15 @@ struct Requirement {
 struct Routine {
   const char* name;  // In lower case, such as "dgemm".
   DType type;
-  bool is_cblas = false;
-  int order = col_major;
+  bool is_cblas, has_wide_integers;
+  int order;
+
+  // An integer argument of CBLAS, and one of Fortran.
+  Index read(Integer value) const { return has_wide_integers ? value : static_cast<int>(value); }
+  Index read(const void* value) const {
+    return has_wide_integers ? *static_cast<const Integer*>(value)
+                             : *static_cast<const int*>(value);
+  }
 
   // Otherwise it has told the error handler.
   GEMMKIT_INLINE bool accepts(std::initializer_list<Requirement> requirements) const {
@@ -79,10 +87,11 @@ struct Routine {
   bool lies_by_rows(const BlasOperand& x) const {
     return (order == row_major) != x.is_transposed();
   }
-  bool holds(const BlasOperand& x, int rows, int cols) const {
-    return x.leading >= max(1, lies_by_rows(x) ? cols : rows);
+  // Netlib also asks for at least 1, but OpenBLAS's gemm does not, and programs rely on that.
+  bool holds(const BlasOperand& x, Index rows, Index cols) const {
+    return x.leading >= (lies_by_rows(x) ? cols : rows);
   }
-  Matrix matrix(const BlasOperand& x, int rows, int cols) const {
+  Matrix matrix(const BlasOperand& x, Index rows, Index cols) const {
     return lies_by_rows(x) ? make_matrix(x.data, type, rows, cols, x.leading, 1)
                            : make_matrix(x.data, type, rows, cols, 1, x.leading);
   }
@@ -91,7 +100,7 @@ struct Routine {
   }
 
   // With a negative increment, the first element lies last.
-  Matrix column(const BlasVector& x, int length) const {
+  Matrix column(const BlasVector& x, Index length) const {
     const Matrix lying = make_matrix(x.data, type, length, 1, x.increment, 1);
     return x.increment < 0 ? lying.from(1 - length, 0) : lying;
   }
@@ -120,6 +129,14 @@ struct Routine {
   [[gnu::cold]] static void refuse(Routine routine, Requirement broken);
   [[gnu::cold, noreturn]] static void fail(Routine routine);
 };
+
+// Only an exported function may call these two.
+GEMMKIT_INLINE Routine cblas_routine(const char* name, DType type, int order) {
+  return {name, type, true, caller_has_wide_integers(true), order};
+}
+GEMMKIT_INLINE Routine fortran_routine(const char* name, DType type) {
+  return {name, type, false, caller_has_wide_integers(false), col_major};
+}
 
 }  // namespace gemmkit::capi::blas
 

@@ -12,8 +12,8 @@ struct VectorCall {
 };
 
 // m and n are those of A as it is stored.
-void gemv(const Routine& r, int m, int n, const VectorCall& v) {
-  const int rows = v.a.is_transposed() ? n : m, cols = v.a.is_transposed() ? m : n;
+void gemv(const Routine& r, Index m, Index n, const VectorCall& v) {
+  const Index rows = v.a.is_transposed() ? n : m, cols = v.a.is_transposed() ? m : n;
   if (r.accepts({{v.a.has_operation(), 1},
                  {m >= 0, 2, 3},
                  {n >= 0, 3, 2},
@@ -32,7 +32,7 @@ void gemv(const Routine& r, int m, int n, const VectorCall& v) {
                 .conj_a = r.conjugates(v.a)});
 }
 
-void ger(const Routine& r, bool conjugates, int m, int n, const VectorCall& v) {
+void ger(const Routine& r, bool conjugates, Index m, Index n, const VectorCall& v) {
   if (r.accepts({{m >= 0, 1, 2},
                  {n >= 0, 2, 1},
                  {v.x.increment != 0, 5, 7},
@@ -49,7 +49,7 @@ void ger(const Routine& r, bool conjugates, int m, int n, const VectorCall& v) {
                 .conj_b = conjugates});
 }
 
-void symv(const Routine& r, int uplo, int n, const VectorCall& v) {
+void symv(const Routine& r, int uplo, Index n, const VectorCall& v) {
   if (r.accepts({{is_either(uplo, upper), 1},
                  {n >= 0, 2},
                  {r.holds(v.a, n, n), 5},
@@ -63,47 +63,63 @@ void symv(const Routine& r, int uplo, int n, const VectorCall& v) {
 
 }  // namespace
 
-#define DEFINE_GEMV(l, type, Factor, Real)                                                    \
-  GEMMKIT_ENTRY cblas_##l##gemv(int order, int op, int m, int n, Factor alpha, const void* a, \
-                                int lda, const void* x, int incx, Factor beta, void* y,       \
-                                int incy) {                                                   \
-    gemv({#l "gemv", type, true, order}, m, n,                                                \
-         {{a, lda, op}, {x, incx}, {y, incy}, address_of(alpha), address_of(beta)});          \
-  }                                                                                           \
-  GEMMKIT_ENTRY l##gemv_(const char* op, const int* m, const int* n, const void* alpha,       \
-                         const void* a, const int* lda, const void* x, const int* incx,       \
-                         const void* beta, void* y, const int* incy) {                        \
-    gemv({#l "gemv", type}, *m, *n,                                                           \
-         {{a, *lda, operation_of(op)}, {x, *incx}, {y, *incy}, alpha, beta});                 \
+#define DEFINE_GEMV(l, type, Factor, Real)                                                         \
+  GEMMKIT_ENTRY cblas_##l##gemv(int order, int op, Integer m, Integer n, Factor alpha,             \
+                                const void* a, Integer lda, const void* x, Integer incx,           \
+                                Factor beta, void* y, Integer incy) {                              \
+    const Routine r = cblas_routine(#l "gemv", type, order);                                       \
+    gemv(r, r.read(m), r.read(n),                                                                  \
+         {{a, r.read(lda), op},                                                                    \
+          {x, r.read(incx)},                                                                       \
+          {y, r.read(incy)},                                                                       \
+          address_of(alpha),                                                                       \
+          address_of(beta)});                                                                      \
+  }                                                                                                \
+  GEMMKIT_ENTRY l##gemv_(const char* op, const void* m, const void* n, const void* alpha,          \
+                         const void* a, const void* lda, const void* x, const void* incx,          \
+                         const void* beta, void* y, const void* incy) {                            \
+    const Routine r = fortran_routine(#l "gemv", type);                                            \
+    gemv(r, r.read(m), r.read(n),                                                                  \
+         {{a, r.read(lda), operation_of(op)}, {x, r.read(incx)}, {y, r.read(incy)}, alpha, beta}); \
   }
 GEMMKIT_FOR_ALL(DEFINE_GEMV)
 
-#define DEFINE_GER(l, type, Factor, Real, name, conjugates)                                     \
-  GEMMKIT_ENTRY cblas_##l##name(int order, int m, int n, Factor alpha, const void* x, int incx, \
-                                const void* y, int incy, void* a, int lda) {                    \
-    ger({#l #name, type, true, order}, conjugates, m, n,                                        \
-        {{a, lda}, {x, incx}, {y, incy}, address_of(alpha), nullptr});                          \
-  }                                                                                             \
-  GEMMKIT_ENTRY l##name##_(const int* m, const int* n, const void* alpha, const void* x,        \
-                           const int* incx, const void* y, const int* incy, void* a,            \
-                           const int* lda) {                                                    \
-    ger({#l #name, type}, conjugates, *m, *n,                                                   \
-        {{a, *lda}, {x, *incx}, {y, *incy}, alpha, nullptr});                                   \
+#define DEFINE_GER(l, type, Factor, Real, name, conjugates)                                        \
+  GEMMKIT_ENTRY cblas_##l##name(int order, Index m, Index n, Factor alpha, const void* x,          \
+                                Integer incx, const void* y, Integer incy, void* a, Integer lda) { \
+    const Routine r = cblas_routine(#l #name, type, order);                                        \
+    ger(r, conjugates, r.read(m), r.read(n),                                                       \
+        {{a, r.read(lda)}, {x, r.read(incx)}, {y, r.read(incy)}, address_of(alpha), nullptr});     \
+  }                                                                                                \
+  GEMMKIT_ENTRY l##name##_(const void* m, const void* n, const void* alpha, const void* x,         \
+                           const void* incx, const void* y, const void* incy, void* a,             \
+                           const void* lda) {                                                      \
+    const Routine r = fortran_routine(#l #name, type);                                             \
+    ger(r, conjugates, r.read(m), r.read(n),                                                       \
+        {{a, r.read(lda)}, {x, r.read(incx)}, {y, r.read(incy)}, alpha, nullptr});                 \
   }
 GEMMKIT_FOR_REAL(DEFINE_GER, ger, false)
 GEMMKIT_FOR_COMPLEX(DEFINE_GER, geru, false)
 GEMMKIT_FOR_COMPLEX(DEFINE_GER, gerc, true)
 
-#define DEFINE_SYMV(l, type, Factor, Real, name)                                                  \
-  GEMMKIT_ENTRY cblas_##l##name(int order, int uplo, int n, Factor alpha, const void* a, int lda, \
-                                const void* x, int incx, Factor beta, void* y, int incy) {        \
-    symv({#l #name, type, true, order}, uplo, n,                                                  \
-         {{a, lda}, {x, incx}, {y, incy}, address_of(alpha), address_of(beta)});                  \
-  }                                                                                               \
-  GEMMKIT_ENTRY l##name##_(const char* uplo, const int* n, const void* alpha, const void* a,      \
-                           const int* lda, const void* x, const int* incx, const void* beta,      \
-                           void* y, const int* incy) {                                            \
-    symv({#l #name, type}, uplo_of(uplo), *n, {{a, *lda}, {x, *incx}, {y, *incy}, alpha, beta});  \
+#define DEFINE_SYMV(l, type, Factor, Real, name)                                                \
+  GEMMKIT_ENTRY cblas_##l##name(int order, int uplo, Integer n, Factor alpha, const void* a,    \
+                                Integer lda, const void* x, Integer incx, Factor beta, void* y, \
+                                Integer incy) {                                                 \
+    const Routine r = cblas_routine(#l #name, type, order);                                     \
+    symv(r, uplo, r.read(n),                                                                    \
+         {{a, r.read(lda)},                                                                     \
+          {x, r.read(incx)},                                                                    \
+          {y, r.read(incy)},                                                                    \
+          address_of(alpha),                                                                    \
+          address_of(beta)});                                                                   \
+  }                                                                                             \
+  GEMMKIT_ENTRY l##name##_(const char* uplo, const void* n, const void* alpha, const void* a,   \
+                           const void* lda, const void* x, const void* incx, const void* beta,  \
+                           void* y, const void* incy) {                                         \
+    const Routine r = fortran_routine(#l #name, type);                                          \
+    symv(r, uplo_of(uplo), r.read(n),                                                           \
+         {{a, r.read(lda)}, {x, r.read(incx)}, {y, r.read(incy)}, alpha, beta});                \
   }
 GEMMKIT_FOR_REAL(DEFINE_SYMV, symv)
 GEMMKIT_FOR_COMPLEX(DEFINE_SYMV, hemv)

@@ -8,7 +8,8 @@ namespace {
 
 struct RankUpdate {
   bool is_hermitian;
-  int uplo, n, k;
+  int uplo;
+  Index n, k;
   BlasOperand a, b, c;
   const void *alpha, *beta;
 };
@@ -16,7 +17,8 @@ struct RankUpdate {
 // syrk and herk; with two terms, syr2k and her2k.
 void update_rank(const Routine& r, int terms, const RankUpdate& u) {
   const int operation = u.a.operation;
-  const bool is_known = operation == plain || (operation == transpose && !u.is_hermitian) ||
+  const bool is_known = operation == plain || (operation == conjugate && !is_complex(r.type)) ||
+                        (operation == transpose && !u.is_hermitian) ||
                         (operation == conjugate_transpose && u.is_hermitian == is_complex(r.type));
   if (!r.accepts({{is_either(u.uplo, upper), 1},
                   {is_known, 2},
@@ -50,12 +52,13 @@ void update_rank(const Routine& r, int terms, const RankUpdate& u) {
 
 // A square A on one side of an m x n B. On the right, the whole equation is transposed.
 struct SidedCall {
-  int side, uplo, m, n;
+  int side, uplo;
+  Index m, n;
   BlasOperand a, b;
   const void* alpha;
 
-  int size() const { return side == left ? m : n; }
-  int others() const { return side == left ? n : m; }
+  Index size() const { return side == left ? m : n; }
+  Index others() const { return side == left ? n : m; }
   Matrix turned(const Matrix& x) const { return side == left ? x : x.transposed(); }
   Triangle part() const {
     return (side == left) != a.is_transposed() ? triangle_of(uplo) : flipped(triangle_of(uplo));
@@ -95,81 +98,122 @@ void triangular(const Routine& r, bool solves, int diagonal, const SidedCall& s)
 
 }  // namespace
 
-#define DEFINE_SYMM(x, type, Factor, Real, name, is_hermitian)                                   \
-  GEMMKIT_ENTRY cblas_##x##name(int order, int side, int uplo, int m, int n, Factor alpha,       \
-                                const void* a, int lda, const void* b, int ldb, Factor beta,     \
-                                void* c, int ldc) {                                              \
-    symm({#x #name, type, true, order}, is_hermitian,                                            \
-         {side, uplo, m, n, {a, lda}, {b, ldb}, address_of(alpha)}, address_of(beta), {c, ldc}); \
-  }                                                                                              \
-  GEMMKIT_ENTRY x##name##_(const char* side, const char* uplo, const int* m, const int* n,       \
-                           const void* alpha, const void* a, const int* lda, const void* b,      \
-                           const int* ldb, const void* beta, void* c, const int* ldc) {          \
-    symm({#x #name, type}, is_hermitian,                                                         \
-         {side_of(side), uplo_of(uplo), *m, *n, {a, *lda}, {b, *ldb}, alpha}, beta, {c, *ldc});  \
+#define DEFINE_SYMM(x, type, Factor, Real, name, is_hermitian)                                     \
+  GEMMKIT_ENTRY cblas_##x##name(int order, int side, int uplo, Integer m, Integer n, Factor alpha, \
+                                const void* a, Integer lda, const void* b, Integer ldb,            \
+                                Factor beta, void* c, Integer ldc) {                               \
+    const Routine r = cblas_routine(#x #name, type, order);                                        \
+    symm(                                                                                          \
+        r, is_hermitian,                                                                           \
+        {side, uplo, r.read(m), r.read(n), {a, r.read(lda)}, {b, r.read(ldb)}, address_of(alpha)}, \
+        address_of(beta), {c, r.read(ldc)});                                                       \
+  }                                                                                                \
+  GEMMKIT_ENTRY x##name##_(const char* side, const char* uplo, const void* m, const void* n,       \
+                           const void* alpha, const void* a, const void* lda, const void* b,       \
+                           const void* ldb, const void* beta, void* c, const void* ldc) {          \
+    const Routine r = fortran_routine(#x #name, type);                                             \
+    symm(r, is_hermitian,                                                                          \
+         {side_of(side),                                                                           \
+          uplo_of(uplo),                                                                           \
+          r.read(m),                                                                               \
+          r.read(n),                                                                               \
+          {a, r.read(lda)},                                                                        \
+          {b, r.read(ldb)},                                                                        \
+          alpha},                                                                                  \
+         beta, {c, r.read(ldc)});                                                                  \
   }
 GEMMKIT_FOR_ALL(DEFINE_SYMM, symm, false)
 GEMMKIT_FOR_COMPLEX(DEFINE_SYMM, hemm, true)
 
 // `Scale` is the type of the scalars that are real in the Hermitian routines.
-#define DEFINE_RANK(x, type, Factor, Scale, name, is_hermitian)                                 \
-  GEMMKIT_ENTRY cblas_##x##name##k(int order, int uplo, int op, int n, int k, Scale alpha,      \
-                                   const void* a, int lda, Scale beta, void* c, int ldc) {      \
-    update_rank({#x #name "k", type, true, order}, 1,                                           \
-                {is_hermitian,                                                                  \
-                 uplo,                                                                          \
-                 n,                                                                             \
-                 k,                                                                             \
-                 {a, lda, op},                                                                  \
-                 {a, lda, op},                                                                  \
-                 {c, ldc},                                                                      \
-                 address_of(alpha),                                                             \
-                 address_of(beta)});                                                            \
-  }                                                                                             \
-  GEMMKIT_ENTRY x##name##k_(const char* uplo, const char* op, const int* n, const int* k,       \
-                            const void* alpha, const void* a, const int* lda, const void* beta, \
-                            void* c, const int* ldc) {                                          \
-    const BlasOperand lhs{a, *lda, operation_of(op)};                                           \
-    update_rank({#x #name "k", type}, 1,                                                        \
-                {is_hermitian, uplo_of(uplo), *n, *k, lhs, lhs, {c, *ldc}, alpha, beta});       \
-  }                                                                                             \
-  GEMMKIT_ENTRY cblas_##x##name##2k(int order, int uplo, int op, int n, int k, Factor alpha,    \
-                                    const void* a, int lda, const void* b, int ldb, Scale beta, \
-                                    void* c, int ldc) {                                         \
-    update_rank({#x #name "2k", type, true, order}, 2,                                          \
-                {is_hermitian,                                                                  \
-                 uplo,                                                                          \
-                 n,                                                                             \
-                 k,                                                                             \
-                 {a, lda, op},                                                                  \
-                 {b, ldb, op},                                                                  \
-                 {c, ldc},                                                                      \
-                 address_of(alpha),                                                             \
-                 address_of(beta)});                                                            \
-  }                                                                                             \
-  GEMMKIT_ENTRY x##name##2k_(const char* uplo, const char* op, const int* n, const int* k,      \
-                             const void* alpha, const void* a, const int* lda, const void* b,   \
-                             const int* ldb, const void* beta, void* c, const int* ldc) {       \
-    const BlasOperand lhs{a, *lda, operation_of(op)}, rhs{b, *ldb, lhs.operation};              \
-    update_rank({#x #name "2k", type}, 2,                                                       \
-                {is_hermitian, uplo_of(uplo), *n, *k, lhs, rhs, {c, *ldc}, alpha, beta});       \
+#define DEFINE_RANK(x, type, Factor, Scale, name, is_hermitian)                                    \
+  GEMMKIT_ENTRY cblas_##x##name##k(int order, int uplo, int op, Integer n, Integer k, Scale alpha, \
+                                   const void* a, Integer lda, Scale beta, void* c, Integer ldc) { \
+    const Routine r = cblas_routine(#x #name "k", type, order);                                    \
+    update_rank(r, 1,                                                                              \
+                {is_hermitian,                                                                     \
+                 uplo,                                                                             \
+                 r.read(n),                                                                        \
+                 r.read(k),                                                                        \
+                 {a, r.read(lda), op},                                                             \
+                 {a, r.read(lda), op},                                                             \
+                 {c, r.read(ldc)},                                                                 \
+                 address_of(alpha),                                                                \
+                 address_of(beta)});                                                               \
+  }                                                                                                \
+  GEMMKIT_ENTRY x##name##k_(const char* uplo, const char* op, const void* n, const void* k,        \
+                            const void* alpha, const void* a, const void* lda, const void* beta,   \
+                            void* c, const void* ldc) {                                            \
+    const Routine r = fortran_routine(#x #name "k", type);                                         \
+    const BlasOperand lhs{a, r.read(lda), operation_of(op)};                                       \
+    update_rank(r, 1,                                                                              \
+                {is_hermitian,                                                                     \
+                 uplo_of(uplo),                                                                    \
+                 r.read(n),                                                                        \
+                 r.read(k),                                                                        \
+                 lhs,                                                                              \
+                 lhs,                                                                              \
+                 {c, r.read(ldc)},                                                                 \
+                 alpha,                                                                            \
+                 beta});                                                                           \
+  }                                                                                                \
+  GEMMKIT_ENTRY cblas_##x##name##2k(int order, int uplo, int op, Integer n, Integer k,             \
+                                    Factor alpha, const void* a, Integer lda, const void* b,       \
+                                    Integer ldb, Scale beta, void* c, Integer ldc) {               \
+    const Routine r = cblas_routine(#x #name "2k", type, order);                                   \
+    update_rank(r, 2,                                                                              \
+                {is_hermitian,                                                                     \
+                 uplo,                                                                             \
+                 r.read(n),                                                                        \
+                 r.read(k),                                                                        \
+                 {a, r.read(lda), op},                                                             \
+                 {b, r.read(ldb), op},                                                             \
+                 {c, r.read(ldc)},                                                                 \
+                 address_of(alpha),                                                                \
+                 address_of(beta)});                                                               \
+  }                                                                                                \
+  GEMMKIT_ENTRY x##name##2k_(const char* uplo, const char* op, const void* n, const void* k,       \
+                             const void* alpha, const void* a, const void* lda, const void* b,     \
+                             const void* ldb, const void* beta, void* c, const void* ldc) {        \
+    const Routine r = fortran_routine(#x #name "2k", type);                                        \
+    const BlasOperand lhs{a, r.read(lda), operation_of(op)}, rhs{b, r.read(ldb), lhs.operation};   \
+    update_rank(r, 2,                                                                              \
+                {is_hermitian,                                                                     \
+                 uplo_of(uplo),                                                                    \
+                 r.read(n),                                                                        \
+                 r.read(k),                                                                        \
+                 lhs,                                                                              \
+                 rhs,                                                                              \
+                 {c, r.read(ldc)},                                                                 \
+                 alpha,                                                                            \
+                 beta});                                                                           \
   }
 #define DEFINE_SYRK(x, type, Factor, Real) DEFINE_RANK(x, type, Factor, Factor, syr, false)
 GEMMKIT_FOR_ALL(DEFINE_SYRK)
 GEMMKIT_FOR_COMPLEX(DEFINE_RANK, her, true)
 
-#define DEFINE_TRIANGULAR(x, type, Factor, Real, name, solves)                                     \
-  GEMMKIT_ENTRY cblas_##x##name(int order, int side, int uplo, int op, int diagonal, int m, int n, \
-                                Factor alpha, const void* a, int lda, void* b, int ldb) {          \
-    triangular({#x #name, type, true, order}, solves, diagonal,                                    \
-               {side, uplo, m, n, {a, lda, op}, {b, ldb}, address_of(alpha)});                     \
-  }                                                                                                \
-  GEMMKIT_ENTRY x##name##_(const char* side, const char* uplo, const char* op,                     \
-                           const char* diagonal, const int* m, const int* n, const void* alpha,    \
-                           const void* a, const int* lda, void* b, const int* ldb) {               \
-    const BlasOperand lhs{a, *lda, operation_of(op)};                                              \
-    triangular({#x #name, type}, solves, diagonal_of(diagonal),                                    \
-               {side_of(side), uplo_of(uplo), *m, *n, lhs, {b, *ldb}, alpha});                     \
+#define DEFINE_TRIANGULAR(x, type, Factor, Real, name, solves)                                    \
+  GEMMKIT_ENTRY cblas_##x##name(int order, int side, int uplo, int op, int diagonal, Integer m,   \
+                                Integer n, Factor alpha, const void* a, Integer lda, void* b,     \
+                                Integer ldb) {                                                    \
+    const Routine r = cblas_routine(#x #name, type, order);                                       \
+    triangular(r, solves, diagonal,                                                               \
+               {side,                                                                             \
+                uplo,                                                                             \
+                r.read(m),                                                                        \
+                r.read(n),                                                                        \
+                {a, r.read(lda), op},                                                             \
+                {b, r.read(ldb)},                                                                 \
+                address_of(alpha)});                                                              \
+  }                                                                                               \
+  GEMMKIT_ENTRY x##name##_(const char* side, const char* uplo, const char* op,                    \
+                           const char* diagonal, const void* m, const void* n, const void* alpha, \
+                           const void* a, const void* lda, void* b, const void* ldb) {            \
+    const Routine r = fortran_routine(#x #name, type);                                            \
+    const BlasOperand lhs{a, r.read(lda), operation_of(op)};                                      \
+    triangular(                                                                                   \
+        r, solves, diagonal_of(diagonal),                                                         \
+        {side_of(side), uplo_of(uplo), r.read(m), r.read(n), lhs, {b, r.read(ldb)}, alpha});      \
   }
 GEMMKIT_FOR_ALL(DEFINE_TRIANGULAR, trmm, false)
 GEMMKIT_FOR_ALL(DEFINE_TRIANGULAR, trsm, true)

@@ -1,5 +1,6 @@
 #include "capi/blas/xerbla.h"
 
+#include <cstdint>
 #include <cstdio>
 #include <cstring>
 #include <utility>
@@ -50,8 +51,12 @@ void print(BadArgument bad) {
 }  // namespace
 
 void report_to_xerbla(BadArgument bad) {
-  const auto handler = reinterpret_cast<void (*)(const char*, const int*, size_t)>(find("xerbla_"));
-  handler ? handler(bad.routine, &bad.position, std::strlen(bad.routine)) : print(bad);
+  const auto handler =
+      reinterpret_cast<void (*)(const char*, const void*, size_t)>(find("xerbla_"));
+  if (!handler) return print(bad);
+  const int64_t wide = bad.position;
+  const void* const position = bad.is_wide ? static_cast<const void*>(&wide) : &bad.position;
+  handler(bad.routine, position, std::strlen(bad.routine));
 }
 
 void report_to_cblas_xerbla(BadArgument as_called, int swapped, BadArgument fortran,
@@ -64,7 +69,7 @@ void report_to_cblas_xerbla(BadArgument as_called, int swapped, BadArgument fort
   if (!handler || (shares_library(handler, "daxpy_") && !shares_library(handler, "RowMajorStrg")))
     return print(as_called);
 
-  const auto call = reinterpret_cast<void (*)(int, const char*, const char*, ...)>(handler);
+  const auto call = reinterpret_cast<void (*)(intptr_t, const char*, const char*, ...)>(handler);
   int* const is_row_major = static_cast<int*>(find("RowMajorStrg"));
   if (!is_row_major) return call(as_called.position, as_called.routine, "");
   // netlib's handlers take the swapped position, and swap it back if this flag is set.
