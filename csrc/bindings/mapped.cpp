@@ -1,7 +1,7 @@
 // gemm_map.
 #include "bindings/array.h"
+#include "bindings/mapped_function.h"
 #include "bindings/run.h"
-#include "composite/row_map.h"
 
 #include <new>
 
@@ -26,13 +26,18 @@ PyObject* run_mapped(PyObject*, PyObject* const* args, Py_ssize_t positional, Py
     Py_DECREF(c);
     return PyErr_Format(PyExc_ValueError, "gemm_map needs a c whose axes are not interleaved.");
   }
-  const RowMap map(product.problem, function, context);
+  MappedFunction mapped(function, context);
+  if (!mapped.begin()) return result_of(Outcome::failed, c);
+  const RowMap map(product.problem, MappedFunction::call, &mapped);
   if (!product.problem.epilogue) product.problem.epilogue = new (&product.epilogue) Epilogue;
   product.epilogue.visitor = &map;
   const Outcome outcome = run(options, nullptr, [&](runtime::Call& call) {
     call.begin_long_work();  // However short: a worker's call of the function may need the GIL.
-    return call.multiply(product.problem);
+    mapped.stop_with(call.interrupt());
+    const Status status = call.multiply(product.problem);
+    return mapped.has_raised() ? Status::ok : status;  // `end` reports that.
   });
+  if (!mapped.end()) return result_of(Outcome::failed, c);
   if (outcome == Outcome::done && product.result_rank == 0 && !arguments[arg::c])
     return PyArray_Return(as_plain_array(c));
   return result_of(outcome, c);

@@ -100,6 +100,8 @@ class Call final : Scratch, Executor {
 
   // Tells the Caller now, whatever the length of the work.
   void begin_long_work();
+  // Any thread may raise it, to stop the work.
+  Interrupt& interrupt() { return interrupt_; }
 
   // The two halves of `multiply`. The first may time some Plans, but never touches C.
   Status make_plan(const Problem& problem, Plan& plan);

@@ -32,6 +32,7 @@ def gemm_map(
     `void (T *values, int64_t count, int64_t row, int64_t col, void *context)`, where T is the type
     of `c`. It gets every element exactly once, while that is in the cache, and may change it. Rows
     are counted on through a stack. Several threads may call it at once. `context` is an address.
+    An exception in it stops the product, and is raised here.
     """
     for name in options:
         if name not in _native.OPTIONS[Rules.FLOATING]:

@@ -1,6 +1,11 @@
 """gemm_map: a function of the user's sees every finished element once."""
 
 import ctypes
+import signal
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from ctypes import POINTER, c_double, c_float, c_int64, c_void_p
 
 import numpy as np
@@ -100,3 +105,67 @@ def test_a_wrong_function_is_refused_before_anything_is_written(function, messag
     with pytest.raises(TypeError, match=message):
         gk.gemm_map(ones(2, 2), ones(2, 2), c, function=function)
     assert (c == 1).all()
+
+
+def raising(error, calls, from_row=0):
+    @ROW_FUNCTION
+    def function(values, count, row, col, context):
+        calls.append(row)
+        if row >= from_row:
+            raise error
+
+    return function
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("error", [KeyError("row"), KeyboardInterrupt(), SystemExit(3)], ids=repr)
+def test_an_exception_stops_the_product_and_reaches_the_caller(error, threads):
+    calls, hook = [], sys.unraisablehook
+    function = raising(error, calls, 3000 * (threads > 1))
+    with pytest.raises(type(error)) as caught:
+        gk.gemm_map(ones(4000, 64), ones(64, 64), function=function, threads=threads)
+    assert caught.value is error and caught.traceback[-1].name == "function"
+    assert len(calls) <= (1 if threads == 1 else 3000 + threads)
+    assert sys.unraisablehook is hook
+
+
+def test_ctrl_c_inside_the_function_reaches_the_caller():
+    function = ROW_FUNCTION(lambda *_: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        gk.gemm_map(ones(4, 4), ones(4, 4), function=function, threads=1)
+
+
+def test_each_thread_gets_its_own_exception():
+    hook, inside = sys.unraisablehook, threading.Barrier(3, timeout=60)
+
+    def run(error):
+        @ROW_FUNCTION
+        def function(*arguments):
+            inside.wait()
+            if error:
+                raise error
+
+        return gk.gemm_map(ones(1, 2), ones(2, 1), function=function)
+
+    errors = [KeyError(), None, OSError()]
+    with ThreadPoolExecutor(3) as pool:
+        assert [x.exception() for x in [pool.submit(run, error) for error in errors]] == errors
+    assert sys.unraisablehook is hook
+
+
+def test_what_the_function_handles_or_only_sets_off_does_not_stop_it(monkeypatch):
+    class Broken:
+        def __del__(self):
+            raise OSError
+
+    @ROW_FUNCTION
+    def function(values, count, row, col, context):
+        Broken()
+        with suppress(KeyError):
+            gk.gemm_map(ones(1, 1), ones(1, 1), function=raising(KeyError(), []))
+        values[0] = 7
+
+    reports = []
+    monkeypatch.setattr(sys, "unraisablehook", lambda report: reports.append(report.exc_type))
+    assert gk.gemm_map(ones(2, 2), ones(2, 1), function=function).tolist() == [[7], [7]]
+    assert reports == [OSError] * 2
