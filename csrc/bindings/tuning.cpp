@@ -6,6 +6,7 @@
 #include "bindings/objects.h"
 #include "generated/loader.h"
 #include "runtime/machine.h"
+#include "runtime/trusted_path.h"
 #include "tuning/log.h"
 #include "tuning/online.h"
 #include "tuning/state.h"
@@ -87,8 +88,13 @@ void add_tuning(py::module_& module) {
   using Path = const std::string&;
   const py::call_guard<TuningLock> locked;
   tuning::current_state();  // A bad variable is reported at the import.
+  module.attr("MAX_TABLE_BYTES") = tuning::max_table_bytes;
+  module.def("why_untrusted", [](Path path) { return text_of(runtime::why_untrusted(path)); });
   module.def("read_table", read_table);
-  module.def("use_table", [](Path path) { return text_of(tuning::use_table(path)); }, locked);
+  module.def(
+      "use_table",
+      [](Path path, const std::string& bytes) { return text_of(tuning::use_table(path, &bytes)); },
+      locked);
   module.def("use_log", [](Path path) { return py::bytes(tuning::use_log(path)); }, locked);
   module.def("use_online_tuning", tuning::use_online_tuning, locked);
   module.def("exchange_bypass", tuning::exchange_bypass);

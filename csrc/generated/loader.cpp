@@ -12,6 +12,7 @@
 #include "build_id.h"
 #include "runtime/machine.h"
 #include "runtime/os.h"
+#include "runtime/trusted_path.h"
 
 namespace gemmkit::runtime {
 namespace {
@@ -30,6 +31,9 @@ uint32_t checksum(std::string_view bytes) {
 std::string check_file(const std::string& path) {
   std::error_code status;
   if (!std::filesystem::is_regular_file(os::to_path(path), status)) return "there is no such file";
+  if (const std::string reason = why_untrusted(path); !reason.empty())
+    return "it is code, and " + reason +
+           ". Only you or root may own or write to a library and the folders above it";
   const auto bytes = os::read_file(path);
   if (!bytes) return std::string("it cannot be read (") + std::strerror(errno) + ")";
   char ending[16];
@@ -39,12 +43,12 @@ std::string check_file(const std::string& path) {
 
 // Null, with `error` set, for a library that this process cannot use.
 const GeneratedLibrary* load(const std::string& path, std::string& error) {
-  error = check_file(path);
-  if (!error.empty()) return nullptr;
-  const char* failure = nullptr;
   std::error_code status;
   // The loader would search its own folders for a bare name.
   const std::string absolute = os::to_text(std::filesystem::absolute(os::to_path(path), status));
+  error = check_file(absolute);
+  if (!error.empty()) return nullptr;
+  const char* failure = nullptr;
   const auto* contents = static_cast<const GeneratedLibrary*>(
       os::load_symbol(absolute.c_str(), "gemmkit_generated", failure));
   const std::string isa = machine().backend->name;

@@ -110,10 +110,12 @@ const TuningState& current_state() {
   return thread_bypasses ? none : *latest.load(std::memory_order_acquire);
 }
 
-std::string use_table(const std::string& path) {
+std::string use_table(const std::string& path, const std::string* bytes) {
   environment.get(follow_environment);
-  auto table =
-      path.empty() ? nullptr : std::make_unique<const Table>(path, read_table_file(path), true);
+  std::unique_ptr<const Table> table;
+  if (!path.empty())
+    table = std::make_unique<const Table>(
+        path, bytes ? parse_table(path, *bytes) : read_table_file(path), true);
   if (table && !table->refusals().empty())
     throw std::invalid_argument(table->refusals().front().message);
   const std::string warning = table ? table->foreign_warning() : "";

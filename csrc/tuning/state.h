@@ -29,8 +29,8 @@ inline constinit std::atomic<bool> may_have_log{true};
 // These three must not run at the same time as each other. An empty path turns the feature off; a
 // bad file throws std::invalid_argument and changes nothing.
 
-// Returns a warning, or nothing.
-std::string use_table(const std::string& path);
+// Returns a warning, or nothing. With `bytes`, the file is not read.
+std::string use_table(const std::string& path, const std::string* bytes = nullptr);
 // Returns the path of the log that it replaces.
 std::string use_log(const std::string& path);
 void use_online_tuning(bool is_wanted);

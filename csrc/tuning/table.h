@@ -25,7 +25,8 @@ struct TableLine {
   Index top = 0;  // How many candidates the search was asked for; largest_index for all.
 };
 
-// Throws std::invalid_argument with the file, the line and the cause.
+// Both throw std::invalid_argument with the file, the line and the cause.
+std::vector<TableLine> parse_table(const std::string& path, const std::string& bytes);
 std::vector<TableLine> read_table_file(const std::string& path);
 
 // As `name=value` words; empty if nothing is forced.

@@ -22,15 +22,6 @@ constexpr Field<TableLine> search_fields[] = {
     {"after_ns", &TableLine::after_ns, 0, largest_index},
     {"top", &TableLine::top, 0, INT32_MAX}};
 
-std::string read_bytes(const std::string& path) {
-  const auto bytes = os::read_file(path, max_table_bytes + 1);
-  if (!bytes) throw invalid_argument(path + ": " + std::strerror(errno) + ".");
-  if (std::ssize(*bytes) > max_table_bytes)
-    throw invalid_argument(path + ": the file is larger than the limit of " +
-                           std::to_string(max_table_bytes >> 20) + " MiB.");
-  return *bytes;
-}
-
 // All that matters in a table is ASCII, so surrogates need not be paired.
 std::string from_utf16(std::string_view bytes) {
   const int high = bytes[0] == '\xff';
@@ -190,8 +181,17 @@ class Parser {
 
 }  // namespace
 
+std::vector<TableLine> parse_table(const std::string& path, const std::string& bytes) {
+  if (std::ssize(bytes) > max_table_bytes)
+    throw invalid_argument(path + ": the file is larger than the limit of " +
+                           std::to_string(max_table_bytes >> 20) + " MiB.");
+  return Parser(path).parse(plain_text(bytes));
+}
+
 std::vector<TableLine> read_table_file(const std::string& path) {
-  return Parser(path).parse(plain_text(read_bytes(path)));
+  const auto bytes = os::read_file(path, max_table_bytes + 1);
+  if (!bytes) throw invalid_argument(path + ": " + std::strerror(errno) + ".");
+  return parse_table(path, *bytes);
 }
 
 std::string spell(const PlanOverrides& choices) {

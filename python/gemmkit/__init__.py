@@ -8,7 +8,7 @@ from gemmkit._dropin import intercept as _intercept
 
 _intercept.launch_if_asked()  # For `python -m gemmkit run`, it does not return.
 
-from gemmkit import _native, _threadpoolctl, tuning, unchecked
+from gemmkit import _native, _threadpoolctl, _workers, tuning, unchecked
 from gemmkit._attention import attention
 from gemmkit._batched import gemm_batched
 from gemmkit._dot import dot, tensordot
@@ -74,6 +74,7 @@ for _name in set(__all__) - {"Workspace", "tuning", "unchecked"}:
 del _name
 
 _threadpoolctl.register_when_loaded()
+_workers.attach_when_loaded()
 
 if _profile_path := _os.environ.get("GEMMKIT_PROFILE", "").strip():
     from gemmkit._profile import load_as_defaults as _load_as_defaults

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from gemmkit import _native
 from gemmkit._host import Host, describe_caches, system_cpu_name
-from gemmkit._settings import KNOBS, Knob, variable_of
+from gemmkit._settings import KNOBS, Knob, set_setting, variable_of
 from gemmkit._text import TRUTHS, check_version, located, read_text, split_pair, suggestion
 
 VERSION = 1
@@ -133,7 +133,7 @@ def load_as_setters(path: str) -> dict[str, int]:
     for warning in profile.warnings:
         warnings.warn(warning, RuntimeWarning, stacklevel=3)
     for knob, value in profile.values.items():
-        _native.set_setting(knob.setting, value)
+        set_setting(knob.setting, value)
     return profile.by_name()
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import NamedTuple, TypeVar
 
-from gemmkit import _native
+from gemmkit import _native, _workers
 from gemmkit._values import check_flag, check_integer
 
 _Value = TypeVar("_Value")
@@ -33,12 +34,20 @@ KNOBS = {row[0]: Knob(setting, *row) for setting, row in enumerate(_native.KNOBS
 _NO_OVERRIDES = (_native.UNSET,) * (_native.STRICT_SETTING + 1)  # Strict is the last setting.
 
 
+def set_setting(setting: int, value: int) -> None:
+    """Set it for all threads, and for the worker processes that start from now on."""
+    _native.set_setting(setting, value)
+    if setting != _native.THREADS_SETTING:  # It changes no bit, and joblib gives workers their own.
+        _workers.hand_down(setting, partial(set_setting, setting, value))
+
+
 def _exchange_overrides(values: dict[int, int]) -> dict[int, int]:
     before = _native.OVERRIDES.get(_NO_OVERRIDES)
     after = list(before)
     for setting, value in values.items():
         after[setting] = value
     _native.set_overrides(tuple(after))
+    _workers.attach()
     return {setting: before[setting] for setting in values}
 
 
@@ -66,7 +75,7 @@ def untuned() -> AbstractContextManager[None]:
 def set_num_threads(n: int | None) -> None:
     """Set the most threads that a product uses. None goes back to the environment or default."""
     value = _native.UNSET if n is None else check_integer("n", n, 1, _native.MAX_THREADS)
-    _native.set_setting(_native.THREADS_SETTING, value)
+    set_setting(_native.THREADS_SETTING, value)
 
 
 def get_num_threads() -> int:
@@ -75,9 +84,12 @@ def get_num_threads() -> int:
 
 
 def set_strict(flag: bool | None) -> None:
-    """Turn strict mode on or off for all threads. None goes back to the environment or default."""
+    """Turn strict mode on or off for all threads, and for worker processes that start later.
+
+    None goes back to the environment or default.
+    """
     value = _native.UNSET if flag is None else int(check_flag("flag", flag))
-    _native.set_setting(_native.STRICT_SETTING, value)
+    set_setting(_native.STRICT_SETTING, value)
 
 
 def get_strict() -> bool:

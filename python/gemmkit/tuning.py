@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from gemmkit import _native
-from gemmkit._settings import KNOBS, Knob, overridden, variable_of
+from gemmkit._settings import KNOBS, Knob, overridden, set_setting, variable_of
 
 __all__ = ["knob_env_names", "load", "override"]
 
@@ -53,7 +53,7 @@ def _publish_knob(knob: Knob) -> None:
         return _native.get_setting(knob.setting)
 
     def setter(value: int | None) -> None:
-        _native.set_setting(knob.setting, _native.UNSET if value is None else knob.check(value))
+        set_setting(knob.setting, _native.UNSET if value is None else knob.check(value))
 
     _publish(knob.name, getter, knob.meaning)
     _publish(

@@ -9,6 +9,7 @@ import numpy as np
 
 from gemmkit import _native
 from gemmkit._dropin.hooks import attach
+from gemmkit._workers import hand_down
 
 # Reentrant, because a signal handler or a finaliser may call install() or fork.
 _lock = threading.RLock()
@@ -60,6 +61,7 @@ def install() -> AbstractContextManager[None]:
     with _lock:
         if _current is None:
             _current = _Installation(_attach_all())
+            hand_down("install", install)
         _current.holders += 1
         return _current
 
@@ -85,6 +87,7 @@ def uninstall() -> None:
         for name in _native.ENTRIES:
             _native.unhook(name)
         _current = None
+        hand_down("install", None)
 
 
 def load_ipython_extension(shell: object) -> None:

@@ -70,6 +70,15 @@ def find_compiler() -> list[str]:
     )
 
 
+def check_trusted(folder: Path) -> None:
+    """Refuse a folder in which another user could replace a library, as the engine would."""
+    if reason := _native.why_untrusted(os.fsencode(folder)):
+        raise PermissionError(
+            f"Cannot keep compiled kernels in {folder}: {reason}. Choose a folder that, like those "
+            "above it, only you or root own and can write to."
+        )
+
+
 def _templates() -> Path:
     return Path(find_built("templates/build_id.h")).parent
 
@@ -78,6 +87,7 @@ class Compiler:
     """Keeps its files in `folder`, which the caller removes."""
 
     def __init__(self, folder: Path) -> None:
+        check_trusted(folder)
         self.target = vocabulary()
         self._command = find_compiler()
         self._flags = [*_FLAGS, f"-I{_templates()}"]
@@ -125,6 +135,7 @@ class Compiler:
         library = self._new_file(".so")
         objects = dict.fromkeys(str(kernel.object_file) for kernel in kernels)
         self._run(lines, library, "-shared", _DROP_UNUSED, *objects)
+        library.chmod(0o700)  # Whatever the umask: the engine loads none that others can write.
         return library.replace(library.with_suffix(f".{zlib.crc32(library.read_bytes()):08x}.so"))
 
     def _new_file(self, suffix: str) -> Path:

@@ -4,10 +4,12 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from gemmkit import _native
 from gemmkit._text import PathLike
 from gemmkit._values import check_flag
+from gemmkit._workers import hand_down
 
 
 def native_path(path: PathLike, mode: str) -> bytes:
@@ -34,8 +36,21 @@ def load_table(path: PathLike | None) -> None:
     Raise ValueError, and change nothing, if it is damaged or has an impossible plan. A Plan that
     was made earlier stays as it is.
     """
-    if warning := _native.use_table(b"" if path is None else native_path(path, "rb")):
+    name, contents = b"", b""
+    if path is not None:
+        name = os.fsencode(path)
+        with open(path, "rb") as file:
+            contents = file.read(_native.MAX_TABLE_BYTES + 1)
+    if warning := _use_table(name, contents):
         warnings.warn(warning, RuntimeWarning, stacklevel=2)
+
+
+def _use_table(name: bytes, contents: bytes) -> str:
+    """Workers get the contents, since the file may have changed or gone by the time they start."""
+    whole_name = name and os.path.abspath(name)
+    warning = _native.use_table(name, contents)
+    hand_down("table", partial(_use_table, whole_name, contents))
+    return warning
 
 
 def set_online_tuning(flag: bool) -> None:

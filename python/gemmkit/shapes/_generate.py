@@ -19,7 +19,7 @@ from gemmkit._tuning.judge import Duel, duel
 from gemmkit._tuning.operands import Operands
 from gemmkit._tuning.shape import Shape
 from gemmkit._values import check_flag
-from gemmkit.shapes._compiler import Compiler, Kernel, find_compiler
+from gemmkit.shapes._compiler import Compiler, Kernel, check_trusted, find_compiler
 from gemmkit.shapes._kernel_search import Contender, KernelSearch, Target, leaders
 from gemmkit.shapes._predict import Choices
 from gemmkit.shapes._space import Section, extended, key_of, read_space
@@ -36,11 +36,23 @@ class KernelResult(NamedTuple):
     verdict: Duel | None
 
 
+def _put_library(library: Path, code: bytes) -> None:
+    if library.exists() and not _native.why_untrusted(os.fsencode(library)):
+        if library.read_bytes() == code:
+            return
+    else:
+        # A replaced file keeps its owner and mode, so begin with one that nobody else can write.
+        library.unlink(missing_ok=True)
+        library.touch(0o644, exist_ok=False)
+    write_atomically(library, code)
+
+
 class KernelLibrary:
     """The library beside a table. The table always names a whole one, so a kill loses one shape."""
 
     def __init__(self, table: PathLike, compiler: Compiler) -> None:
         self._table, self._compiler = Path(table), compiler
+        check_trusted(self._table.resolve().parent)
         self._kernels: list[Kernel] = []
         self._entries: list[TableEntry] = []
         self._own_file: Path | None = None  # Other tables may name the library of an earlier run.
@@ -52,8 +64,7 @@ class KernelLibrary:
         # The end of the name is the checksum, and so a library in use is never overwritten.
         library = table.with_name(table.stem + "".join(built.suffixes))
         outdated, self._own_file = self._own_file, None if library.exists() else library
-        if self._own_file or library.read_bytes() != built.read_bytes():
-            write_atomically(library, built.read_bytes())
+        _put_library(library, built.read_bytes())
         built.unlink()
         entries = [*self._entries, replace(entry, kernel=kernel.name)]
         self._entries = [replace(x, library=library) for x in entries]

@@ -22,6 +22,11 @@ def _import_gemmkit(numpy: object) -> None:
         print(f"gemmkit: {sys.executable} keeps NumPy's own products: {error}", file=sys.stderr)
 
 
+def _install(gemmkit: "Any") -> None:
+    gemmkit.install()
+    gemmkit._workers.hand_down("install", None)  # Workers run this hook, once they import NumPy.
+
+
 def _load(*path: str) -> "Any":
     """Run a file of gemmkit's. To import it would import gemmkit, and NumPy."""
     module = type(sys)("gemmkit")
@@ -37,7 +42,7 @@ if "OPENBLAS_THREAD_TIMEOUT" not in os.environ:
     os.putenv("OPENBLAS_THREAD_TIMEOUT", "18")  # The logarithm of a number of cycles.
 
 # Two steps, because it may be gemmkit, half loaded, that imports NumPy.
-after_import("gemmkit", lambda gemmkit: gemmkit.install())
+after_import("gemmkit", _install)
 after_import("numpy", _import_gemmkit)
 
 if os.environ.pop("_GEMMKIT_REPORT", None):  # Removed, so that workers do not report.
