@@ -95,8 +95,10 @@ PyObject* sum_products(PyArrayObject* a, PyArrayObject* b, const PairedAxes& sum
     problem.conj_a = conjugates && is_complex(problem.a.type);
     outcome = call.is_hooked && is_quicker_in_numpy(problem, false)
                   ? Outcome::declined
-                  : run(call.options, call.warns_as,
-                        [&](runtime::Call& engine) { return engine.multiply(problem); });
+                  : run(
+                        call.options, call.warns_as,
+                        [&](runtime::Call& engine) { return engine.multiply(problem); },
+                        call.handlers_while_writing(c));
   }
   Py_XDECREF(a);
   Py_XDECREF(b);
@@ -134,11 +136,14 @@ PyObject* run_dot(DotKind kind, PyArrayObject* a, PyArrayObject* b, const Tensor
     return declined();
   PairedAxes summed;
   if (kind != DotKind::vdot) {
-    // NumPy takes a lone element for a scalar, and a zero one then hides an infinity.
-    const auto is_scalar = [](PyArrayObject* x, int rank) {
-      return rank == 0 || (rank <= 2 && PyArray_DIM(x, 0) == 1 && PyArray_DIM(x, rank - 1) == 1);
+    if (a_rank == 0 || b_rank == 0) return declined();
+    // NumPy takes a lone element for a scalar, and a zero one then hides an infinity. A hook keeps
+    // that habit, but not in strict mode, where a batch of one is like any other.
+    const auto is_lone = [](PyArrayObject* x, int rank) {
+      return rank <= 2 && PyArray_DIM(x, 0) == 1 && PyArray_DIM(x, rank - 1) == 1;
     };
-    if (is_scalar(a, a_rank) || is_scalar(b, b_rank)) return declined();
+    if (call.is_hooked && (is_lone(a, a_rank) || is_lone(b, b_rank)) && !call.is_strict())
+      return declined();
     // Larger integers may be quicker in NumPy.
     if (call.is_hooked && kind == DotKind::dot && !call.out && !PyArray_ISBOOL(a) &&
         (!PyArray_ISINTEGER(a) || PyArray_SIZE(a) + PyArray_SIZE(b) <= 128)) {

@@ -2,6 +2,7 @@
 // PyMethodDef on every call, so changing that reaches every reference to it, however old.
 #include "bindings/hooks.h"
 
+#include "bindings/array_likes.h"
 #include "bindings/tensors.h"
 
 namespace gemmkit::bindings {
@@ -15,6 +16,8 @@ struct Hook {
 } hooks[entry_count];
 std::atomic<binaryfunc> numpys_operator;
 std::atomic<bool> is_operator_hooked;  // A subclass may have copied the slot, and keep it.
+PyFunctionObject* python_einsum;       // It holds a reference.
+std::atomic<vectorcallfunc> numpys_python_einsum;
 
 // Whether the result stands. NumPy needs less memory for some products, but has not their strict
 // bits.
@@ -33,9 +36,14 @@ template <class Ours, class Theirs>
 GEMMKIT_INLINE PyObject* dispatch(Entry entry, Ours ours, Theirs theirs) {
   const Stopwatch watch;
   PyObject* result = ours(TensorCall{{.threads = runtime::as_blas}, nullptr, nullptr, true});
-  if (is_settled(result)) return watch.count(taken[int(entry)]), result;
+  if (is_settled(result)) {
+    watch.count(taken[int(entry)]);
+    return result;
+  }
   result = theirs();
-  if (watch.is_running() && entry != Entry::at) watch.count(escaped[int(entry)]);
+  // What these two decline reaches other hooks.
+  const bool has_escaped = entry != Entry::at && entry != Entry::optimized_einsum;
+  if (watch.is_running() && has_escaped) watch.count(escaped[int(entry)]);
   return result;
 }
 
@@ -57,52 +65,74 @@ PyObject* try_dot(Entry entry, PyObject* self, Vectorcall given, TensorCall call
     bound[place] = given.args[given.positional + i];
   }
   if (!bound[0] || !bound[1] || (bound[2] && !read_out(bound[2], call))) return declined();
-  const auto convert = [](PyObject* x) {
-    return PyArray_Check(x) ? Py_NewRef(x) : PyArray_FROM_O(x);
-  };
-  const auto is_scalar = [](PyObject* x) { return !PyArray_Check(x) && PyArray_IsAnyScalar(x); };
-  if (is_scalar(bound[0]) || is_scalar(bound[1])) return declined();
-  PyObject *a = convert(bound[0]), *b = a ? convert(bound[1]) : nullptr;
+  if (!PyArray_Check(bound[0]) || !PyArray_Check(bound[1])) return declined();
   if (dot_warns && entry != Entry::vdot) call.warns_as = "dot";
   const DotKind kind = is_dot                  ? DotKind::dot
                        : entry == Entry::inner ? DotKind::inner
                                                : DotKind::vdot;
-  PyObject* result = b ? run_dot(kind, as_array(a), as_array(b), call) : nullptr;
-  Py_XDECREF(a);
-  Py_XDECREF(b);
-  return result;
+  return run_dot(kind, as_array(bound[0]), as_array(bound[1]), call);
 }
 
-// False for a keyword that einsum lacks.
+// False for a keyword that NumPy's loop lacks.
 bool read_keyword(PyObject* name, PyObject* value, EinsumKeywords& keywords, TensorCall& call) {
-  const auto is = [&](const char* word) {
-    return PyUnicode_Check(name) && PyUnicode_CompareWithASCIIString(name, word) == 0;
-  };
-  if (is("out")) return value != Py_None && read_out(value, call);
-  PyObject** slot = is("dtype")     ? &keywords.dtype
-                    : is("order")   ? &keywords.order
-                    : is("casting") ? &keywords.casting
-                                    : nullptr;
+  if (is_word(name, "out")) return value != Py_None && read_out(value, call);
+  PyObject** slot = is_word(name, "dtype")     ? &keywords.dtype
+                    : is_word(name, "order")   ? &keywords.order
+                    : is_word(name, "casting") ? &keywords.casting
+                                               : nullptr;
   if (slot) *slot = value;
   return slot;
 }
 
+PyObject* try_einsum(Entry entry, Vectorcall given, TensorCall call) {
+  const bool is_optimized = entry == Entry::optimized_einsum;
+  EinsumKeywords keywords;
+  for (Py_ssize_t i = 0; given.keywords && i < PyTuple_GET_SIZE(given.keywords); ++i) {
+    PyObject *name = PyTuple_GET_ITEM(given.keywords, i), *value = given.args[given.positional + i];
+    if (is_optimized && value == Py_None && is_word(name, "out")) continue;
+    if (is_optimized && is_word(name, "optimize"))
+      keywords.optimize = value;
+    else if (!read_keyword(name, value, keywords, call))
+      return declined();
+  }
+  if (is_optimized && call.out && !as_plain_array(as_object(call.out))) return declined();
+  // NumPy would multiply the pairs by dot or, since a version in which that warns too, by matmul.
+  if (is_optimized && dot_warns) call.warns_as = "matmul";
+  return run_einsum(given.args, given.positional, keywords, call);
+}
+
+// Runs a function of the dot family or einsum, or else theirs(args). Both get the same arrays.
+template <Entry Which, class Theirs>
+GEMMKIT_INLINE PyObject* convert_and_dispatch(PyObject* self, Vectorcall given, Theirs theirs) {
+  constexpr bool is_einsum = Which == Entry::einsum || Which == Entry::optimized_einsum;
+  PyObject* converted = nullptr;
+  if (!(is_einsum ? convert_for_einsum(given, converted)
+                  : convert_for_dot(Which == Entry::array_dot ? self : nullptr, given, converted)))
+    return nullptr;
+  if (converted) given.args = PySequence_Fast_ITEMS(converted);
+  const auto ours = [&](const TensorCall& call) {
+    return is_einsum ? try_einsum(Which, given, call) : try_dot(Which, self, given, call);
+  };
+  PyObject* result = dispatch(Which, ours, [&] { return theirs(given.args); });
+  Py_XDECREF(converted);
+  return result;
+}
+
 template <Entry Which>
 PyObject* fast_hook(PyObject* self, PyObject* const* args, Py_ssize_t positional, PyObject* names) {
-  const auto ours = [&](TensorCall call) {
-    if (Which != Entry::einsum) return try_dot(Which, self, {args, positional, names}, call);
-    EinsumKeywords keywords;
-    for (Py_ssize_t i = 0; names && i < PyTuple_GET_SIZE(names); ++i)
-      if (!read_keyword(PyTuple_GET_ITEM(names, i), args[positional + i], keywords, call))
-        return declined();
-    return run_einsum(args, positional, keywords, call);
-  };
   const auto numpys = reinterpret_cast<FastFunctionCode>(as_slot(hooks[int(Which)].numpys.load()));
-  return dispatch(Which, ours, [&] { return numpys(self, args, positional, names); });
+  return convert_and_dispatch<Which>(self, {args, positional, names}, [&](PyObject* const* arrays) {
+    return numpys(self, arrays, positional, names);
+  });
 }
 
 // The same for the calling convention of older NumPys.
 PyObject* einsum_hook(PyObject* self, PyObject* args, PyObject* named) {
+  PyObject* converted = nullptr;
+  if (!convert_for_einsum({PySequence_Fast_ITEMS(args), PyTuple_GET_SIZE(args), nullptr},
+                          converted))
+    return nullptr;
+  if (converted) args = converted;
   const auto ours = [&](TensorCall call) {
     EinsumKeywords keywords;
     PyObject *name, *value;
@@ -112,16 +142,42 @@ PyObject* einsum_hook(PyObject* self, PyObject* args, PyObject* named) {
   };
   const auto numpys =
       reinterpret_cast<PyCFunctionWithKeywords>(as_slot(hooks[int(Entry::einsum)].numpys.load()));
-  return dispatch(Entry::einsum, ours, [&] { return numpys(self, args, named); });
+  PyObject* result = dispatch(Entry::einsum, ours, [&] { return numpys(self, args, named); });
+  Py_XDECREF(converted);
+  return result;
+}
+
+// np.einsum is a Python function. With `optimize` it would choose an order by the size of the
+// batch, and copy each pair of operands. Without, it only calls the built-in, which has a hook of
+// its own.
+PyObject* optimized_einsum_hook(PyObject* function, PyObject* const* args, size_t count,
+                                PyObject* names) {
+  const Py_ssize_t positional = PyVectorcall_NARGS(count);
+  const auto theirs = [&](PyObject* const* arrays) {
+    return numpys_python_einsum.load()(function, arrays, positional, names);
+  };
+  for (Py_ssize_t i = 0; names && i < PyTuple_GET_SIZE(names); ++i)
+    if (args[positional + i] != Py_False && is_word(PyTuple_GET_ITEM(names, i), "optimize"))
+      return convert_and_dispatch<Entry::optimized_einsum>(nullptr, {args, positional, names},
+                                                           theirs);
+  return theirs(args);
+}
+
+void set_vectorcall(PyFunctionObject* function, vectorcallfunc code) {
+#if PY_VERSION_HEX >= 0x030c0000
+  PyFunction_SetVectorcall(function, code);
+#else
+  function->vectorcall = code;
+#endif
 }
 
 template <Entry Which>
 PyObject* positional_hook(PyObject* self, PyObject* const* args, Py_ssize_t count) {
   using Code = PyObject* (*)(PyObject*, PyObject* const*, Py_ssize_t);
   const auto numpys = reinterpret_cast<Code>(as_slot(hooks[int(Which)].numpys.load()));
-  return dispatch(
-      Which, [&](TensorCall call) { return try_dot(Which, self, {args, count, nullptr}, call); },
-      [&] { return numpys(self, args, count); });
+  return convert_and_dispatch<Which>(self, {args, count, nullptr}, [&](PyObject* const* arrays) {
+    return numpys(self, arrays, count);
+  });
 }
 
 // `a @ b` without the ufunc's machinery. What it declines reaches the ufunc's loops.
@@ -166,6 +222,15 @@ bool replace_function(Entry entry, PyObject* target) {
     if (slot == numpys_operator) slot = operator_hook;
     return is_operator_hooked = slot == operator_hook;
   }
+  if (entry == Entry::optimized_einsum) {
+    if (!PyFunction_Check(target)) return false;
+    Py_XDECREF(
+        std::exchange(python_einsum, reinterpret_cast<PyFunctionObject*>(Py_NewRef(target))));
+    if (python_einsum->vectorcall != optimized_einsum_hook)
+      numpys_python_einsum = python_einsum->vectorcall;
+    set_vectorcall(python_einsum, optimized_einsum_hook);
+    return true;
+  }
   PyMethodDef* definition = PyCFunction_Check(target)
                                 ? reinterpret_cast<PyCFunctionObject*>(target)->m_ml
                             : Py_IS_TYPE(target, &PyMethodDescr_Type)
@@ -185,6 +250,9 @@ void restore_function(Entry entry) {
     binaryfunc& slot = PyArray_Type.tp_as_number->nb_matrix_multiply;
     is_operator_hooked = false;
     if (slot == operator_hook) slot = numpys_operator;
+  } else if (entry == Entry::optimized_einsum) {
+    if (python_einsum && python_einsum->vectorcall == optimized_einsum_hook)
+      set_vectorcall(python_einsum, numpys_python_einsum);
   } else if (const auto& [definition, numpys] = hooks[int(entry)];
              definition && definition->ml_meth == our_code(entry, definition->ml_flags)) {
     definition->ml_meth = numpys;

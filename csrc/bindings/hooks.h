@@ -10,12 +10,25 @@
 namespace gemmkit::bindings {
 
 // The ufuncs come first.
-enum class Entry { matmul, matvec, vecmat, vecdot, at, dot, array_dot, inner, vdot, einsum };
-inline constexpr int ufunc_count = 4, entry_count = 10;
+enum class Entry {
+  matmul,
+  matvec,
+  vecmat,
+  vecdot,
+  at,
+  dot,
+  array_dot,
+  inner,
+  vdot,
+  einsum,
+  optimized_einsum
+};
+inline constexpr int ufunc_count = 4, entry_count = 11;
 inline constexpr const char* entry_names[entry_count] = {
-    "matmul", "matvec", "vecmat", "vecdot", "@", "dot", "ndarray.dot", "inner", "vdot", "einsum"};
+    "matmul", "matvec", "vecmat", "vecdot",          "@", "dot", "ndarray.dot",
+    "inner",  "vdot",   "einsum", "einsum(optimize)"};
 
-// `target` is the ufunc, the built-in function, the method's descriptor or the class. False, with
+// `target` is the ufunc, the function, the method's descriptor or the class. False, with
 // nothing changed, if it is not what the hook expects. ufunc_loops.cpp has the first two.
 bool replace_loops(Entry entry, PyObject* target);
 void restore_loops(Entry entry);

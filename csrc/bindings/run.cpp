@@ -17,7 +17,8 @@ bool run_signal_handlers(void* thread) {
 
 void PythonCaller::begin_long_work(runtime::Interrupt& interrupt) {
   thread_ = PyEval_SaveThread();
-  if (is_main_thread()) interrupt.poll_with(run_signal_handlers, thread_);
+  if (handlers_ == Handlers::meanwhile && is_main_thread())
+    interrupt.poll_with(run_signal_handlers, thread_);
 }
 
 bool read_call_options(const Arguments& arguments, runtime::CallOptions& options) {

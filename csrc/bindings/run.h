@@ -19,15 +19,21 @@ inline bool is_main_thread() { return PyThread_get_thread_ident() == main_thread
 // whether one raised. The argument is its PyThreadState.
 bool run_signal_handlers(void* thread);
 
+// When the handlers of signals run. NumPy leaves an `out` all old or all new, so they wait while a
+// hook writes to one.
+enum class Handlers { meanwhile, afterwards };
+
 // A thread that holds the GIL, and gives it up for long work.
 class PythonCaller final : public runtime::Caller {
  public:
+  explicit PythonCaller(Handlers handlers = Handlers::meanwhile) : handlers_(handlers) {}
   void begin_long_work(runtime::Interrupt& interrupt) override;
   void end_long_work() {
     if (thread_) PyEval_RestoreThread(thread_);
   }
 
  private:
+  const Handlers handlers_;
   PyThreadState* thread_ = nullptr;
 };
 
@@ -58,10 +64,11 @@ Outcome refuse_busy_workspace();
 
 // Runs work(call), which returns a Status. With a `name`, it reports floating-point errors.
 template <class Work>
-GEMMKIT_INLINE Outcome run(runtime::CallOptions options, const char* name, Work work) {
+GEMMKIT_INLINE Outcome run(runtime::CallOptions options, const char* name, Work work,
+                           Handlers handlers = Handlers::meanwhile) {
   auto* workspace = static_cast<runtime::Workspace*>(options.workspace);
   if (workspace && !workspace->try_acquire()) return refuse_busy_workspace();
-  PythonCaller caller;
+  PythonCaller caller(handlers);
   options.caller = &caller;
   Status status;
   if (name) runtime::take_float_flags();

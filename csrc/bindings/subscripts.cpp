@@ -1,8 +1,71 @@
 #include "bindings/subscripts.h"
 
+#include <algorithm>
+#include <numeric>
 #include <string_view>
 
+#include "bindings/tensors.h"
+
 namespace gemmkit::bindings {
+namespace {
+
+bool is_list_or_tuple(PyObject* x) { return PyList_CheckExact(x) || PyTuple_CheckExact(x); }
+
+bool names_search(PyObject* x) { return is_word(x, "greedy") || is_word(x, "optimal"); }
+
+// Negative for anything but an integer.
+Py_ssize_t read_position(PyObject* x) {
+  return PyLong_CheckExact(x) || PyArray_IsScalar(x, Integer) ? PyNumber_AsSsize_t(x, nullptr) : -1;
+}
+
+}  // namespace
+
+bool Optimize::read(PyObject* value, int count) {
+  if (!value || value == Py_None || PyBool_Check(value) || names_search(value)) return true;
+  if (!is_list_or_tuple(value) || PySequence_Fast_GET_SIZE(value) < 2) return false;
+  PyObject* const* items = PySequence_Fast_ITEMS(value);
+  const Py_ssize_t size = PySequence_Fast_GET_SIZE(value);
+  if (is_word(items[0], "einsum_path")) return read_path(items + 1, size - 1, count);
+  if (size != 2 || !names_search(items[0])) return false;
+  max_elements =
+      PyFloat_Check(items[1]) ? PyFloat_AS_DOUBLE(items[1]) : double(read_position(items[1]));
+  return max_elements >= 0;
+}
+
+// Each step takes operands from a list by their positions, and puts their product at its end.
+bool Optimize::read_path(PyObject* const* steps, Py_ssize_t step_count, int count) {
+  uint8_t open[max_factors];
+  std::iota(open, open + count, uint8_t{0});
+  int left = count;
+  has_order = true;
+  for (Py_ssize_t step = 0; step < step_count; ++step) {
+    if (!is_list_or_tuple(steps[step])) return false;
+    uint64_t taken = 0;
+    const Py_ssize_t size = PySequence_Fast_GET_SIZE(steps[step]);
+    for (Py_ssize_t i = 0; i < size; ++i) {
+      const Py_ssize_t position = read_position(PySequence_Fast_GET_ITEM(steps[step], i));
+      if (position < 0 || position >= left || taken >> position & 1) return false;
+      taken |= uint64_t{1} << position;
+    }
+    if (size == 0) return false;
+    has_order &= size == 2;
+    if (has_order) {
+      const int first = lowest_index(taken), second = lowest_index(taken & (taken - 1));
+      order[step] = {open[first], open[second]};
+      std::copy(open + second + 1, open + left, open + second);
+      std::copy(open + first + 1, open + left - 1, open + first);
+      open[left - 2] = uint8_t(count + step);
+    }
+    left -= int(size) - 1;
+  }
+  return left == 1;
+}
+
+IndexSet Expression::ellipsis_indices() const {
+  IndexSet set = 0;
+  for (int axis = 0; axis < broadcast_rank_; ++axis) set |= only(index_of_[letters + axis] - 1);
+  return set;
+}
 
 bool Expression::add_term(const Written& written, Term& term) {
   int ellipses = 0;
@@ -10,6 +73,7 @@ bool Expression::add_term(const Written& written, Term& term) {
   int spare = PyArray_NDIM(term.array) - (written.count - ellipses);
   if (ellipses > 1 || spare < 0 || (spare > 0 && !ellipses)) return false;
   broadcast_rank_ = max(broadcast_rank_, spare);
+  if (ellipses) with_ellipsis |= uint64_t{1} << (&term - terms);
   term.rank = 0;
   const auto add_axis = [&](int label) {
     if (!index_of_[label]) {
@@ -106,12 +170,12 @@ bool Expression::read_string(PyObject* subscripts) {
 
 bool Expression::read_lists(PyObject* const* args, Py_ssize_t arg_count) {
   const auto read = [](PyObject* sequence, Written& written) {
+    if (PyIter_Check(sequence)) return false;  // NumPy might have to read it again.
     PyObject* items = PySequence_Fast(sequence, "");
     bool is_valid = items && PySequence_Fast_GET_SIZE(items) <= NPY_MAXDIMS;
     for (; is_valid && written.count < PySequence_Fast_GET_SIZE(items); ++written.count) {
       PyObject* item = PySequence_Fast_GET_ITEM(items, written.count);
-      const bool is_integer = PyLong_CheckExact(item) || PyArray_IsScalar(item, Integer);
-      const Py_ssize_t label = is_integer ? PyNumber_AsSsize_t(item, nullptr) : ellipsis;
+      const Py_ssize_t label = item == Py_Ellipsis ? ellipsis : read_position(item);
       is_valid = item == Py_Ellipsis || (0 <= label && label < letters);
       written.labels[written.count] = int8_t(label);
     }

@@ -1,32 +1,39 @@
-// einsum's subscripts, as a string or as lists. Whatever NumPy would refuse is declined, without an
-// exception, so that NumPy words the error.
+// einsum's subscripts, as a string or as lists, and its path. Whatever NumPy would refuse is
+// declined, without an exception, so that NumPy words the error.
 #pragma once
 
-#include "bindings/python.h"
+#include "bindings/array.h"
 
 #include "composite/order.h"
 
 namespace gemmkit::bindings {
 
-// An array, and for each of its axes the index that runs along it.
-struct Term {
-  PyArrayObject* array;
-  int rank;
-  uint8_t indices[NPY_MAXDIMS];
+static_assert(NPY_MAXDIMS <= max_indices);
 
-  IndexSet index_set() const {
-    IndexSet set = 0;
-    for (int axis = 0; axis < rank; ++axis) set |= IndexSet{1} << indices[axis];
-    return set;
+struct Term : NamedTensor {
+  PyArrayObject* array;
+
+  // `type` means nothing unless the engine has the array's.
+  void read_from(PyArrayObject* given) {
+    array = given;
+    data = static_cast<Byte*>(PyArray_DATA(array));
+    shape = PyArray_DIMS(array);
+    strides = PyArray_STRIDES(array);
+    read_type(PyArray_DESCR(array), type);
   }
-  // Over all the axes of a diagonal. 0 if the index is absent or broadcast.
-  Index stride(int index) const {
-    Index sum = 0;
-    for (int axis = 0; axis < rank; ++axis)
-      if (indices[axis] == index && PyArray_DIM(array, axis) != 1)
-        sum += PyArray_STRIDE(array, axis);
-    return sum;
-  }
+};
+
+// What einsum's `optimize` asks for.
+struct Optimize {
+  // False, with no exception, unless it is plainly valid for so many operands.
+  bool read(PyObject* value, int count);
+
+  bool has_order = false;
+  FactorPair order[max_factors];
+  double max_elements = __builtin_inf();
+
+ private:
+  bool read_path(PyObject* const* steps, Py_ssize_t step_count, int count);
 };
 
 // Indices are numbered in the order in which they first appear.
@@ -37,7 +44,11 @@ class Expression {
   bool read_string(PyObject* subscripts);
   bool read_lists(PyObject* const* args, Py_ssize_t arg_count);
 
+  // The indices that an ellipsis stands for.
+  IndexSet ellipsis_indices() const;
+
   Term terms[max_factors], result;
+  uint64_t with_ellipsis = 0;  // One bit for each term that is written with one.
   int count = 0, index_count = 0;
   Index sizes[NPY_MAXDIMS];
   uint8_t labels[NPY_MAXDIMS];  // In the order of the alphabet, capitals first.

@@ -38,6 +38,37 @@ PyObject* deliver(Outcome outcome, PyArrayObject* result, PyArrayObject* out) {
   return outcome == Outcome::done ? PyArray_Return(result) : result_of(outcome, as_object(result));
 }
 
+Network plan_network(const TensorSum& sum) {
+  const runtime::StrictRounding rounding(true);  // No rounding mode may break a tie between orders.
+  return Network(sum);
+}
+
+Outcome run_network(Network& network, const NamedTensor& result, const TensorCall& call,
+                    Handlers handlers) {
+  // NumPy's allocator gives large arrays huge pages, and tracemalloc sees it.
+  const npy_intp bytes = npy_intp(min<Index>(network.bytes() + cache_line, NPY_MAX_INTP));
+  PyObject* buffer = PyArray_SimpleNew(1, &bytes, NPY_UBYTE);
+  if (!buffer) return Outcome::failed;
+  Byte* memory = static_cast<Byte*>(PyArray_DATA(as_array(buffer)));
+  memory += -reinterpret_cast<uintptr_t>(memory) % cache_line;
+  // A slice may be too brief to look for a signal itself.
+  const auto in_slices = [&](const CompositeHost& host) {
+    return network.evaluate(result, memory, [&](const Problem& problem) {
+      return host.executor.wants_stop(0) ? Status::interrupted : host.multiply(problem);
+    });
+  };
+  const auto work = [&](runtime::Call& engine) {
+    if (network.is_sliced()) return engine.compose(in_slices);
+    return network.evaluate(result, memory,
+                            [&](const Problem& problem) { return engine.multiply(problem); });
+  };
+  runtime::CallOptions options = call.options;
+  options.strict = network.is_strict();  // Another thread may change the setting meanwhile.
+  const Outcome outcome = run(options, call.warns_as, work, handlers);
+  Py_DECREF(buffer);
+  return outcome;
+}
+
 // Times count the terms that NumPy's loop sums meanwhile. `python -m bench installed` checks them.
 bool is_quicker_in_numpy(const Problem& p, bool is_loop) {
   constexpr double least_redone = 2000, product = 120, gathering = 1.3, vector_share = 1. / 16;

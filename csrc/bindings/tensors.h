@@ -5,6 +5,7 @@
 
 #include "bindings/array.h"
 #include "bindings/run.h"
+#include "composite/network.h"
 
 namespace gemmkit::bindings {
 
@@ -19,17 +20,27 @@ struct TensorCall {
   bool is_strict() const {
     return options.strict < 0 ? runtime::current_settings().strict : options.strict;
   }
+  Handlers handlers_while_writing(PyArrayObject* c) const {
+    return is_hooked && c == out ? Handlers::afterwards : Handlers::meanwhile;
+  }
 };
 
 PyObject* run_dot(DotKind kind, PyArrayObject* a, PyArrayObject* b, const TensorCall& call);
 
 struct EinsumKeywords {
   PyObject *dtype = nullptr, *order = nullptr, *casting = nullptr;
-  PyObject* path = nullptr;  // A list of pairs of positions, as in np.einsum_path.
+  PyObject* optimize = nullptr;  // Null for the function of NumPy that has no such keyword.
 };
-// `args` are np.einsum's positional ones. A hooked call may have operands that are not arrays yet.
+// `args` are np.einsum's positional ones.
 PyObject* run_einsum(PyObject* const* args, Py_ssize_t count, const EinsumKeywords& keywords,
                      const TensorCall& call);
+
+inline bool has_string_subscripts(PyObject* const* args) {
+  return PyUnicode_Check(args[0]) || PyBytes_Check(args[0]);
+}
+inline bool is_word(PyObject* x, const char* word) {
+  return PyUnicode_Check(x) && PyUnicode_CompareWithASCIIString(x, word) == 0;
+}
 
 // The `threads`, `strict` and `workspace` of gemmkit's functions, and their `out`.
 bool read_tensor_call(PyObject* out, PyObject* const* options, TensorCall& call);
@@ -55,6 +66,11 @@ PyArrayObject* readable_as(PyArrayObject* array, PyArray_Descr* type);
 // Takes the reference of `result`. Copies it to `out` if that is another array, and makes a scalar
 // of one without dimensions.
 PyObject* deliver(Outcome outcome, PyArrayObject* result, PyArrayObject* out);
+
+Network plan_network(const TensorSum& sum);
+// Its intermediates last as long as this call.
+Outcome run_network(Network& network, const NamedTensor& result, const TensorCall& call,
+                    Handlers handlers);
 
 // NumPy sums these at the speed of the cache, with less to set up. Its BLAS takes threads, which
 // change the bits, only for longer ones.

@@ -22,6 +22,29 @@ struct Loop {
 };
 Loop loops[ufunc_count * loop_count];
 PyUFuncObject* ufuncs[ufunc_count];  // NumPy keeps them alive.
+std::atomic<vectorcallfunc> numpys_calls[ufunc_count];
+
+// Whether this thread's innermost call of a ufunc makes a new array, which a loop cannot tell. Only
+// then may a signal stop it: NumPy leaves an `out`, and the left side of `@=`, all old or all new.
+constinit thread_local bool has_new_result = false;
+
+template <Entry Which>
+PyObject* call_ufunc(PyObject* ufunc, PyObject* const* args, size_t count, PyObject* names) {
+  const Py_ssize_t positional = PyVectorcall_NARGS(count);
+  bool has_out = positional > 2 && args[2] != Py_None;
+  for (Py_ssize_t i = 0; names && i < PyTuple_GET_SIZE(names); ++i)
+    has_out |= args[positional + i] != Py_None && is_word(PyTuple_GET_ITEM(names, i), "out");
+  const bool outer = std::exchange(has_new_result, !has_out);
+  PyObject* result = numpys_calls[int(Which)].load()(ufunc, args, count, names);
+  has_new_result = outer;
+  // Python looks for signals after a call, but not after `@=`, and the program may then block.
+  if (has_out && result && PyErr_CheckSignals() != 0) Py_CLEAR(result);
+  return result;
+}
+
+constexpr vectorcallfunc our_calls[ufunc_count] = {
+    call_ufunc<Entry::matmul>, call_ufunc<Entry::matvec>, call_ufunc<Entry::vecmat>,
+    call_ufunc<Entry::vecdot>};
 
 bool holds_gil() {
   // PyGILState_Check says yes to everybody once a subinterpreter has existed.
@@ -73,7 +96,7 @@ bool is_time_to_poll() {
 struct LoopCaller final : runtime::Caller {
   void begin_long_work(runtime::Interrupt& interrupt) override {
     if (holds_gil()) released = PyEval_SaveThread();
-    if (!is_in_main_interpreter || !is_main_thread()) return;
+    if (!has_new_result || !is_in_main_interpreter || !is_main_thread()) return;
     PyThreadState* thread = PyGILState_GetThisThreadState();
     interrupt.poll_with(run_signal_handlers, thread);
     if (is_time_to_poll() && run_signal_handlers(thread)) interrupt.raise();
@@ -189,10 +212,12 @@ bool replace_loops(Entry entry, PyObject* target) {
   static constexpr std::string_view signatures[] = {"(n?,k),(k,m?)->(n?,m?)", "(m,n),(n)->(m)",
                                                     "(n),(n,m)->(m)", "(n),(n)->()"};
   auto* ufunc = reinterpret_cast<PyUFuncObject*>(target);
-  if (!Py_IS_TYPE(target, &PyUFunc_Type) || !ufunc->core_signature ||
+  if (!Py_IS_TYPE(target, &PyUFunc_Type) || !ufunc->vectorcall || !ufunc->core_signature ||
       ufunc->core_signature != signatures[int(entry)])
     return false;
   ufuncs[int(entry)] = ufunc;
+  if (ufunc->vectorcall != our_calls[int(entry)]) numpys_calls[int(entry)] = ufunc->vectorcall;
+  ufunc->vectorcall = our_calls[int(entry)];
   is_in_main_interpreter = PyInterpreterState_Get() == PyInterpreterState_Main();
   for (size_t i = 0, place = int(entry) * loop_count; i < loop_count; ++i, ++place) {
     Loop& loop = loops[place];
@@ -210,6 +235,9 @@ bool replace_loops(Entry entry, PyObject* target) {
 }
 
 void restore_loops(Entry entry) {
+  if (PyUFuncObject* ufunc = ufuncs[int(entry)];
+      ufunc && ufunc->vectorcall == our_calls[int(entry)])
+    ufunc->vectorcall = numpys_calls[int(entry)];
   for (size_t i = 0; i < loop_count; ++i)
     if (Loop& loop = loops[int(entry) * loop_count + i]; std::exchange(loop.is_replaced, false))
       set_loop(ufuncs[int(entry)], type_numbers[i], loop.numpys);

@@ -1,23 +1,24 @@
 // In which order to multiply several tensors, two at a time.
 #pragma once
 
-#include "core/types.h"
+#include "composite/tensor.h"
 
 namespace gemmkit {
 
-// One bit for each index of an expression.
-using IndexSet = uint64_t;
 inline constexpr int max_factors = 64;
 
+// Writing an element and reading it again takes about as long as so many multiply-adds.
+inline constexpr double element_cost = 8;
+
+// Two things to multiply. The factors are numbered from 0, and the product of each pair in an order
+// gets the next number after them.
 struct FactorPair {
-  int first, second;  // `first` is the less.
+  uint8_t first, second;
 };
 
-// The indices that the factors other than these two have, and the result.
-IndexSet needed_after(const IndexSet* factors, int count, FactorPair pair, IndexSet result);
-
-// The two to multiply next. `sizes` has one for each bit. For a few factors this is the start of
-// the order with the fewest multiplications; for more, the step that frees the most memory.
-FactorPair next_pair(const IndexSet* factors, int count, IndexSet result, const double* sizes);
+// Writes the `count` - 1 pairs of a cheap order. It searches for as long as that can pay, by a
+// count and never by the clock, so the order depends on the arguments alone.
+void choose_order(const IndexSet* factors, int count, IndexSet result, const double* lengths,
+                  FactorPair* order);
 
 }  // namespace gemmkit

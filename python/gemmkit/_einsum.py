@@ -1,5 +1,6 @@
-"""numpy.einsum. csrc/bindings/einsum.cpp computes it."""
+"""numpy.einsum. csrc/bindings/einsum.cpp reads a call, and csrc/composite/ computes it."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -29,12 +30,11 @@ def einsum(
     `numpy.einsum_path`, and otherwise in one of gemmkit's choice. What holds no product, such as a
     transpose or a trace, goes to NumPy. `threads`, `strict` and `workspace` are as in `gemm`.
     """
-    if optimize is False:
-        result = _native.einsum(
-            operands, out, dtype, order, casting, None, threads, strict, workspace
-        )
-        if result is not NotImplemented:
-            return result
+    result = _native.einsum(
+        operands, out, dtype, order, casting, optimize, threads, strict, workspace
+    )
+    if result is not NotImplemented:
+        return result
     options = check_call_options(threads, strict, workspace)
     arguments = list(map(unpacked, operands))
     keywords = {"out": out, "dtype": dtype, "order": order, "casting": casting}
@@ -43,6 +43,8 @@ def einsum(
         places = range(1, len(operands)) if has_string else range(0, len(operands) - 1, 2)
         for number, place in enumerate(places):
             arguments[place] = checked_array(f"operand {number}", arguments[place])
+        if not has_string:
+            arguments = [tuple(x) if isinstance(x, Iterator) else x for x in arguments]
         written = checked_array("out", out) if isinstance(out, np.ndarray) else out
         path = _read_path(optimize, len(places))
         result = _native.einsum(
@@ -53,20 +55,20 @@ def einsum(
     return np.einsum(*arguments, **keywords, optimize=optimize)
 
 
-def _read_path(optimize: Any, count: int) -> list[tuple[int, int]] | None:
-    """Return the pairs that an explicit path multiplies, or None to leave gemmkit the choice."""
+def _read_path(optimize: Any, count: int) -> list[Any] | None:
+    """Return an explicit path in plain lists and integers, or None to leave gemmkit the choice."""
     if optimize is None or isinstance(optimize, bool):
         return None
     if isinstance(optimize, str) or not (len(optimize) and optimize[0] == "einsum_path"):
         np.einsum_path("i,i,i", [0], [0], [0], optimize=optimize)  # Raises for an unknown kind.
         return None
-    pairs = []
+    steps = []
     for step in optimize[1:]:
         places = sorted(map(int, step))
         if not places or places[0] < 0 or places[-1] >= count or len(set(places)) < len(places):
             raise ValueError(f"The path's step {step} does not fit {count} operands.")
         count -= len(places) - 1
-        pairs.append((places[0], places[-1]))
+        steps.append(places)
     if count != 1:
         raise ValueError(f"The path leaves {count} operands, and not one.")
-    return pairs if all(len(step) == 2 for step in optimize[1:]) else None
+    return ["einsum_path", *steps]

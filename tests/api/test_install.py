@@ -5,6 +5,7 @@ import itertools
 import operator
 import os
 import re
+from fractions import Fraction
 from functools import partial
 from pathlib import Path
 
@@ -168,6 +169,7 @@ REACHED = {
     "inner": lambda a: np.inner(a, a),
     "vdot": lambda a: np.vdot(a, a.T),
     "einsum": lambda a: np.einsum("ij,kj,k->i", a, a, a[0]),
+    "einsum(optimize)": lambda a: np.einsum("ij,kj,k->i", a, a, a[0], optimize=True),
 }
 
 
@@ -237,6 +239,66 @@ def test_the_dot_family_keeps_numpys_habits():
         with gk.install():
             for call, numpys in zip(calls, expected, strict=True):
                 assert_same(call(), numpys)
+
+
+class Lazy:
+    """Counts how often it is read."""
+
+    def __init__(self, value):
+        self.value, self.reads = value, 0
+
+    def __array__(self, dtype=None, copy=None):
+        self.reads += 1
+        if isinstance(self.value, Exception):
+            raise self.value
+        return self.value
+
+
+LAZY_CALLS = [
+    lambda x: np.dot(x, ones(5)),
+    lambda x: np.dot(ones(5), b=x),
+    lambda x: np.dot(x, 2),
+    lambda x: np.dot([x, x], ones(5)),
+    lambda x: np.dot(x, ones(4)),
+    lambda x: ones(5).dot(x),
+    lambda x: np.inner(x, x),
+    lambda x: np.vdot(x, ones(5)),
+    lambda x: ones(5) @ x,
+    lambda x: np.einsum("i,i->i", x, ones(5)),
+    lambda x: np.einsum(x, [0], ones(5), iter([0]), [0]),
+    lambda x: np.einsum("i,i->i", x, ones(5), optimize=True),
+    lambda x: np.einsum("i,i,j", ones(5), x, x, optimize=True),
+]
+
+
+@pytest.mark.parametrize("value", [ones(5), ones(5, dtype="g"), ones(5, dtype="O"), MemoryError()])
+def test_a_lazy_operand_is_read_no_more_often_than_by_numpy(value):
+    def attempt(call):
+        lazy = Lazy(value)
+        try:
+            return repr(call(lazy)), lazy.reads
+        except (ValueError, MemoryError) as error:
+            return repr(error), lazy.reads
+
+    for number, call in enumerate(LAZY_CALLS):
+        expected, numpys_reads = attempt(call)
+        with gk.install():
+            got, reads = attempt(call)
+        assert got == expected and reads <= numpys_reads, number
+
+
+def test_the_items_of_a_list_meet_objects_unconverted(installed):
+    assert np.dot([[1], [0.5]], np.array([Fraction(1, 3)]))[0] == Fraction(1, 3)
+    assert np.dot([[1], [0.5]], [Fraction(1, 3)])[0] == Fraction(1, 3)
+
+
+def test_a_strict_dot_takes_no_batch_of_one_for_a_scalar(installed):
+    x, w = np.array([[0.0], [1.0]]), np.array([[np.inf, -1.0]])
+    with np.errstate(invalid="ignore"):
+        expected = gk.matmul(x, w)[:1].tobytes()
+        assert gk.dot(x[:1], w).tobytes() == expected
+        with gk.strict():
+            assert np.dot(x[:1], w).tobytes() == expected
 
 
 def test_the_extension_of_a_notebook():

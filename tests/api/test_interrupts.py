@@ -1,8 +1,10 @@
 """Ctrl-C stops every kind of long call. It is timed in CPU time, which no load stretches."""
 
+import operator
 import signal
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 
 import numpy as np
 import pytest
@@ -132,6 +134,75 @@ def test_the_installed_operator_on_bool_operands_that_are_all_false():
         assert_stops(lambda: a @ a.T)
     finally:
         gk.uninstall()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda a: np.matmul(a, a.T),
+        lambda a: np.vecdot(a, a, out=None),
+        lambda a: np.dot(a, a.T),
+        lambda a: np.einsum("ij,kj", a, a, optimize=True),
+        lambda a: np.einsum("ab,ac,ad,bc,bd,cd", *[repeated(3000, 3000)] * 6),
+    ],
+    ids=["matmul", "vecdot", "dot", "einsum", "slices"],
+)
+def test_installed_products_that_make_a_new_array(call):
+    with gk.install():
+        assert_stops(lambda: call(repeated(2, DEEP)))
+
+
+WRITERS = {
+    "matmul": lambda a, out: np.matmul(a, a.T, out),
+    "matmul_keyword": lambda a, out: np.matmul(a, a.T, out=(out,)),
+    "matvec": lambda a, out: np.matvec(a, a, out=out),
+    "vecmat": lambda a, out: np.vecmat(a, a.T, out=out),
+    "vecdot": lambda a, out: np.vecdot(a[:, None], a, out=out),
+    "dot": lambda a, out: np.dot(a, a.T, out),
+    "ndarray.dot": lambda a, out: a.dot(a.T, out=out),
+    "einsum": lambda a, out: np.einsum("ij,kj", a, a, out=out),
+    "einsum_of_three": lambda a, out: np.einsum("ij,kj,j", a, a, a[0], out=out),
+    "optimize": lambda a, out: np.einsum("ij,kj", a, a, out=out, optimize=True),
+}
+
+
+def assert_all_new_once_interrupted(write, out, expected):
+    """Return False if it was done too soon for a handler to have run in the middle."""
+    seen = []
+
+    def interrupt(*_):
+        seen.append(bool((out == expected).all()))
+        raise Interrupted
+
+    start = time.perf_counter()
+    with suppress(Interrupted), handling_signals(interrupt):
+        write()
+    assert all(seen) and (out == expected).all()
+    return seen and time.perf_counter() - start > 0.15
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_an_installed_product_finishes_its_out(name):
+    if name in ("matvec", "vecmat") and not hasattr(np, name):
+        pytest.skip(f"NumPy {np.__version__} has no {name}")
+    k = 2**14
+    with gk.install():
+        while True:
+            a, out = repeated(8, k, dtype="d"), np.zeros((8, 8))
+            if assert_all_new_once_interrupted(partial(WRITERS[name], a, out), out, k):
+                break
+            k *= 2
+
+
+def test_the_installed_operator_finishes_in_place():
+    n = 128
+    with gk.install():
+        while True:
+            state = ones(n, n)
+            write = partial(operator.imatmul, state, repeated(n, n))
+            if assert_all_new_once_interrupted(write, state, n):
+                break
+            n += n // 2
 
 
 def test_a_handler_may_multiply_and_does_not_hide_an_overflow():

@@ -38,6 +38,9 @@ HOOKS = {
     "inner": EntryPoint("inner._implementation", lambda a, b: np.inner(a, b.T)),
     "vdot": EntryPoint("vdot._implementation", _by_elements),
     "einsum": EntryPoint("_core.multiarray.c_einsum", lambda a, b: np.einsum("ij,jk", a, b)),
+    "einsum(optimize)": EntryPoint(
+        "einsum._implementation", lambda a, b: np.einsum("ij,jk", a, b, optimize=True)
+    ),
 }
 
 

@@ -1,0 +1,179 @@
+// How a Network keeps its intermediates small: which slices each step loops over, and where in
+// memory they lie. None of it depends on the threads or on the memory that is free.
+#include "composite/network.h"
+
+namespace gemmkit {
+namespace {
+
+// An intermediate of so many elements is never sliced. It is also the longest run of a strict sum
+// over an intermediate, and so a part of the definition in docs/numerics.md.
+constexpr double small_elements = 1 << 18;
+// Slices of this size keep many cores busy.
+constexpr double ample_elements = 1 << 22;
+// Slices may repeat work. They may cost so many times the time of whole intermediates while those
+// would be no larger than a factor or the result, and so many beyond that.
+constexpr double slight_slowdown = 1.1, worst_slowdown = 3;
+constexpr double call_cost = 10'000;  // Of one product, in multiply-adds.
+constexpr int reused_arena = 2;
+
+int floor_log2(Index x) { return 63 - __builtin_clzll(uint64_t(x)); }
+
+}  // namespace
+
+// The result's reader is `none`, and takes all of it.
+Index Network::slice_length(int step, int index) const {
+  const int bits = step == none ? whole : nodes_[step].slice_bits[index];
+  return bits == whole ? sum_.lengths[index] : Index{1} << bits;
+}
+
+double Network::slice_elements(int step, IndexSet set) const {
+  double product = 1;
+  for (; set; set &= set - 1) product *= double(slice_length(step, lowest_index(set)));
+  return product;
+}
+
+// The elements of the result, or of the factor that has the most in memory.
+double Network::largest_tensor() const {
+  double largest = elements(sum_.kept);
+  for (int node = 0; node < sum_.count; ++node) {
+    IndexSet stored = 0;
+    for (IndexSet left = nodes_[node].indices; left; left &= left - 1)
+      if (sum_.factors[node]->stride(lowest_index(left))) stored |= only(lowest_index(left));
+    largest = max(largest, elements(stored));
+  }
+  return largest;
+}
+
+void Network::choose_slices() {
+  const double unsliced = slice_within(__builtin_inf());
+  if (largest_step_ > small_elements) {
+    const double largest = min(largest_tensor(), sum_.max_elements);
+    double budget = clamp(largest, small_elements, ample_elements);
+    // In the end nothing is left to slice, so this stops.
+    while (slice_within(budget) > unsliced * (budget < largest ? slight_slowdown : worst_slowdown))
+      budget = budget < largest ? min(2 * budget, largest) : 2 * budget;
+  }
+  Index tops[3] = {}, peaks[3] = {};
+  place(root(), 0, tops, peaks);
+  arena_offsets_[1] = peaks[0];
+  arena_offsets_[2] = peaks[0] + peaks[1];
+  bytes_ = peaks[0] + peaks[1] + peaks[2];
+}
+
+// Slices every step so that no intermediate has more than `budget` elements at a time. Returns the
+// cost of all the steps, in multiply-adds.
+double Network::slice_within(double budget) {
+  double cost = 0;
+  for (int node = root(); node >= sum_.count; --node) {
+    NetworkNode& step = nodes_[node];
+    for (int index = 0; index < max_indices; ++index)
+      step.slice_bits[index] = node == root() ? whole : nodes_[step.reader].slice_bits[index];
+    const uint8_t inputs[] = {step.first, step.second};
+    for (const int input : inputs) {
+      if (input == none || is_factor(input)) continue;
+      if (sum_.is_strict) cut_strict_sum(node);
+      shrink(node, indices_of(input), budget);
+    }
+    const IndexSet all = all_indices(step);
+    step.looped = 0;
+    for (IndexSet left = all; left; left &= left - 1)
+      if (const int i = lowest_index(left); slice_length(node, i) < slice_length(step.reader, i))
+        step.looped |= only(i);
+    const double terms = slice_elements(node, all);
+    step.calls = count_runs(node) * slice_elements(step.reader, all) / terms;
+    const double moved = slice_elements(node, indices_of(step.first)) +
+                         slice_elements(node, indices_of(step.second)) +
+                         slice_elements(node, step.indices);
+    cost += step.calls * (call_cost + terms + element_cost * moved);
+  }
+  return cost;
+}
+
+// Cuts a long sum by a rule that sees only the summed lengths. Slices of the kept indices, which
+// change no bit, can then meet any budget.
+void Network::cut_strict_sum(int node) {
+  NetworkNode& step = nodes_[node];
+  for (IndexSet left = all_indices(step) & ~step.indices;
+       slice_elements(node, left) > small_elements; left &= left - 1) {
+    const double fitting = small_elements / elements(left & (left - 1));
+    step.slice_bits[lowest_index(left)] = uint8_t(floor_log2(max<Index>(Index(fitting), 1)));
+  }
+}
+
+// Whether slices of 2^bits values of that index leave the strict sum's chunks as they are.
+bool Network::keeps_strict_bits(int node, int index, int bits) const {
+  const IndexSet summed = all_indices(nodes_[node]) & ~nodes_[node].indices;
+  if (!has_index(summed, index)) return true;
+  const IndexSet outer = summed & (only(index) - 1), inner = summed ^ outer ^ only(index);
+  const Index terms = Index(slice_elements(node, inner)) << bits;
+  return slice_elements(node, outer) == 1 && terms % strict_kc == 0;
+}
+
+// Halves the longest slice of those indices until they fit, since square blocks repeat least work.
+void Network::shrink(int node, IndexSet set, double budget) {
+  while (slice_elements(node, set) > budget) {
+    int chosen = -1;
+    Index longest = 1;
+    for (IndexSet left = set; left; left &= left - 1) {
+      const int index = lowest_index(left);
+      const Index length = slice_length(node, index);
+      if (length <= longest) continue;
+      if (sum_.is_strict && !keeps_strict_bits(node, index, floor_log2(length - 1))) continue;
+      chosen = index;
+      longest = length;
+    }
+    GEMMKIT_ASSERT(chosen >= 0);
+    nodes_[node].slice_bits[chosen] = uint8_t(floor_log2(longest - 1));
+  }
+}
+
+// How often a step runs all its loops, at most. It also finds whether its value is used again.
+double Network::count_runs(int node) {
+  NetworkNode& step = nodes_[node];
+  step.is_reused = false;
+  if (node == root()) return 1;
+  const NetworkNode& reader = nodes_[step.reader];
+  const auto is_cut = [&](IndexSet set) {
+    return slice_elements(step.reader, set) < elements(set);
+  };
+  step.is_reused = is_cut(all_indices(reader) & ~step.indices);
+  if (!step.is_reused) return reader.calls;
+  if (!is_cut(step.indices)) return 1;
+  // The reader's loops that lie inside all those over this step's indices leave it current. They
+  // are over kept indices, since this step has all that the reader sums.
+  const IndexSet own = reader.looped & step.indices;
+  if (own & ~reader.indices) return reader.calls;
+  IndexSet inner = reader.looped;
+  while (inner & own) inner &= inner - 1;
+  return reader.calls * slice_elements(step.reader, inner) / slice_elements(reader.reader, inner);
+}
+
+// A size that no machine has is capped, so that sums of them still fit an Index.
+Index Network::bytes_of(int node) const {
+  if (node == root()) return 0;
+  const double bytes = slice_elements(nodes_[node].reader, nodes_[node].indices) *
+                       double(size_of(intermediate_type_));
+  return round_up(Index(min(bytes, double(largest_index / (2 * max_nodes)))), cache_line);
+}
+
+// Two arenas are stacks. A step's inputs lie on the other one than its value, and are gone once it
+// is done, so a chain of any length needs room for two values. The third arena is never emptied.
+void Network::place(int node, int arena, Index* tops, Index* peaks) {
+  NetworkNode& step = nodes_[node];
+  const auto push = [&] {
+    step.arena = uint8_t(step.is_reused ? reused_arena : arena);
+    step.offset = tops[step.arena];
+    tops[step.arena] += bytes_of(node);
+    peaks[step.arena] = max(peaks[step.arena], tops[step.arena]);
+  };
+  // A step with loops is partly written while its inputs are computed again.
+  if (step.looped) push();
+  const Index top = tops[1 - arena];
+  const uint8_t inputs[] = {step.first, step.second};
+  for (const int input : inputs)
+    if (input != none && !is_factor(input)) place(input, 1 - arena, tops, peaks);
+  if (!step.looped) push();
+  tops[1 - arena] = top;
+}
+
+}  // namespace gemmkit
