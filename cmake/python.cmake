@@ -3,7 +3,7 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumP
 set(PYBIND11_USE_CROSSCOMPILING ON) # Or a cross-built module gets the file name of the host's.
 find_package(pybind11 CONFIG REQUIRED)
 
-file(GLOB binding_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp)
+file(GLOB_RECURSE binding_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp)
 # Nothing in the pybind11 files is hot, and as one they read its headers only once.
 set(cold_sources module.cpp dlpack.cpp predict.cpp replay.cpp tuning.cpp)
 foreach(name IN LISTS cold_sources)

@@ -1,34 +1,25 @@
 // Arrays over DLPack capsules. np.from_dlpack lacks bfloat16, and before NumPy 2.2 cannot write.
 #include "bindings/dicts.h"
 
+#include "bindings/dlpack.h"
+
 namespace gemmkit::bindings {
 namespace {
 
-// The layouts that the DLPack standard fixes.
-struct Tensor {
-  void* data;
-  int32_t device_type, device_id;
-  int32_t rank;
-  uint8_t type_code, bits;
-  uint16_t lanes;
-  int64_t* shape;
-  int64_t* strides;  // In elements; null if C-ordered.
-  uint64_t byte_offset;
-};
-
+// The DLPack standard fixes this layout too.
 struct VersionedTensor {
   uint32_t major, minor;
   void* manager;
   void (*deleter)(VersionedTensor*);
   uint64_t flags;
-  Tensor tensor;
+  DlpackTensor tensor;
 };
 
 constexpr uint64_t read_only_flag = 1, is_copied_flag = 2;
 
-const Tensor& open_capsule(const py::capsule& capsule, bool& is_writable) {
+const DlpackTensor& open_capsule(const py::capsule& capsule, bool& is_writable) {
   is_writable = true;
-  if (PyCapsule_IsValid(capsule.ptr(), "dltensor")) return *capsule.get_pointer<Tensor>();
+  if (PyCapsule_IsValid(capsule.ptr(), "dltensor")) return *capsule.get_pointer<DlpackTensor>();
   if (!PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned"))
     throw py::buffer_error("its capsule holds no tensor");
   const VersionedTensor& managed = *capsule.get_pointer<VersionedTensor>();
@@ -42,7 +33,7 @@ const Tensor& open_capsule(const py::capsule& capsule, bool& is_writable) {
 // unconsumed, so that it frees the tensor itself.
 py::object array_over_capsule(py::capsule capsule, const py::function& find_dtype) {
   bool is_writable;
-  const Tensor& tensor = open_capsule(capsule, is_writable);
+  const DlpackTensor& tensor = open_capsule(capsule, is_writable);
   if (tensor.rank < 0 || tensor.rank > NPY_MAXDIMS)
     throw py::buffer_error("it has " + std::to_string(tensor.rank) + " dimensions");
 

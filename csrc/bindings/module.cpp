@@ -151,7 +151,7 @@ PYBIND11_MODULE(_native, module, pybind11::mod_gil_not_used()) {
   memmap_type = reinterpret_cast<PyTypeObject*>(memmap.release().ptr());
 
   for (auto add : {add_arguments, add_attention, add_batched, add_context, add_dot, add_einsum,
-                   add_entries, add_kept_plan, add_mapped, add_packed, add_workspace})
+                   add_entries, add_kept_plan, add_mapped, add_packed, add_torch, add_workspace})
     if (!add(module.ptr())) throw py::error_already_set();
   py::register_local_exception_translator(raise_value_error);
   add_dlpack(module);

@@ -34,6 +34,7 @@ bool add_entries(PyObject* module);
 bool add_kept_plan(PyObject* module);
 bool add_mapped(PyObject* module);
 bool add_packed(PyObject* module);
+bool add_torch(PyObject* module);
 bool add_workspace(PyObject* module);
 
 // For the tables of the C API, which erase a function's type.
