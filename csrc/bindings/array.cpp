@@ -41,7 +41,11 @@ PyObject* source_of_strided_view(PyObject* base) {
 bool is_bfloat16(const PyArray_Descr* descr) {
   static constinit std::atomic<const PyTypeObject*> known{nullptr};
   if (descr->typeobj == known.load(std::memory_order_relaxed)) return true;
-  if (std::strcmp(descr->typeobj->tp_name, "ml_dtypes.bfloat16") != 0) return false;
+  // Early versions of ml_dtypes, such as 0.5.0, leave the module out of the name.
+  const char* name = descr->typeobj->tp_name;
+  const bool is_early = PyTypeNum_ISUSERDEF(descr->type_num) && PyDataType_ELSIZE(descr) == 2 &&
+                        std::strcmp(name, "bfloat16") == 0;
+  if (!is_early && std::strcmp(name, "ml_dtypes.bfloat16") != 0) return false;
   known.store(descr->typeobj, std::memory_order_relaxed);
   return true;
 }
