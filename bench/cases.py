@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import io
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -14,7 +15,7 @@ import numpy as np
 
 import gemmkit
 from gemmkit._arrays import Array
-from gemmkit._files import why_unwritable
+from gemmkit._files import why_unwritable, write_atomically
 from gemmkit._text import read_text
 from gemmkit._tuning.arguments import noise
 from gemmkit._tuning.notation import from_short, short_label
@@ -178,10 +179,11 @@ def write_cases(path: Path, results: Iterable[tuple[Case, Mapping[str, str]]]) -
     """As `read_cases` reads them, each with further columns of its own."""
     rows = [{**asdict(case), **more} for case, more in results]
     columns = dict.fromkeys([*COLUMNS, *(column for row in rows for column in row)])
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, columns, lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
+    text = io.StringIO()
+    writer = csv.DictWriter(text, columns, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    write_atomically(path, text.getvalue())
 
 
 def add_case_arguments(parser: argparse.ArgumentParser) -> None:

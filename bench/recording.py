@@ -12,6 +12,7 @@ from typing import NamedTuple
 import gemmkit
 from bench.cases import BenchmarkError
 from gemmkit import _native
+from gemmkit._files import write_atomically
 from gemmkit._host import describe_host
 
 VERSION = 2
@@ -69,7 +70,8 @@ class Recording:
             raise BenchmarkError(f"{path} is not a recording: {error!r}") from None
 
     def write(self, path: Path) -> None:
-        path.write_bytes(lzma.compress(json.dumps({"version": VERSION, **asdict(self)}).encode()))
+        text = json.dumps({"version": VERSION, **asdict(self)})
+        write_atomically(path, lzma.compress(text.encode()))
 
     def replay(self, numbers: Numbers) -> list[int]:
         """The digest of the plan that these numbers give each problem."""

@@ -11,6 +11,7 @@ import gemmkit
 from bench import cases
 from bench.peak import ARITHMETIC, fma_peak
 from bench.peers import LOADERS, load_peers
+from gemmkit._files import write_atomically
 from gemmkit._tuning.timing import OTHER_WORK, paired_ratio, race
 
 
@@ -93,4 +94,4 @@ def race_peers(selected: Sequence[cases.Case], args: argparse.Namespace) -> None
         cases.write_cases(args.csv, table)
     if args.json:
         results = {"version": 1, "threads": threads, "peak": peak, "cases": records}
-        args.json.write_text(json.dumps(results), encoding="utf-8")
+        write_atomically(args.json, json.dumps(results))

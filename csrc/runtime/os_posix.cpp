@@ -185,7 +185,13 @@ bool append_to_file(const char* path, std::string_view text, Index& offset) {
   const ssize_t written = write(file, text.data(), text.size());
   const int error = written < 0 ? errno : ENOSPC;
   const bool is_whole = written == std::ssize(text);
-  if (is_whole) offset = max<Index>(lseek(file, 0, SEEK_CUR) - written, -1);
+  const Index end = lseek(file, 0, SEEK_CUR);
+  if (is_whole) {
+    offset = max<Index>(end - written, -1);
+  } else if (written > 0 && end >= written && lseek(file, 0, SEEK_END) == end) {
+    // The disk is full. Once it has room again, a piece of a line would spoil the file.
+    [[maybe_unused]] const int status = ftruncate(file, end - written);
+  }
   close(file);
   errno = error;
   return is_whole;

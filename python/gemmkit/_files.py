@@ -55,6 +55,7 @@ def write_pieces(path: Path, pieces: Iterable[tuple[int, bytes]]) -> None:
 @contextmanager
 def exclusive_update(path: Path) -> Iterator[None]:
     """Let one thread or process at a time read this file and write it back."""
+    check_writable(path)
     target = Path(os.path.realpath(path))
     lock = target.with_name(f"{_prefix(target)}lock")
     descriptor = _acquire(lock)
@@ -73,10 +74,8 @@ def _acquire(lock: Path) -> int:
         if sys.platform == "win32":
             try:  # Windows deletes such a file when its process ends.
                 return os.open(lock, os.O_RDWR | os.O_CREAT | os.O_EXCL | os.O_TEMPORARY)
-            except (FileExistsError, PermissionError):
-                check_writable(lock.with_name(f"{lock.name}-probe"))
+            except (FileExistsError, PermissionError):  # The second: it is being deleted.
                 time.sleep(0.01)
-                continue
         else:
             # NFS locks only a file that is open for writing, which another user's may not be.
             is_foreign = lock.exists() and not os.access(lock, os.W_OK)

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import os
 import signal
 import sys
 import threading
@@ -20,9 +19,9 @@ from gemmkit._tuning.operands import Operands
 from gemmkit._tuning.shape import DTYPES
 from gemmkit.shapes import Shape, capture, read_shapes, summary
 from support.layouts import INPUT_LAYOUTS, OUTPUT_LAYOUTS, Placed
+from support.systems import needs_posix
 
 FIXTURE = Path(__file__).parent / "fixtures" / "log-v1.log"
-needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
 
 @pytest.fixture
@@ -177,6 +176,21 @@ def test_forked_and_terminated_workers_count_each_call_once(log):
         GEMMKIT_LOG_SHAPES=str(log),
     )
     assert counts_by_rows(log) == {1: 5081, **dict.fromkeys(range(2, 42), 80)}
+
+
+@needs_posix
+def test_a_log_stays_readable_after_a_full_disk(log):
+    code = f"""
+import resource
+limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+gemmkit.matmul(np.ones((2, 2)), np.ones((2, 2)))
+resource.setrlimit(resource.RLIMIT_FSIZE, (os.path.getsize({str(log)!r}) + 9, limits[1]))
+gemmkit.matmul(np.ones((3, 2)), np.ones((2, 2)))
+resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+gemmkit.matmul(np.ones((4, 2)), np.ones((2, 2)))"""
+    done = python("-c", PRELUDE + code, GEMMKIT_LOG_SHAPES=str(log))
+    assert "Some products are missing" in done.stderr
+    assert counts_by_rows(log) == {2: 1, 4: 1}
 
 
 @needs_posix

@@ -4,6 +4,7 @@ import dataclasses
 import random
 import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -313,6 +314,13 @@ def test_merging_keeps_every_cpu_and_the_later_entry(tmp_path, capsys):
     routes = {x.shape.m: x.choices.get("route") for x in merged if x.is_local}
     assert routes == {9: None, 20: "blocked", 1: "gemv"}
     assert [x for x in merged if not x.is_local] == read_table(FIXTURE)
+
+
+def test_merges_into_one_table_at_once_lose_no_entry(tmp_path):
+    parts = [write_table(tmp_path, f"m={m} n=2 k=3", name=str(m)) for m in range(1, 13)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda part: merge_tables(part, out=tmp_path / "out"), parts))
+    assert sorted(entry.shape.m for entry in read_table(tmp_path / "out")) == list(range(1, 13))
 
 
 @pytest.mark.parametrize("earlier", ["form=chain kc=32", "form=dot kc=24", "route=blocked"])

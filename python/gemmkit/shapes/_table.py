@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from gemmkit import _native
 from gemmkit._dtypes import INTEGERS
-from gemmkit._files import check_writable, write_atomically
+from gemmkit._files import check_writable, exclusive_update, write_atomically
 from gemmkit._text import PathLike, read_pairs, spell
 from gemmkit._tuning.shape import Shape
 from gemmkit._values import LARGEST_INDEX
@@ -144,8 +144,10 @@ def _merged(entries: Iterable[TableEntry]) -> list[TableEntry]:
 
 def update_table(path: PathLike, entries: Iterable[TableEntry]) -> list[TableEntry]:
     """Merge entries into a table, or make it. The file is whole at every moment."""
-    table = _merged([*existing_entries(path), *entries])
-    write_atomically(Path(path), format_table(table, Path(path).resolve().parent))
+    added = list(entries)
+    with exclusive_update(Path(path)):
+        table = _merged([*existing_entries(path), *added])
+        write_atomically(Path(path), format_table(table, Path(path).resolve().parent))
     return table
 
 
