@@ -253,6 +253,29 @@ def test_a_program_goes_on_through_its_own_xerbla(call_badly, blas, order, fortr
     assert result.stdout == f"DGEMM {fortran_position}\nwent on\n"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="relies on RLIMIT_AS")
+def test_blas_entries_give_the_same_bits_when_no_memory_can_be_had():
+    result = run_with_library(
+        """if True:
+        import resource, zlib
+        n, real = 600, ctypes.c_double
+        a, b, c = ((real * n**2)() for _ in range(3))
+        a[:] = b[:] = [1 / (3 + i % 101) for i in range(n * n)]
+        a[:: n + 1] = [real(n)] * n
+        statm = open("/proc/self/statm")
+        for limit in (int(statm.read().split()[0]) * resource.getpagesize(), -1):
+            resource.setrlimit(resource.RLIMIT_AS, (limit, -1))
+            library.cblas_dgemm(101, 112, 112, n, n, n, real(1), a, n, b, n, real(0), c, n)
+            library.cblas_dsymm(101, 141, 121, n, n, real(1), a, n, b, n, real(1), c, n)
+            library.cblas_dtrsm(102, 141, 121, 111, 131, n, n, real(1), a, n, c, n)
+            print(zlib.crc32(c))
+        """
+    )
+    assert result.returncode == 0, result.stderr
+    short, plenty = result.stdout.split()
+    assert short == plenty
+
+
 def test_an_unknown_isa_is_a_status():
     result = run_with_library(
         "status = library.gemmkit_gemm(None, None, None, None)\n"

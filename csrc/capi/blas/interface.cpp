@@ -13,7 +13,9 @@ void Routine::multiply(const Problem& p, const runtime::RawKey* raw) const {
   if (p.m == 0 || p.n == 0 || ((p.alpha.is_zero() || p.k == 0) && p.beta.is_one())) return;
   const Problem by_rows = order == row_major ? p : p.turned();
   runtime::Call call({.threads = runtime::as_blas});
-  if (call.multiply(by_rows) != Status::ok) fail(*this);
+  Status status = call.multiply(by_rows);
+  if (status == Status::out_of_memory) status = multiply_in_reserve(by_rows, runtime::unset);
+  if (status != Status::ok) fail(*this);
   if (raw) call.alias(*raw, by_rows);
 }
 

@@ -6,6 +6,7 @@
 
 #include "call/call.h"
 #include "capi/blas/integers.h"
+#include "capi/blas/reserve.h"
 #include "capi/host.h"
 
 namespace gemmkit::capi::blas {
@@ -119,7 +120,10 @@ struct Routine {
   template <class Operation>
   void compose(const Operation& problem,
                Status (*run)(const Operation&, const CompositeHost&)) const {
-    const auto body = [&](const CompositeHost& host) { return run(problem, host); };
+    const auto operation = [&](const CompositeHost& host) { return run(problem, host); };
+    const auto body = [&](const CompositeHost& host) {
+      return compose_with_reserve(operation, host);
+    };
     if (!backend() || runtime::Call({.threads = runtime::as_blas}).compose(body) != Status::ok)
       fail(*this);
   }
