@@ -65,6 +65,18 @@ LISTS = {
         "  --ldd 12 --compute_type f32_r --algo 0 --flags 0\n",
         [NN, HALF, MIXED],
     ),
+    "rocblas corrections": (
+        "rocblas-bench -f gemm -m 96 -n 16 -k 40 --lda 95 --ldb 1 --ldc -1; "
+        "rocblas-bench --transposeB T --sizem 96 --sizen 16 --sizek=40 --lda 96 --ldb 15\n"
+        "rocblas-bench -f gemm_ex --transposeA T -m 8 -n 24 -k 32 --a_type bf16_r --lda 40 "
+        "--b_type bf16_r --ldb 24 --d_type f32_r --ldd 12\n"
+        "- { rocblas_function: rocblas_sgemm, transB: 'T', M: 96, N: 16, K: 40, lda: 8 }\n",
+        [NN, NT, MIXED],
+    ),
+    "deepbench header on one line": (
+        "{std::make_tuple(96, 16, 40, false, false), std::make_tuple(96, 16, 40, false, true)};",
+        [NN, NT],
+    ),
     "rocblas profile": (
         "- { rocblas_function: \"rocblas_hgemm\", transA: 'T', transB: 'N', M: 8, N: 24, K: 32 }\n"
         '- { rocblas_function: "rocblas_gemm_ex", atomics_mode: atomics_allowed, a_type: "i8_r", '
@@ -165,6 +177,16 @@ def test_a_row_without_a_kernel_is_skipped(read, text, cause):
 def test_other_routines_of_a_log_are_skipped(read):
     text = "rocblas-bench -f trsm --side L --uplo U -m 8 -n 8\nrocblas-bench -m 96 -n 16 -k 40\n"
     with pytest.warns(RuntimeWarning, match="line 1: skipping 1 row.*'trsm' is no matrix product"):
+        assert read(text) == [NN]
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [("-k 0", "is empty"), ("-k 4 --batch_count 0", "is empty"), ("-k 4 -f geam_ex", "no matrix")],
+)
+def test_a_logged_call_that_multiplies_nothing_is_skipped(read, flags, cause):
+    text = f"rocblas-bench -m 96 \\\n -n 16 -k 40\n\nrocblas-bench -m 8 -n 8 {flags}\n"
+    with pytest.warns(RuntimeWarning, match=f"line 4: skipping 1 row.*{cause}"):
         assert read(text) == [NN]
 
 

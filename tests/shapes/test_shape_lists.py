@@ -128,6 +128,37 @@ def test_an_unknown_column_and_a_cut_line_only_warn(file):
         assert read_shapes(file) == EXPECTED
 
 
+LAYERS = "layer,m,n,k\nquery,10,6,20\nmlp,30,15,8\n"
+
+
+@pytest.mark.filterwarnings("ignore:.*ignoring some values")
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "Total,40,21,28",
+        "TOTAL:,41,1,1",
+        "Grand total,,,",
+        "Encoder Total,5",
+        ",Subtotal,21,28",
+        ",40,21,28",
+        "Gesamt,40.0,21,28",
+        "Sum,40,21,28\nMean,20,10.5,14\nmean,20,11,14\nMin,10,6,8\nMaximum,30,15,20\nAverage,1,1,1",
+    ],
+)
+def test_a_row_that_sums_up_others_is_no_product(file, rows):
+    file.write_text(f"{LAYERS}{rows}\nhead,1,2,3\ntail,4,4,4\nZwischensumme,5,6,7\n")
+    with pytest.warns(RuntimeWarning, match="line 4: skipping .* it sums up other rows"):
+        assert [shape.m for shape in read_shapes(file)] == [10, 30, 1, 4]
+
+
+@pytest.mark.filterwarnings("ignore:.*ignoring some values")
+def test_a_product_that_only_resembles_a_total_is_kept(file):
+    file.write_text(f"{LAYERS}mean,7,7,7\nsum,8,8,8\ntotal_proj,9,9,9\ntotal.0,3,3,3\n")
+    assert len(read_shapes(file)) == 6
+    file.write_text("m,n,k\n64,64,64\n128,128,128\n192,192,192\n384,384,384\n")
+    assert len(read_shapes(file)) == 4
+
+
 def test_the_size_is_limited(file):
     file.touch()
     os.truncate(file, (32 << 20) + 1)

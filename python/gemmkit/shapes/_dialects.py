@@ -48,11 +48,11 @@ def _layout(texts: dict[str, str]) -> str:
     return letters
 
 
-def translate(texts: dict[str, str]) -> None:
+def translate(texts: dict[str, str], is_rocblas: bool) -> None:
     """Add the fields of a Shape that these lower-case values imply."""
     gemm = _GEMM.fullmatch(function := texts.get("function", "gemm"))
     # The tools log other routines too. In a list of one's own, `function` may be any label.
-    if not gemm and ("a" in texts or not texts.keys() >= set("mnk")):
+    if not gemm and (is_rocblas or "a" in texts or not texts.keys() >= set("mnk")):
         raise NoKernelError(f"{function!r:.40} is no matrix product.")
     if gemm and gemm[1]:
         texts.setdefault("dtype", gemm[1])

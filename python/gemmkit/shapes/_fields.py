@@ -30,7 +30,7 @@ _DTYPE_NAMES = {
 }
 _DTYPE_AFFIXES = re.compile(r"^(torch|numpy|np|jnp)\.|^c_|_r$")
 _WITHOUT_KERNEL = re.compile(
-    r"\w*e\dm\d\w*|(b?fp?|mxfp|nvfp|float)[468](_\w+)?|([suib]|u?int)[124]|c?[tx]f32"
+    r"\w{0,30}e\dm\d\w{0,30}|(b?fp?|mxfp|nvfp|float)[468](_\w+)?|([suib]|u?int)[124]|c?[tx]f32"
     r"|cb?f16|b?f16_c|complex32"
 )
 # Unknown names that may change a product: with any value, or with one that is not off.
@@ -39,6 +39,7 @@ _ABOUT_MEMORY = re.compile(
 )
 _ABOUT_OPTIONS = re.compile(r"bias|activ|epilog|beta|conj|spars|group|quant|scale|zeropoint|packed")
 _ABOUT_THE_GPU = re.compile(r"raster|stagger|runtimeinput|(bias|scale)(type|source)")
+_PADDING = " \t\n'\""
 _OFF = ("", "none", *(text for text, truth in TRUTHS.items() if not truth))
 _NUMBER = re.compile(r"[+-]?([0-9]{1,30}([.,][0-9]{0,30})?|[.,][0-9]{1,30})(e[+-]?[0-9]{1,2})?")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}([, '\u2019_])[0-9]{3}(\1[0-9]{3}){0,6}")
@@ -147,13 +148,35 @@ def read_fields(text: str) -> dict[str, str]:
     return named(pairs)
 
 
-def make_shape(texts: Mapping[str, str]) -> Shape:
+def sizes_of(pairs: Iterable[tuple[str, str]]) -> tuple[int, ...] | None:
+    """A row's m, n and k, if it has them all as whole numbers."""
+    texts = {field_name(spelling): text for spelling, text in pairs}
+    try:
+        return tuple(_integer(name, texts.get(name, "").strip(_PADDING).lower()) for name in "mnk")
+    except ValueError:
+        return None
+
+
+def _settle_as_rocblas(values: dict[str, Any]) -> None:
+    """BLAS allows an empty product, and rocblas-bench raises a small leading dimension."""
+    if 0 in (values.get(name) for name in ("m", "n", "k", "batch_count")):
+        raise NoKernelError("the product is empty.")
+    for name, letter, sides in zip(
+        ("lda", "ldb", "ldc"), values["layout"], ("mk", "kn", "mn"), strict=False
+    ):
+        if values.get(name, 0) < values[sides[letter == "t"]]:
+            values[name] = 0
+
+
+def make_shape(texts: Mapping[str, str], *, is_rocblas: bool = False) -> Shape:
     """The keys come from `field_name`. An empty value counts as none."""
-    cleaned = {name: x for name, text in texts.items() if (x := text.strip(" \t\n'\"").lower())}
-    translate(cleaned)
+    cleaned = {name: x for name, text in texts.items() if (x := text.strip(_PADDING).lower())}
+    translate(cleaned, is_rocblas)
     values = {name: _value(name, text) for name, text in cleaned.items()}
     if missing := [name for name in "mnk" if name not in values]:
         raise ValueError(f"there is no value for {', '.join(missing)}.")
+    if is_rocblas:
+        _settle_as_rocblas(values)
     _settle_types(values)
     shape = Shape(**{name: value for name, value in values.items() if name in _TYPES})
     if "dtype_acc" in values:

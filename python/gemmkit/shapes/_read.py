@@ -9,16 +9,19 @@ import warnings
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from gemmkit._text import PathLike, check_version, decode_json, read_pairs, read_text
+from gemmkit._text import PathLike, check_version, decode_json, read_text
 from gemmkit._tuning.shape import NoKernelError, Shape, combined
+from gemmkit.shapes._calls import Call, find_calls
 from gemmkit.shapes._fields import (
     check_harmless,
     field_name,
     make_shape,
     named,
     read_fields,
+    sizes_of,
     unknown_names,
 )
+from gemmkit.shapes._totals import Totals
 
 LOG_VERSION = 1
 _MAX_BYTES = 32 << 20
@@ -28,15 +31,6 @@ _MAX_UNKNOWN_NAMED = 30
 _SIGNATURE = re.compile(r"^[ \t\"]*gemmkit-(log|table)[ \t,;]+([^\s,;\"]*)", re.I | re.M)
 _JSON_START = re.compile(r"^[ \t]*(\[\s*[{\]]|\{\s*[\"}])", re.M)
 _SEPARATORS = (",", ";", "\t", "|", " ")
-# A line of rocBLAS's log of commands or of its profile, or of DeepBench's header.
-_CALL = re.compile(
-    r"^(?![ \t]*(?:#|//))(?:.*blas(?:lt)?-bench (?P<flags> *-(?:.*\\\n)*.*)"
-    r"|[ \t]*- \{(?P<mapping> *\w+:.*)\}|.*?make_tuple\((?P<tuple>.*)\))",
-    re.M,
-)
-_HAS_SIZES = re.compile(r"\s-m\s|\b[Mm]:|make_tuple")
-_FLAG = re.compile(r"(?<!\S)--?([a-zA-Z]\w*)(?:[\s\\=]+(?!--?[a-zA-Z])([^\s\\]+))?")
-_SHORT_FLAGS = {"f": "function", "r": "precision"}
 
 Pairs = Iterable[tuple[str, str]]
 
@@ -47,6 +41,7 @@ class _Reader:
     def __init__(self, path: PathLike) -> None:
         self.path, self.text = path, read_text(path, _MAX_BYTES)
         self.line = 1
+        self.is_rocblas = False
         self.warnings: list[str] = []
         self.unknown: dict[str, int] = {}  # Each name, with the line of its first value.
         self.skipped: dict[str, list[int]] = {}  # Each cause, with its lines.
@@ -78,7 +73,7 @@ class _Reader:
     def _shape(self, pairs: list[tuple[str, str]]) -> Shape | None:
         unknown = {name.strip(): x for name, x in pairs if name.strip() and not field_name(name)}
         try:
-            shape = make_shape(named(pairs))
+            shape = make_shape(named(pairs), is_rocblas=self.is_rocblas)
         except NoKernelError as error:
             self.skipped.setdefault(str(error), []).append(self.line)
             return None
@@ -94,7 +89,7 @@ class _Reader:
             return ()
         if signature := _SIGNATURE.search(self.text):
             return self._log(signature.start())
-        if calls := [x for x in _CALL.finditer(self.text) if _HAS_SIZES.search(x[0])]:
+        if calls := list(find_calls(self.text)):
             return self._calls(calls)
         start = _JSON_START.search(self.text)
         return self._json(start.start(1)) if start else self._csv()
@@ -119,23 +114,10 @@ class _Reader:
             else:
                 raise ValueError(f"expected a shape with its count and seconds, not {line!r:.60}.")
 
-    def _calls(self, calls: Iterable[re.Match[str]]) -> Iterator[Pairs]:
-        """Whatever lies between them is the output of the program that was logged."""
-        counted = 0
+    def _calls(self, calls: Iterable[Call]) -> Iterator[Pairs]:
         for call in calls:
-            self.line += self.text.count("\n", counted, call.start())
-            counted = call.start()
-            if call["flags"]:
-                flags = [
-                    (_SHORT_FLAGS.get(x, x), y or "1") for x, y in _FLAG.findall(call["flags"])
-                ]
-                yield [("order", "column"), *flags]
-            elif call["mapping"]:
-                yield [("order", "column"), *read_pairs(call["mapping"])]
-            elif len(values := call["tuple"].split(",")) == 5:
-                yield zip(("m", "n", "k", "a_t", "b_t"), values, strict=True)
-            else:
-                raise ValueError(f"expected m, n, k, a_t and b_t, not {call['tuple']!r:.60}.")
+            self.line, self.is_rocblas = call.line, call.kind != "tuple"
+            yield call.pairs()
 
     def _json(self, start: int) -> Iterator[Pairs]:
         """A list of objects, or objects one after another."""
@@ -173,15 +155,18 @@ class _Reader:
         is_output = "trans_a" in map(field_name, header)  # Of a BLAS benchmark, probably.
         lines = map(_single_spaced, stream) if separator == " " else stream
         rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        width, totals = _width(header), Totals()
         for row in rows:
             self.line = before + rows.line_num
-            width = max(place for place, name in enumerate(header) if name.strip()) + 1
             if {"m", "n", "k"} <= {cell.strip().lower() for cell in row}:
                 header = [cell.lstrip("# ") for cell in row]
+                width, totals = _width(header), Totals()
             elif re.fullmatch(r"[-:=+\s]*", "".join(row)) or row[0].lstrip().startswith("#"):
                 continue  # Empty, a comment or a rule as in Markdown.
             elif is_output and len(row) < width and not any(x.isdigit() for x in row[:-1]):
-                continue  # A banner or a total.
+                continue  # A banner.
+            elif totals.sums_up(row, sizes_of(zip(header, row, strict=False))):
+                self.skipped.setdefault("it sums up other rows.", []).append(self.line)
             elif len(row) < width or "".join(row[len(header) :]).strip():
                 raise ValueError(f"this row has {len(row)} cell(s), but the header has {width}.")
             else:
@@ -209,6 +194,10 @@ class _Reader:
         )
 
 
+def _width(header: list[str]) -> int:
+    return max(place for place, name in enumerate(header) if name.strip()) + 1
+
+
 def _single_spaced(line: str) -> str:
     """A unit stays with its name, as in `time (usec)`."""
     return " ".join(line.split()).replace(" (", "(")
@@ -232,7 +221,7 @@ def read_shapes(*paths: PathLike) -> list[Shape]:
     """Return the distinct shapes of logs, CSV files or JSON lists, with counts and times added.
 
     The lists of DeepBench, rocblas-bench and the CUTLASS profiler are read too. A row that gemmkit
-    has no kernel for is skipped, with a warning.
+    has no kernel for is skipped, with a warning, and so is a spreadsheet's total.
     Raise ValueError, with the file, the line and the cause, for a file that cannot be read.
     """
     shapes = []
