@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gemmkit import _native
-from gemmkit._files import check_writable, write_atomically
+from gemmkit._files import exclusive_update, write_atomically
 from gemmkit._plan import Plan
 from gemmkit._settings import untuned
 from gemmkit._text import PathLike
@@ -45,6 +45,10 @@ def _put_library(library: Path, code: bytes) -> None:
         library.unlink(missing_ok=True)
         library.touch(0o644, exist_ok=False)
     write_atomically(library, code)
+
+
+def _unless_empty(path: Path) -> Path | None:
+    return path if path.exists() and path.stat().st_size else None
 
 
 class KernelLibrary:
@@ -111,15 +115,15 @@ class Generation:
         if self.space.resolve() == Path(out).resolve():
             raise ValueError(f"{self.space} cannot be both the table and the search space.")
         table = GrowingTable(out)
-        has_file = self.space.exists() and self.space.stat().st_size > 0
+        has_file = _unless_empty(self.space) is not None
         self.sections: dict[Shape, list[Section]] = {}
         for section in read_space(self.space) if has_file else ():
             self.sections.setdefault(section.shape, []).append(section)
         self._added: list[Section] = []
         self.entries = [x for shape in shapes if self._admit(x := _present_entry(table, shape))]
         if self._added or not has_file:
-            check_writable(self.space)
-            write_atomically(self.space, extended(self.space if has_file else None, self._added))
+            with exclusive_update(self.space):
+                write_atomically(self.space, extended(_unless_empty(self.space), self._added))
 
     def _admit(self, entry: TableEntry) -> bool:
         key, cause = key_of(entry.shape), obstacle(entry.shape)
