@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.21)
 include(cmake/find_clang.cmake)
-project(gemmkit VERSION 0.1.0 LANGUAGES CXX)
+project(gemmkit VERSION 0.2.0 LANGUAGES CXX)
 
 option(GEMMKIT_PYTHON "Build the Python extension" ${SKBUILD})
 option(GEMMKIT_HOSTED "Build what needs an operating system; if off, only gemmkit::core" ON)

@@ -6,11 +6,16 @@ set(CMAKE_REQUIRED_QUIET ON)
 set(oldest_GNU 11)
 set(oldest_Clang 16)
 set(oldest_AppleClang 15)
+set(oldest_on_windows 19)  # The oldest Clang that Microsoft's current headers accept.
 set(compiler "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 string(REPLACE GNU GCC compiler "${compiler}")
 if(MSVC)  # True of clang-cl too, which takes MSVC's options.
   message(FATAL_ERROR "gemmkit cannot be built by MSVC or clang-cl: install Clang "
-    "${oldest_Clang} or later, and build with CXX=clang++ and CMAKE_GENERATOR=Ninja.")
+    "${oldest_on_windows} or later, and build with CXX=clang++ and CMAKE_GENERATOR=Ninja.")
+elseif(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_SIMULATE_ID MATCHES "^MSVC$"
+       AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS oldest_on_windows)
+  message(FATAL_ERROR "gemmkit cannot be built by ${compiler} with Microsoft's headers: set CXX to "
+    "Clang ${oldest_on_windows} or later, or to MinGW's compiler.")
 elseif(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang|LLVM"
        OR CMAKE_CXX_COMPILER_VERSION VERSION_LESS "${oldest_${CMAKE_CXX_COMPILER_ID}}")
   message(FATAL_ERROR "gemmkit cannot be built by ${compiler}: set CXX to GCC ${oldest_GNU}, Clang "
@@ -46,6 +51,7 @@ if(GEMMKIT_HOSTED)
   if(NOT gemmkit_has_cxx20_library)
     unset(gemmkit_has_cxx20_library CACHE)
     message(FATAL_ERROR "gemmkit cannot be built by ${compiler} without a C++20 standard library: "
-      "install that of GCC ${oldest_GNU} or later, or on Windows Visual Studio's C++ build tools.")
+      "install that of GCC ${oldest_GNU} or later, or on Windows Visual Studio's C++ build tools "
+      "and a Clang as new as theirs.")
   endif()
 endif()

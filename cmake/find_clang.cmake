@@ -24,7 +24,7 @@ find_program(gemmkit_compiler NAMES clang++ g++
         ${in_visual_studio})
 if(NOT gemmkit_compiler)
   message(FATAL_ERROR
-    "gemmkit needs Clang 16 or later on Windows, and none was found: install it with "
+    "gemmkit needs Clang 19 or later on Windows, and none was found: install it with "
     "`winget install LLVM.LLVM` or Visual Studio's \"C++ Clang tools\", or name clang++ in CXX.")
 endif()
 set(CMAKE_CXX_COMPILER ${gemmkit_compiler} CACHE FILEPATH "The C++ compiler")

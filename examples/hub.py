@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+import gemmkit
+
 ADVICE = 'In the gemmkit checkout, run: pip install ".[models]"'
 
 
@@ -21,13 +23,12 @@ def fetch(model: str, name: str) -> str:
 def load(model: str) -> tuple[dict[str, Any], dict[str, NDArray[Any]], Any]:
     """The configuration, the tensors in float32 and the tokenizer."""
     try:
-        from safetensors.numpy import load_file
         from tokenizers import Tokenizer
 
         config = json.loads(Path(fetch(model, "config.json")).read_text(encoding="utf-8"))
     except ImportError as error:
         sys.exit(f"{error}. {ADVICE}")
-    tensors = load_file(fetch(model, "model.safetensors"))
+    tensors = gemmkit.load(fetch(model, "model.safetensors"))
     tokenizer: Any = Tokenizer.from_file(fetch(model, "tokenizer.json"))
     if hasattr(tokenizer, "compile"):  # Since tokenizers 1.0.
         tokenizer = tokenizer.compile()

@@ -30,6 +30,20 @@ def test_the_requirements_file_is_the_test_extra():
     assert {Requirement(x) for x in lines if not x.startswith("#")} == set(required_by("test"))
 
 
+def test_every_dependency_states_its_lowest_version():
+    requirements = map(Requirement, metadata.requires("gemmkit"))
+    assert [x.name for x in requirements if x.name != "gemmkit" and not x.specifier] == []
+
+
+def test_free_threaded_wheels_are_tested_with_all_but_safetensors():
+    tomllib = pytest.importorskip("tomllib", reason="it came with Python 3.11")
+    settings = tomllib.loads((ROOT / "cibuildwheel.toml").read_text())["tool"]["cibuildwheel"]
+    (override,) = settings["overrides"]
+    installed = {x.name for extra in override["test-extras"] for x in required_by(extra)}
+    installed |= set(override["test-requires"])
+    assert {x.name for x in required_by("test")} - installed == {"safetensors"}
+
+
 def test_ci_runs_the_readmes_test_command():
     (command,) = re.findall(r"^(.*pytest.*?) +#", (ROOT / "README.md").read_text("utf-8"), re.M)
     lines = [line.strip() for line in (ROOT / ".ci/run").read_text().splitlines()]
@@ -64,6 +78,15 @@ def test_msvc_is_told_what_to_use(tmp_path):
     (tmp_path / "msvc.cmake").write_text("set(MSVC TRUE)\n")
     said = configure(tmp_path, "", f"-DCMAKE_PROJECT_INCLUDE={tmp_path / 'msvc.cmake'}")
     assert re.fullmatch(r"gemmkit cannot be built by MSVC [^.]+ CXX=clang\+\+ [^.]+\.", said)
+
+
+@needs_gcc
+def test_a_clang_too_old_for_microsofts_headers_is_told_what_to_use(tmp_path):
+    facts = {"COMPILER_ID": "Clang", "COMPILER_VERSION": "18.1.8", "SIMULATE_ID": "MSVC"}
+    script = tmp_path / "clang.cmake"
+    script.write_text("".join(f"set(CMAKE_CXX_{name} {value})\n" for name, value in facts.items()))
+    said = configure(tmp_path, "", f"-DCMAKE_PROJECT_INCLUDE={script}")
+    assert "Clang 18.1.8 with Microsoft's headers: set CXX to Clang 19 or later" in said
 
 
 @needs_gcc
