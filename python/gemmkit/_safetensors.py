@@ -86,7 +86,7 @@ def read_header(file: BinaryIO) -> tuple[dict[str, Any], dict[str, Placement]]:
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
     length = int.from_bytes(file.read(8), "little")
-    if length > MAX_JSON_BYTES or size < 8:
+    if not len("{}") <= length <= MAX_JSON_BYTES or size < 8:
         raise ValueError(
             "It is damaged, or neither safetensors nor GGUF: "
             f"it does not begin with a header of at most {MAX_JSON_BYTES} bytes."

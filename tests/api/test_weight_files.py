@@ -240,6 +240,7 @@ def with_header(text, data=b""):
 BYTE = '{"dtype": "U8", "shape": [1], "data_offsets": [0, 1]}'
 WRONG_FILES = {
     "at most 100000000 bytes": (2**63).to_bytes(8, "little"),
+    "neither safetensors nor GGUF": bytes(100),
     "cut short within its header": with_header("{}")[:-1],
     "nested too deeply|not an object": with_header("[" * 200_000 + "]" * 200_000),
     "'a' is there twice": with_header(f'{{"a": {BYTE}, "a": {BYTE}}}', b"1"),
