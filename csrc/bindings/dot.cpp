@@ -1,6 +1,7 @@
 // dot, inner, vdot and tensordot: sums over pairs of axes, with a C-ordered result.
 #include "bindings/tensors.h"
 
+#include "bindings/subscripts.h"
 #include "composite/contraction.h"
 
 namespace gemmkit::bindings {
@@ -42,6 +43,37 @@ PyArrayObject* new_result(PyArrayObject* a, PyArrayObject* b, PyArray_Descr* typ
   Py_INCREF(type);
   return as_array(
       PyArray_NewFromDescr(Py_TYPE(model), type, rank, shape, nullptr, nullptr, 0, model));
+}
+
+// The summed axes get the first indices, in the order of the sum, and those of C the next.
+[[gnu::noinline]] Outcome sum_as_network(PyArrayObject* a, PyArrayObject* b,
+                                         const PairedAxes& summed, PyArrayObject* c,
+                                         const TensorCall& call) {
+  Term left, right, result;
+  left.read_from(a);
+  right.read_from(b);
+  result.read_from(c);
+  left.rank = PyArray_NDIM(a);
+  right.rank = PyArray_NDIM(b);
+  result.rank = 0;
+  Index lengths[max_indices];
+  for (int i = 0; i < summed.count; ++i) {
+    left.indices[summed.of_a[i]] = right.indices[summed.of_b[i]] = uint8_t(i);
+    lengths[i] = left.shape[summed.of_a[i]];
+  }
+  const auto keep_axes = [&](Term& term, uint64_t summed_axes) {
+    for (int axis = 0; axis < term.rank; ++axis) {
+      if (summed_axes >> axis & 1) continue;
+      const int index = summed.count + result.rank;
+      term.indices[axis] = result.indices[result.rank++] = uint8_t(index);
+      lengths[index] = term.shape[axis];
+    }
+  };
+  keep_axes(left, summed.in_a);
+  keep_axes(right, summed.in_b);
+  const NamedTensor* const factors[] = {&left, &right};
+  return run_network({factors, 2, lengths, result.index_set(), result.type, call.is_strict()}, call,
+                     [&](const Network&) -> const NamedTensor* { return &result; });
 }
 
 PyObject* sum_products(PyArrayObject* a, PyArrayObject* b, const PairedAxes& summed,
@@ -93,12 +125,15 @@ PyObject* sum_products(PyArrayObject* a, PyArrayObject* b, const PairedAxes& sum
             stride *= PyArray_DIM(a, axis);
     Problem& problem = product.lower(summed.count < 2 || call.is_strict());
     problem.conj_a = conjugates && is_complex(problem.a.type);
-    outcome = call.is_hooked && is_quicker_in_numpy(problem, false)
-                  ? Outcome::declined
-                  : run(
-                        call.options, call.warns_as,
-                        [&](runtime::Call& engine) { return engine.multiply(problem); },
-                        call.handlers_while_writing(c));
+    const auto multiply = [&](runtime::Call& engine) { return engine.multiply(problem); };
+    if (call.is_hooked && is_quicker_in_numpy(problem, false))
+      outcome = Outcome::declined;
+    else if (summed.count > 1 && rank + summed.count <= max_indices &&
+             Network::may_improve(problem))
+      outcome = sum_as_network(a, b, summed, c, call);
+    else
+      outcome =
+          run(call.options, call.warns_as, multiply, call.handlers_while_writing(problem.c.data));
   }
   Py_XDECREF(a);
   Py_XDECREF(b);

@@ -7,7 +7,6 @@
 #include <tuple>
 
 #include "composite/contraction.h"
-#include "composite/network.h"
 
 namespace gemmkit::bindings {
 namespace {
@@ -196,8 +195,9 @@ class Einsum : public Expression {
     }
     const Problem& problem = product.lower(is_strict_);
     if (replaces_numpys_loop() && is_quicker_in_numpy(problem, false)) return Outcome::declined;
+    if (Network::may_improve(problem)) return multiply_network();
     const auto multiply = [&](runtime::Call& engine) { return engine.multiply(problem); };
-    return run(call_.options, call_.warns_as, multiply, call_.handlers_while_writing(result.array));
+    return run(call_.options, call_.warns_as, multiply, call_.handlers_while_writing(result.data));
   }
 
   [[gnu::noinline]] Outcome multiply_network() {
@@ -214,14 +214,13 @@ class Einsum : public Expression {
                   .with_ellipsis = with_ellipsis,
                   .max_elements = optimize_.max_elements};
     read_type(type_, sum.type);
-    Network network = plan_network(sum);
-    if (!network.is_countable()) return Outcome::declined;
-    intptr_t shapes[2][max_indices], strides[2][max_indices];
-    lay_out_as_matrices(
-        [&](int which) { return network.last_factor(which, shapes[which], strides[which]); });
-    return provide_result()
-               ? run_network(network, result, call_, call_.handlers_while_writing(result.array))
-               : Outcome::failed;
+    return run_network(sum, call_, [&](const Network& network) -> const NamedTensor* {
+      if (result.array) return &result;
+      intptr_t shapes[2][max_indices], strides[2][max_indices];
+      lay_out_as_matrices(
+          [&](int which) { return network.last_factor(which, shapes[which], strides[which]); });
+      return provide_result() ? &result : nullptr;
+    });
   }
 
   const EinsumKeywords& keywords_;

@@ -1,6 +1,45 @@
 #include "bindings/tensors.h"
 
+#include <new>
+
+#include "composite/evaluation.h"
+
 namespace gemmkit::bindings {
+namespace {
+
+Outcome run_planned(const Network& network, const NamedTensor& result,
+                    const runtime::CallOptions& options, const TensorCall& call) {
+  const Handlers handlers = call.handlers_while_writing(result.data);
+  if (network.has_parts()) {
+    const auto in_parts = [&](const CompositeHost& host) {
+      return evaluate_parts(network, result, host);
+    };
+    const auto work = [&](runtime::Call& engine) { return engine.compose(in_parts); };
+    return run(options, call.warns_as, work, handlers);
+  }
+  // Unlike scratch, large intermediates are freed afterwards. NumPy gives them huge pages.
+  const npy_intp bytes = npy_intp(min<Index>(network.bytes() + cache_line, NPY_MAX_INTP));
+  PyObject* buffer = PyArray_SimpleNew(1, &bytes, NPY_UBYTE);
+  if (!buffer) return Outcome::failed;
+  Byte* memory = static_cast<Byte*>(PyArray_DATA(as_array(buffer)));
+  memory += -reinterpret_cast<uintptr_t>(memory) % cache_line;
+  // A slice may be too brief to look for a signal itself.
+  const auto in_slices = [&](const CompositeHost& host) {
+    return evaluate(network, result, memory, [&](const Problem& problem) {
+      return host.executor.wants_stop(0) ? Status::interrupted : host.multiply(problem);
+    });
+  };
+  const auto work = [&](runtime::Call& engine) {
+    if (network.is_sliced()) return engine.compose(in_slices);
+    return evaluate(network, result, memory,
+                    [&](const Problem& problem) { return engine.multiply(problem); });
+  };
+  const Outcome outcome = run(options, call.warns_as, work, handlers);
+  Py_DECREF(buffer);
+  return outcome;
+}
+
+}  // namespace
 
 bool read_tensor_call(PyObject* out, PyObject* const* options, TensorCall& call) {
   Arguments arguments;
@@ -38,34 +77,22 @@ PyObject* deliver(Outcome outcome, PyArrayObject* result, PyArrayObject* out) {
   return outcome == Outcome::done ? PyArray_Return(result) : result_of(outcome, as_object(result));
 }
 
-Network plan_network(const TensorSum& sum) {
-  const runtime::StrictRounding rounding(true);  // No rounding mode may break a tie between orders.
-  return Network(sum);
-}
-
-Outcome run_network(Network& network, const NamedTensor& result, const TensorCall& call,
-                    Handlers handlers) {
-  // NumPy's allocator gives large arrays huge pages, and tracemalloc sees it.
-  const npy_intp bytes = npy_intp(min<Index>(network.bytes() + cache_line, NPY_MAX_INTP));
-  PyObject* buffer = PyArray_SimpleNew(1, &bytes, NPY_UBYTE);
-  if (!buffer) return Outcome::failed;
-  Byte* memory = static_cast<Byte*>(PyArray_DATA(as_array(buffer)));
-  memory += -reinterpret_cast<uintptr_t>(memory) % cache_line;
-  // A slice may be too brief to look for a signal itself.
-  const auto in_slices = [&](const CompositeHost& host) {
-    return network.evaluate(result, memory, [&](const Problem& problem) {
-      return host.executor.wants_stop(0) ? Status::interrupted : host.multiply(problem);
-    });
-  };
-  const auto work = [&](runtime::Call& engine) {
-    if (network.is_sliced()) return engine.compose(in_slices);
-    return network.evaluate(result, memory,
-                            [&](const Problem& problem) { return engine.multiply(problem); });
-  };
+Outcome run_network(const TensorSum& sum, const TensorCall& call,
+                    FunctionRef<const NamedTensor*, const Network&> provide) {
+  const Network* network;  // Too large for a thread with a small stack.
+  {
+    const runtime::StrictRounding rounding(true);  // No mode may break a tie between two orders.
+    network = new (std::nothrow) Network(sum);
+  }
+  if (!network) return report(Status::out_of_memory);
   runtime::CallOptions options = call.options;
-  options.strict = network.is_strict();  // Another thread may change the setting meanwhile.
-  const Outcome outcome = run(options, call.warns_as, work, handlers);
-  Py_DECREF(buffer);
+  options.strict = sum.is_strict;  // Another thread may change the setting meanwhile.
+  Outcome outcome = Outcome::declined;
+  if (network->is_countable()) {
+    const NamedTensor* result = provide(*network);
+    outcome = result ? run_planned(*network, *result, options, call) : Outcome::failed;
+  }
+  delete network;  // Not in a destructor: see bindings/run.h.
   return outcome;
 }
 

@@ -20,8 +20,9 @@ struct TensorCall {
   bool is_strict() const {
     return options.strict < 0 ? runtime::current_settings().strict : options.strict;
   }
-  Handlers handlers_while_writing(PyArrayObject* c) const {
-    return is_hooked && c == out ? Handlers::afterwards : Handlers::meanwhile;
+  Handlers handlers_while_writing(const void* data) const {
+    return is_hooked && out && data == PyArray_DATA(out) ? Handlers::afterwards
+                                                         : Handlers::meanwhile;
   }
 };
 
@@ -67,10 +68,9 @@ PyArrayObject* readable_as(PyArrayObject* array, PyArray_Descr* type);
 // of one without dimensions.
 PyObject* deliver(Outcome outcome, PyArrayObject* result, PyArrayObject* out);
 
-Network plan_network(const TensorSum& sum);
-// Its intermediates last as long as this call.
-Outcome run_network(Network& network, const NamedTensor& result, const TensorCall& call,
-                    Handlers handlers);
+// Plans and runs it. provide(network) gives the result, or null with an exception set.
+Outcome run_network(const TensorSum& sum, const TensorCall& call,
+                    FunctionRef<const NamedTensor*, const Network&> provide);
 
 // NumPy sums these at the speed of the cache, with less to set up. Its BLAS takes threads, which
 // change the bits, only for longer ones.

@@ -6,6 +6,8 @@ namespace {
 // Lines beyond these make a tile no faster; with fewer than the second, a call costs more than a
 // copy.
 constexpr Index enough_lines = 64, few_lines = 8;
+// Gathering those few pays only if each element is then used so many times.
+constexpr double min_uses = 16;
 
 bool follows(const StackAxis& outer, const StackAxis& inner, Index StackAxis::* operand) {
   return outer.*operand == inner.*operand * inner.size;
@@ -55,18 +57,26 @@ Index Contraction::take_depth(Stride operand, Scatter& tensor) {
 Index Contraction::take_lines(Stride operand, Stride other, bool gathers, Scatter& tensor,
                               Index& c_stride) {
   const Index size = size_of(operand == &StackAxis::a ? problem_.a.type : problem_.b.type);
+  // Those of A are taken last, when the other operand's are gone from the list.
+  double uses = operand == &StackAxis::a ? double(problem_.n) : 1;
+  for (const StackAxis* axis = kept_; axis < kept_ + kept_count_; ++axis)
+    if (!(axis->*operand)) uses *= double(axis->size);
   int first = 0, end = 0;
   Index best = 0, lines = 1;
   for (int last = 0; last < kept_count_; ++last) {
     if (kept_[last].*other) continue;
     const StackAxis& inner = kept_[last];
-    const Index weight =
-        (inner.c == size_of(problem_.c.type) ? 8 : 1) * (inner.*operand == size ? 2 : 1);
+    const bool writes_runs = inner.c == size_of(problem_.c.type),
+               reads_runs = inner.*operand == size;
+    // With few uses, moving elements one by one costs more than even the narrowest tiles waste.
+    const Index weight = writes_runs && reads_runs && uses < min_uses
+                             ? enough_lines
+                             : (writes_runs ? 8 : 1) * (reads_runs ? 2 : 1);
     int from = last;
     Index count = inner.size;
     for (; from > 0 && !(kept_[from - 1].*other) &&
            follows(kept_[from - 1], kept_[from], &StackAxis::c) &&
-           (gathers || inner.size < few_lines);
+           (gathers || (inner.size < few_lines && uses >= min_uses));
          --from)
       count *= kept_[from - 1].size;
     const Index score = weight * min(count, enough_lines);

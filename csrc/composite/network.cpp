@@ -1,6 +1,6 @@
 #include "composite/network.h"
 
-#include "composite/contraction.h"
+#include "core/problem.h"
 
 namespace gemmkit {
 namespace {
@@ -9,13 +9,28 @@ namespace {
 // little, since it waits for memory anyway, and a large batch is seldom kept in an intermediate.
 constexpr double assumed_length = 256;
 
-int count_of(IndexSet set) { return __builtin_popcountll(set); }
+// A product with no more rows or columns than these uses each element of its larger operand too
+// seldom to pay for gathering it.
+constexpr double few_lines = 4;
+// An operand is slight with at most so many elements, if the other has so many times more.
+constexpr double slight_elements = 1 << 16, min_uses = 16;
+// If a sum is through both operands' innermost axes within fewer terms than these, gathering finds
+// them in the cache, and is done before inner products side by side have started.
+constexpr double min_block = 128;
+// With fewer terms than these in all, planning takes longer than it saves.
+constexpr double few_terms = 2048;
 
 }  // namespace
 
-// Half precision is rounded once, at the end.
-Network::Network(const TensorSum& sum)
-    : sum_(sum), intermediate_type_(is_half(sum.type) ? DType::f32 : sum.type) {
+bool Network::may_improve(const Problem& p) {
+  if (!p.is_scattered()) return false;
+  double terms = double(p.m) * double(p.n) * double(p.k);
+  for (int axis = 0; axis < p.stack_rank; ++axis) terms *= double(p.stack[axis].size);
+  const bool is_small = p.stack_rank > 0 && double(p.m + p.n) * double(p.k) <= max_copied;
+  return terms >= few_terms && (is_small || double(min(p.m, p.n)) <= few_lines);
+}
+
+Network::Network(const TensorSum& sum) : sum_(sum) {
   IndexSet once = 0, shared = 0;
   for (int i = 0; i < sum.count; ++i) {
     add_factor(*sum.factors[i]);
@@ -32,7 +47,6 @@ Network::Network(const TensorSum& sum)
   FactorPair order[max_factors];
   if (!sum.order) find_order(factors, order);
   add_products(sum.order ? sum.order : order, node_of);
-  last_product_ = root();
   if (is_half(sum.type)) add_step(root(), none, sum.kept);
   if (is_countable()) choose_slices();
 }
@@ -40,6 +54,7 @@ Network::Network(const TensorSum& sum)
 void Network::add_factor(const NamedTensor& factor) {
   NetworkNode& node = nodes_[node_count_++];
   node.indices = factor.index_set();
+  node.type = factor.type;
   node.first = node.second = node.reader = none;
   // An index that is broadcast counts as outermost.
   const auto step_of = [&](int index) {
@@ -59,36 +74,47 @@ int Network::add_step(int first, int second, IndexSet kept) {
   const int node = node_count_++;
   NetworkNode& step = nodes_[node];
   step.indices = kept;
+  step.type = is_half(sum_.type) ? DType::f32 : sum_.type;  // Half precision is rounded at the end.
+  step.is_copy = false;
   step.first = uint8_t(first);
   step.second = uint8_t(second);
   step.reader = none;
   nodes_[first].reader = uint8_t(node);
   if (second != none) nodes_[second].reader = uint8_t(node);
   largest_step_ = max(largest_step_, elements(all_indices(step)));
-  lay_out(step);
+  lay_out(node);
   return node;
+}
+
+// Those of the node's indices that are wanted, as they lie in its memory.
+void Network::append_axes(IndexList& list, int node, IndexSet wanted) const {
+  for (int axis = 0; axis < count_indices(indices_of(node)); ++axis)
+    if (const uint8_t index = nodes_[node].axes[axis]; has_index(wanted, index))
+      list.indices[list.count++] = index;
+}
+
+void Network::set_axes(int node, const IndexList& list) {
+  GEMMKIT_ASSERT(list.count == count_indices(indices_of(node)));
+  for (int axis = 0; axis < list.count; ++axis) nodes_[node].axes[axis] = list.indices[axis];
 }
 
 // As a stack of matrices, whose axes follow those of the tensors that it is made of. Its innermost
 // axis is the larger tensor's if it has that one, so that both are read and written in runs.
-void Network::lay_out(NetworkNode& step) const {
-  int large = step.first, small = step.second;
+void Network::lay_out(int node) {
+  int large = nodes_[node].first, small = nodes_[node].second;
   if (small != none && elements(indices_of(small)) >= elements(indices_of(large)))
     swap(large, small);
-  const IndexSet in_large = indices_of(large), in_small = indices_of(small);
-  int rank = 0;
-  const auto append = [&](int source, IndexSet wanted) {
-    for (int axis = 0; axis < count_of(indices_of(source)); ++axis)
-      if (const uint8_t index = nodes_[source].axes[axis]; has_index(wanted & step.indices, index))
-        step.axes[rank++] = index;
-  };
+  const IndexSet kept = indices_of(node), in_large = indices_of(large),
+                 in_small = indices_of(small);
   const IndexSet innermost =
-      in_large ? only(nodes_[large].axes[count_of(in_large) - 1]) & step.indices : 0;
-  if (!(innermost & in_small)) append(large, in_small);
-  if (innermost) append(small, ~in_large);
-  append(large, ~in_small);
-  if (!innermost) append(small, ~in_large);
-  if (innermost & in_small) append(large, in_small);
+      in_large ? only(nodes_[large].axes[count_indices(in_large) - 1]) & kept : 0;
+  IndexList axes;
+  if (!(innermost & in_small)) append_axes(axes, large, kept & in_small);
+  if (innermost) append_axes(axes, small, kept & ~in_large);
+  append_axes(axes, large, kept & ~in_small);
+  if (!innermost) append_axes(axes, small, kept & ~in_large);
+  if (innermost & in_small) append_axes(axes, large, kept & in_small);
+  set_axes(node, axes);
 }
 
 // In strict mode the order, and so the bits, must not depend on a batch: neither on the lengths of
@@ -121,8 +147,103 @@ void Network::add_products(const FactorPair* order, uint8_t* node_of) {
       if (nodes_[other].reader == none && other != first && other != second)
         needed |= nodes_[other].indices;
     const IndexSet kept = (indices_of(first) | indices_of(second)) & needed;
-    node_of[sum_.count + pair] = uint8_t(add_step(first, second, kept));
+    const int pairs_to_come = sum_.count - 1 - pair;
+    const bool has_room = node_count_ + pairs_to_come + 3 <= max_nodes;
+    last_product_ = node_count_;
+    node_of[sum_.count + pair] =
+        uint8_t(has_room ? add_product(first, second, kept) : add_step(first, second, kept));
   }
+}
+
+// An operand whose summed indices do not line up is gathered as it is packed. That is slow for tiny
+// products, so many of those are first copied at once, in the order of the sum. So is a slight
+// operand beside a large one, which would otherwise be gathered again for each product of a stack.
+int Network::add_product(int first, int second, IndexSet kept) {
+  const IndexSet a = indices_of(first), b = indices_of(second);
+  IndexSet summed = 0;
+  for (IndexSet left = (a | b) & ~kept; left; left &= left - 1)
+    if (sum_.lengths[lowest_index(left)] > 1) summed |= only(lowest_index(left));
+  if (count_indices(summed) < 2 || elements(a | b) < few_terms)
+    return add_step(first, second, kept);
+  int large = first, small = second;
+  if (elements(a) < elements(b)) swap(large, small);
+  IndexList depth;
+  if (sum_.is_strict)
+    for (IndexSet left = summed; left; left &= left - 1)
+      depth.indices[depth.count++] = uint8_t(lowest_index(left));
+  else
+    append_axes(depth, large, summed);
+
+  const IndexSet stack = a & b & kept;
+  const double m = elements(indices_of(large) & kept & ~stack);
+  const double n = elements(indices_of(small) & kept & ~stack);
+  const bool are_tiny = elements(stack) > 1 && (m + n) * elements(summed) <= max_copied;
+  const bool is_slight = m >= min_uses * n && elements(indices_of(small)) <= slight_elements;
+  const auto line_up = [&](int& node) {
+    if (count_lined_up(node, depth) == depth.count) return;
+    int& operand = node == first ? first : second;
+    operand = node = add_copy(node, stack, depth);
+  };
+  if (are_tiny) line_up(large);
+  if (are_tiny || is_slight) line_up(small);
+  last_product_ = node_count_;
+
+  // Otherwise it sums in place over the indices that do line up, and then over the others.
+  const int lined_up = min(count_lined_up(large, depth), count_lined_up(small, depth));
+  IndexSet later = 0;
+  for (int i = 0; i < depth.count - lined_up; ++i) later |= only(depth.indices[i]);
+  const double run = elements(summed & ~later);
+  // The partial sums have to be much fewer than the larger operand's elements.
+  if (sum_.is_strict || !later || n > few_lines || run < 3 * n)
+    return add_step(first, second, kept);
+  IndexList axes;
+  if (m == 1) {
+    // Inner products run side by side along the last axis, where the other operand is contiguous.
+    append_axes(axes, small, kept | later);
+    const int last = axes.indices[axes.count - 1];
+    IndexSet inside = only(last);
+    for (int i = depth.count - 1; i >= 0 && depth.indices[i] != last; --i)
+      inside |= only(depth.indices[i]);
+    if (elements(inside) < min_block) return add_step(first, second, kept);
+    append_axes(axes, large, kept & ~indices_of(small));
+  } else {
+    append_axes(axes, large, later | stack);
+    append_axes(axes, small, kept & ~stack);
+    append_axes(axes, large, kept & ~stack);
+  }
+  const int partial = add_step(first, second, kept | later);
+  set_axes(partial, axes);
+  return add_step(partial, none, kept);
+}
+
+// How many of the last of those indices make one axis of the node.
+int Network::count_lined_up(int node, const IndexList& depth) const {
+  Index strides[max_indices];
+  find_strides(node, strides);
+  int count = 1;
+  for (; count < depth.count; ++count) {
+    const int inner = depth.indices[depth.count - count],
+              outer = depth.indices[depth.count - count - 1];
+    if (strides[outer] != saturating_product(strides[inner], sum_.lengths[inner])) break;
+  }
+  return count;
+}
+
+// Its lines come last, as the tiles read a B.
+int Network::add_copy(int node, IndexSet stack, const IndexList& depth) {
+  const int copy = add_step(node, none, indices_of(node));
+  nodes_[copy].is_copy = true;
+  nodes_[copy].type = nodes_[node].type;
+  IndexList axes;
+  IndexSet lines = indices_of(node) & ~stack;
+  append_axes(axes, node, stack);
+  for (int i = 0; i < depth.count; ++i) {
+    axes.indices[axes.count++] = depth.indices[i];
+    lines &= ~only(depth.indices[i]);
+  }
+  append_axes(axes, node, lines);
+  set_axes(copy, axes);
+  return copy;
 }
 
 bool Network::is_sliced() const {
@@ -131,24 +252,22 @@ bool Network::is_sliced() const {
   return false;
 }
 
-// Of the node's own indices only.
+// Of the node's own indices only, and not of the result.
 void Network::find_strides(int node, Index* strides) const {
   const NetworkNode& own = nodes_[node];
-  const NamedTensor* tensor = is_factor(node)  ? sum_.factors[node]
-                              : node == root() ? result_
-                                               : nullptr;
-  Index dense = size_of(intermediate_type_);
-  for (int axis = count_of(own.indices); axis-- > 0;) {
+  Index dense = size_of(own.type);
+  for (int axis = count_indices(own.indices); axis-- > 0;) {
     const int index = own.axes[axis];
-    strides[index] = tensor ? tensor->stride(index) : dense;
-    if (!tensor) dense *= slice_length(own.reader, index);
+    strides[index] = is_factor(node) ? sum_.factors[node]->stride(index) : dense;
+    dense = saturating_product(dense, slice_length(own.reader, index));
   }
 }
 
 NamedTensor Network::last_factor(int which, intptr_t* shape, intptr_t* strides) const {
   const int node = which == 0 ? nodes_[last_product_].first : nodes_[last_product_].second;
   if (is_factor(node)) return *sum_.factors[node];
-  NamedTensor tensor{nullptr, intermediate_type_, count_of(indices_of(node)), shape, strides, {}};
+  NamedTensor tensor{nullptr, nodes_[node].type, count_indices(indices_of(node)),
+                     shape,   strides,           {}};
   Index by_index[max_indices];
   find_strides(node, by_index);
   for (int axis = 0; axis < tensor.rank; ++axis) {
@@ -157,96 +276,6 @@ NamedTensor Network::last_factor(int which, intptr_t* shape, intptr_t* strides) 
     strides[axis] = intptr_t(by_index[index]);
   }
   return tensor;
-}
-
-void Network::view(int node, NodeView& view) const {
-  static constexpr Byte one = 1;
-  if (node == none) {
-    view.corner = {const_cast<Byte*>(&one), 0, 0, DType::boolean};
-    return;
-  }
-  const NetworkNode& own = nodes_[node];
-  const bool is_intermediate = !is_factor(node) && node != root();
-  if (is_intermediate)
-    view.corner = {memory_ + arena_offsets_[own.arena] + own.offset, 0, 0, intermediate_type_};
-  else
-    view.corner = (is_factor(node) ? sum_.factors[node] : result_)->corner();
-  find_strides(node, view.strides);
-  for (IndexSet left = own.indices; left; left &= left - 1) {
-    const int index = lowest_index(left);
-    // Slices start at multiples of their length, and an intermediate holds just one of its
-    // reader's.
-    const int bits = is_intermediate ? nodes_[own.reader].slice_bits[index] : whole;
-    view.corner.data += (begin_[index] & ((Index{1} << bits) - 1)) * view.strides[index];
-  }
-}
-
-Status Network::evaluate(const NamedTensor& result, Byte* memory, Multiply multiply) {
-  result_ = &result;
-  memory_ = memory;
-  for (Index& begin : begin_) begin = 0;
-  for (int node = 0; node < node_count_; ++node) nodes_[node].is_current = false;
-  return loop(root(), nodes_[root()].looped, multiply);
-}
-
-// Runs a step's loops over the indices that are `left`: the kept ones outside, and then the summed
-// ones, in the order of the sum.
-Status Network::loop(int node, IndexSet left, Multiply multiply) {
-  const NetworkNode& step = nodes_[node];
-  if (!left) {
-    const uint8_t inputs[] = {step.first, step.second};
-    for (const int input : inputs) {
-      if (input == none || is_factor(input)) continue;
-      if (nodes_[input].is_reused && nodes_[input].is_current) continue;
-      if (const Status status = loop(input, nodes_[input].looped, multiply); status != Status::ok)
-        return status;
-      nodes_[input].is_current = true;
-    }
-    return multiply_slice(node, multiply);
-  }
-  const int index = lowest_index(left & step.indices ? left & step.indices : left);
-  const auto move_to = [&](Index begin) {
-    if (begin == begin_[index]) return;
-    begin_[index] = begin;
-    // A step comes after all that it is made of.
-    for (int other = sum_.count; other < node; ++other)
-      if (has_index(nodes_[other].indices, index)) nodes_[other].is_current = false;
-  };
-  const Index first = begin_[index];
-  const Index end = first + min(slice_length(step.reader, index), sum_.lengths[index] - first);
-  for (Index begin = first; begin < end; begin += slice_length(node, index)) {
-    move_to(begin);
-    if (const Status status = loop(node, left ^ only(index), multiply); status != Status::ok)
-      return status;
-  }
-  move_to(first);
-  return Status::ok;
-}
-
-// Not inlined, so that the recursion above has small frames.
-[[gnu::noinline]] Status Network::multiply_slice(int node, Multiply multiply) const {
-  const NetworkNode& step = nodes_[node];
-  NodeView a, b, c;
-  view(step.first, a);
-  view(step.second, b);
-  view(node, c);
-  Contraction product(a.corner, b.corner, c.corner);
-  bool continues_sum = false;
-  for (IndexSet left = all_indices(step); left; left &= left - 1) {
-    const int index = lowest_index(left);
-    const Index length = min(slice_length(node, index), sum_.lengths[index] - begin_[index]);
-    const Index in_a = has_index(indices_of(step.first), index) ? a.strides[index] : 0;
-    const Index in_b = has_index(indices_of(step.second), index) ? b.strides[index] : 0;
-    if (has_index(step.indices, index)) {
-      product.keep(length, in_a, in_b, c.strides[index]);
-    } else {
-      product.sum_over(length, in_a, in_b);
-      continues_sum |= begin_[index] > 0;
-    }
-  }
-  Problem& problem = product.lower(sum_.is_strict);
-  if (continues_sum) problem.beta = {1};
-  return multiply(problem);
 }
 
 }  // namespace gemmkit

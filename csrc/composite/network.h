@@ -1,11 +1,10 @@
-// A sum of products of any number of tensors, computed as a tree of contractions.
+// A sum of products of any number of tensors, planned as a tree of contractions.
 //
 // An intermediate that would be large is never whole. The step that reads it loops over slices of
-// its indices, and has it computed for one slice at a time. network.cpp builds and runs the tree,
-// and slicing.cpp chooses the slices and places the intermediates in memory.
+// its indices, and has it computed for one slice at a time. network.cpp builds the tree,
+// slicing.cpp chooses the slices and places the intermediates in memory, and evaluation.h runs it.
 #pragma once
 
-#include "composite/host.h"
 #include "composite/order.h"
 
 namespace gemmkit {
@@ -25,9 +24,12 @@ struct TensorSum {
   double max_elements = __builtin_inf();  // The caller's wish, for one intermediate.
 };
 
+struct Problem;
+
 class Network {
  public:
-  using Multiply = FunctionRef<Status, const Problem&>;
+  // Whether two tensors that make this Problem may be multiplied faster as a Network.
+  static bool may_improve(const Problem& problem);
 
   // Plans all the work. In strict mode the host must do this in round-to-nearest too.
   explicit Network(const TensorSum& sum);
@@ -35,69 +37,83 @@ class Network {
 
   // False if a step has more terms than an Index can count.
   bool is_countable() const { return largest_step_ < double(largest_index); }
-  bool is_strict() const { return sum_.is_strict; }
   bool is_sliced() const;
-  Index bytes() const { return bytes_; }  // For the intermediates.
+  // Whether its slices are parts of the result that fit a cache, for one worker each.
+  bool has_parts() const { return parted_; }
+  Index bytes() const { return bytes_; }  // For the intermediates: of one part, if it has parts.
 
   // One of the last two tensors that are multiplied, so that the result can be laid out to suit.
   // It has no data, and keeps its shape and strides in those two arrays.
   NamedTensor last_factor(int which, intptr_t* shape, intptr_t* strides) const;
 
-  // `memory` has `bytes()`, from a cache line on. It stops at the first product that fails.
-  Status evaluate(const NamedTensor& result, Byte* memory, Multiply multiply);
-
  private:
-  // Each factor, its sum, the products of pairs, and the last conversion.
+  friend class Evaluation;
+
+  // Each factor, its sum, the products of pairs, and the last conversion. Other steps take what
+  // room those leave.
   static constexpr int max_nodes = 3 * max_factors;
   static constexpr uint8_t none = 255;
-  static constexpr uint8_t whole = 62;  // As the logarithm of a slice's length.
+  static constexpr uint8_t whole = 62;       // As the logarithm of a slice's length.
+  static constexpr Index max_copied = 1024;  // Of the operands of one product in a stack.
 
-  // A factor, or a step that multiplies two earlier nodes. Without `second` it only sums `first`.
+  // A factor, or a step that multiplies two earlier nodes. Without `second` it only sums `first`,
+  // or copies it.
   struct NetworkNode {
     IndexSet indices;
+    DType type;
+    bool is_copy;
     uint8_t first, second, reader;
     uint8_t axes[max_indices];  // Its indices as they lie in memory, outermost first.
 
     // A step multiplies slices of at most 2^slice_bits values of each index. Those of its reader
     // say how much of the node exists at a time.
     uint8_t slice_bits[max_indices];
-    IndexSet looped;  // The indices whose slices are shorter here than in its reader.
-    double calls;     // How often it multiplies, in all.
-    bool is_reused;   // Its reader loops over an index that it lacks, so it stays in memory.
-    bool is_current;  // It holds the present slice.
+    IndexSet looped;     // The indices whose slices are shorter here than in its reader.
+    double calls, cost;  // How often it multiplies, and what that takes in multiply-adds.
+    bool is_reused;      // Its reader loops over an index that it lacks, so it stays in memory.
     uint8_t arena;
     Index offset;  // In that arena.
   };
-  // Where a node lies in memory, from the corner of the present slice on.
-  struct NodeView {
-    Matrix corner;
-    Index strides[max_indices];
+  // Indices in some order, outermost first.
+  struct IndexList {
+    uint8_t indices[max_indices];
+    int count = 0;
   };
 
-  // network.cpp
   bool is_factor(int node) const { return node < sum_.count; }
+  bool is_step(int node) const { return node != none && !is_factor(node); }
   int root() const { return node_count_ - 1; }
   IndexSet indices_of(int node) const { return node == none ? 0 : nodes_[node].indices; }
   IndexSet all_indices(const NetworkNode& step) const {
     return indices_of(step.first) | indices_of(step.second);
   }
   double elements(IndexSet set) const { return elements_of(set, sum_.lengths); }
+  // The result's reader is `none`, and takes all of it.
+  Index slice_length(int step, int index) const {
+    const int bits = step == none ? whole : nodes_[step].slice_bits[index];
+    return bits == whole ? sum_.lengths[index] : Index{1} << bits;
+  }
+
+  // network.cpp
   void add_factor(const NamedTensor& factor);
   int add_step(int first, int second, IndexSet kept);
-  void lay_out(NetworkNode& step) const;
+  void append_axes(IndexList& list, int node, IndexSet wanted) const;
+  void set_axes(int node, const IndexList& list);
+  void lay_out(int node);
   void find_order(const IndexSet* factors, FactorPair* order) const;
   void add_products(const FactorPair* order, uint8_t* node_of);
+  int add_product(int first, int second, IndexSet kept);
+  int count_lined_up(int node, const IndexList& depth) const;
+  int add_copy(int node, IndexSet stack, const IndexList& depth);
   void find_strides(int node, Index* strides) const;
-  void view(int node, NodeView& view) const;
-  Status loop(int node, IndexSet left, Multiply multiply);
-  Status multiply_slice(int node, Multiply multiply) const;
 
   // slicing.cpp
-  Index slice_length(int step, int index) const;
   double slice_elements(int step, IndexSet set) const;
   double largest_tensor() const;
   void choose_slices();
-  double slice_within(double budget);
+  bool cut_into_parts(double unsliced);
+  bool choose_part(uint8_t* bits, double cost) const;
+  double slice_within(double budget, const uint8_t* root_bits = nullptr);
   void cut_strict_sum(int step);
   bool keeps_strict_bits(int step, int index, int bits) const;
   void shrink(int step, IndexSet set, double budget);
@@ -106,16 +122,11 @@ class Network {
   void place(int node, int arena, Index* tops, Index* peaks);
 
   const TensorSum sum_;
-  const DType intermediate_type_;
   NetworkNode nodes_[max_nodes];
   int node_count_ = 0, last_product_ = 0;
-  double largest_step_ = 0;
+  double largest_step_ = 0, cost_ = 0;
+  IndexSet parted_ = 0;  // The indices along which the result is cut into parts.
   Index bytes_ = 0, arena_offsets_[3] = {};
-
-  // While it is evaluated.
-  const NamedTensor* result_ = nullptr;
-  Byte* memory_ = nullptr;
-  Index begin_[max_indices];  // Where the present slice of each index starts.
 };
 
 }  // namespace gemmkit

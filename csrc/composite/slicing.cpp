@@ -2,6 +2,8 @@
 // memory they lie. None of it depends on the threads or on the memory that is free.
 #include "composite/network.h"
 
+#include "core/plan.h"
+
 namespace gemmkit {
 namespace {
 
@@ -16,15 +18,18 @@ constexpr double slight_slowdown = 1.1, worst_slowdown = 3;
 constexpr double call_cost = 10'000;  // Of one product, in multiply-adds.
 constexpr int reused_arena = 2;
 
+// An intermediate of a part has at most so many bytes, so that a few stay in any L2.
+constexpr double part_bytes = 64 << 10;
+// To keep many workers busy, parts get smaller until there are so many, or one is this brief.
+constexpr double ample_parts = 64, brief_part = 1e6;
+// What the cache saves is not in the cost, so parts may seem so much slower.
+constexpr double part_slowdown = 1.3;
+// An index along which a factor is contiguous is cut into no shorter runs.
+constexpr int min_run_bits = 6;
+
 int floor_log2(Index x) { return 63 - __builtin_clzll(uint64_t(x)); }
 
 }  // namespace
-
-// The result's reader is `none`, and takes all of it.
-Index Network::slice_length(int step, int index) const {
-  const int bits = step == none ? whole : nodes_[step].slice_bits[index];
-  return bits == whole ? sum_.lengths[index] : Index{1} << bits;
-}
 
 double Network::slice_elements(int step, IndexSet set) const {
   double product = 1;
@@ -46,7 +51,7 @@ double Network::largest_tensor() const {
 
 void Network::choose_slices() {
   const double unsliced = slice_within(__builtin_inf());
-  if (largest_step_ > small_elements) {
+  if (!cut_into_parts(unsliced) && largest_step_ > small_elements) {
     const double largest = min(largest_tensor(), sum_.max_elements);
     double budget = clamp(largest, small_elements, ample_elements);
     // In the end nothing is left to slice, so this stops.
@@ -60,17 +65,78 @@ void Network::choose_slices() {
   bytes_ = peaks[0] + peaks[1] + peaks[2];
 }
 
+// Where a batch runs through all the large intermediates, a worker takes a part of it through every
+// step, and nothing between them leaves its cache. False leaves the steps unsliced.
+bool Network::cut_into_parts(double unsliced) {
+  uint8_t bits[max_indices];
+  if (!choose_part(bits, unsliced)) return false;
+  const bool is_cheap = slice_within(__builtin_inf(), bits) <= part_slowdown * unsliced;
+  const IndexSet parted = nodes_[root()].looped & sum_.kept;
+  // Every worker repeats the steps that all parts share.
+  double shared = 0;
+  for (int node = sum_.count; node < root(); ++node)
+    if (!(indices_of(node) & parted)) shared += nodes_[node].cost;
+  if (is_cheap && shared <= unsliced / ample_parts)
+    parted_ = parted;
+  else
+    slice_within(__builtin_inf());
+  return parted_;
+}
+
+// It cuts the outermost indices of the largest factor first, one after another. So all but the last
+// of those have slices of one value.
+bool Network::choose_part(uint8_t* bits, double cost) const {
+  const auto whole_bytes = [&](int node) {
+    return elements(indices_of(node)) * double(size_of(nodes_[node].type));
+  };
+  int largest = sum_.count;
+  IndexSet batch = sum_.kept;
+  for (int node = sum_.count; node < root(); ++node) {
+    if (whole_bytes(node) > whole_bytes(largest)) largest = node;
+    if (whole_bytes(node) > part_bytes) batch &= indices_of(node);
+  }
+  if (largest == root() || whole_bytes(largest) <= part_bytes) return false;
+  const auto is_contiguous = [&](int index) {
+    for (int node = 0; node < sum_.count; ++node)
+      if (magnitude(sum_.factors[node]->stride(index)) == size_of(nodes_[node].type)) return true;
+    return false;
+  };
+  for (int index = 0; index < max_indices; ++index) bits[index] = whole;
+  const double needed = whole_bytes(largest) / part_bytes;
+  const double wanted = max(needed, min(ample_parts, cost / brief_part));
+  double parts = 1;
+  IndexList order;
+  int source = 0;
+  for (int node = 1; node < sum_.count; ++node)
+    if (whole_bytes(node) > whole_bytes(source)) source = node;
+  append_axes(order, source, batch);
+  append_axes(order, largest, batch & ~indices_of(source));
+  for (int i = 0; i < order.count && parts < wanted; ++i) {
+    const int index = order.indices[i];
+    const double length = double(sum_.lengths[index]);
+    const int fitting = floor_log2(max<Index>(Index(length * parts / wanted), 1));
+    const int own = max(fitting, is_contiguous(index) ? min_run_bits : 0);
+    if (Index{1} << own >= sum_.lengths[index]) continue;
+    bits[index] = uint8_t(own);
+    parts *= length / double(Index{1} << own);
+    if (own > 0) break;
+  }
+  // Too few parts would leave workers idle that whole products can use.
+  return parts >= wanted / 2 && parts > 1;
+}
+
 // Slices every step so that no intermediate has more than `budget` elements at a time. Returns the
 // cost of all the steps, in multiply-adds.
-double Network::slice_within(double budget) {
-  double cost = 0;
+double Network::slice_within(double budget, const uint8_t* root_bits) {
+  cost_ = 0;
   for (int node = root(); node >= sum_.count; --node) {
     NetworkNode& step = nodes_[node];
+    const uint8_t* outer = node == root() ? root_bits : nodes_[step.reader].slice_bits;
     for (int index = 0; index < max_indices; ++index)
-      step.slice_bits[index] = node == root() ? whole : nodes_[step.reader].slice_bits[index];
+      step.slice_bits[index] = outer ? outer[index] : whole;
     const uint8_t inputs[] = {step.first, step.second};
     for (const int input : inputs) {
-      if (input == none || is_factor(input)) continue;
+      if (!is_step(input)) continue;
       if (sum_.is_strict) cut_strict_sum(node);
       shrink(node, indices_of(input), budget);
     }
@@ -84,9 +150,10 @@ double Network::slice_within(double budget) {
     const double moved = slice_elements(node, indices_of(step.first)) +
                          slice_elements(node, indices_of(step.second)) +
                          slice_elements(node, step.indices);
-    cost += step.calls * (call_cost + terms + element_cost * moved);
+    step.cost = step.calls * (call_cost + terms + element_cost * moved);
+    cost_ += step.cost;
   }
-  return cost;
+  return cost_;
 }
 
 // Cuts a long sum by a rule that sees only the summed lengths. Slices of the kept indices, which
@@ -152,7 +219,7 @@ double Network::count_runs(int node) {
 Index Network::bytes_of(int node) const {
   if (node == root()) return 0;
   const double bytes = slice_elements(nodes_[node].reader, nodes_[node].indices) *
-                       double(size_of(intermediate_type_));
+                       double(size_of(nodes_[node].type));
   return round_up(Index(min(bytes, double(largest_index / (2 * max_nodes)))), cache_line);
 }
 
@@ -171,7 +238,7 @@ void Network::place(int node, int arena, Index* tops, Index* peaks) {
   const Index top = tops[1 - arena];
   const uint8_t inputs[] = {step.first, step.second};
   for (const int input : inputs)
-    if (input != none && !is_factor(input)) place(input, 1 - arena, tops, peaks);
+    if (is_step(input)) place(input, 1 - arena, tops, peaks);
   if (!step.looped) push();
   tops[1 - arena] = top;
 }

@@ -11,6 +11,7 @@ inline constexpr int max_indices = 64;
 
 constexpr IndexSet only(int index) { return IndexSet{1} << index; }
 constexpr bool has_index(IndexSet set, int index) { return set >> index & 1; }
+constexpr int count_indices(IndexSet set) { return __builtin_popcountll(set); }
 constexpr int lowest_index(IndexSet set) { return __builtin_ctzll(set); }
 
 // The product of those indices' lengths, which may exceed an Index.

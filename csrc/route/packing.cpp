@@ -1,6 +1,7 @@
 #include "route/routes.h"
 
 #include "plan/packed_layout.h"
+#include "route/gather.h"
 
 namespace gemmkit {
 namespace {
@@ -22,55 +23,81 @@ void decode_lhs(const Job& job, Span rows, Span depth, Byte* target, Index targe
   }
 }
 
-Index offset_in(const Scatter::Dimension* axes, int rank, Index position) {
-  Index offset = 0;
-  for (int axis = rank - 1; axis > 0; position /= axes[axis--].size)
-    offset += position % axes[axis].size * axes[axis].stride;
-  return offset + position * axes[0].stride;
+// The two ways of for_each_piece, for the lines of one panel.
+template <class Pack>
+void pack_matrices(const Scatter& tensor, const Matrix& origin, Span lines, Span depth, Pack pack) {
+  const Index line_stride = tensor.lines[tensor.line_rank - 1].stride;
+  const Index step_stride = tensor.depth[tensor.depth_rank - 1].stride;
+  Odometer line(tensor.lines, tensor.line_rank, lines.begin);
+  for (Index i = lines.begin, rows; i < lines.end; i += rows) {
+    rows = min(lines.end - i, line.run());
+    Odometer step(tensor.depth, tensor.depth_rank, depth.begin);
+    for (Index k = depth.begin, steps; k < depth.end; k += steps) {
+      steps = min(depth.end - k, step.run());
+      pack({origin.data + line.offset() + step.offset(), line_stride, step_stride, origin.type},
+           {{i, i + rows}, {k, k + steps}});
+      step.advance(steps);
+    }
+    line.advance(rows);
+  }
 }
 
-template <int Size>
-void gather(const Byte* from, const Index* lines, const Index* steps, const Region& piece,
-            Byte* to) {
-  for (Index i = 0; i < piece.rows.size(); ++i)
-    for (Index j = 0; j < piece.cols.size(); ++j, to += Size)
-      __builtin_memcpy(to, from + lines[i] + steps[j], Size);
+// The offsets along the depth repeat with the period of its inner axes, so one table of a few
+// periods serves every piece.
+template <class Pack>
+void pack_gathered(const Scatter& tensor, const Matrix& origin, Span lines, Span depth,
+                   bool along_lines, Pack pack) {
+  constexpr Index buffer_bytes = 8 << 10, max_lines = 64, max_steps = 512;
+  alignas(cache_line) Byte buffer[buffer_bytes];
+  Index line_offsets[max_lines], step_offsets[max_steps];
+  const Index size = size_of(origin.type);
+  const Index most_steps = min(buffer_bytes / (min(lines.size(), max_lines) * size), max_steps);
+  int outer_rank = tensor.depth_rank;
+  Index period = 1;
+  while (outer_rank > 1 &&
+         tensor.depth[outer_rank - 1].size <= min(most_steps, depth.size()) / period)
+    period *= tensor.depth[--outer_rank].size;
+  const Index periods =
+      min(min(most_steps, depth.size()) / period, tensor.depth[outer_rank - 1].size);
+  Odometer(tensor.depth, tensor.depth_rank, 0).list(step_offsets, periods * period);
+
+  Odometer line(tensor.lines, tensor.line_rank, lines.begin);
+  for (Index i = lines.begin, rows; i < lines.end; i += rows) {
+    rows = min(lines.end - i, max_lines);
+    line.list(line_offsets, rows);
+    Odometer outer(tensor.depth, outer_rank, depth.begin / period);
+    Index skipped = depth.begin % period;
+    for (Index k = depth.begin, steps; k < depth.end; k += steps, skipped = 0) {
+      const Index taken = min(periods, outer.run());
+      steps = min(depth.end - k, taken * period - skipped);
+      const Byte* from = origin.data + outer.offset();
+      const Index* offsets = step_offsets + skipped;
+      const Matrix copy{buffer, (along_lines ? rows : steps) * size, size, origin.type};
+      gather(along_lines ? OffsetTables{from, offsets, line_offsets, steps, rows}
+                         : OffsetTables{from, line_offsets, offsets, rows, steps},
+             copy);
+      pack(along_lines ? copy.transposed() : copy, {{i, i + rows}, {k, k + steps}});
+      outer.advance(taken);
+    }
+  }
 }
 
 // Calls pack(matrix, region) for pieces of a tensor's lines x depth, none of which crosses a
 // multiple of `panel` lines. A piece is a matrix within the tensor, unless those are so small that
-// gathering single elements is quicker.
+// gathering single elements is quicker. Its copy then runs `along_lines` or along the depth, as the
+// packed operand does.
 template <class Pack>
 void for_each_piece(const Scatter& tensor, const Matrix& origin, Span lines, Span depth,
-                    Index panel, Pack pack) {
-  constexpr Index side = 16, min_piece = 48;
-  const Scatter::Dimension line = tensor.lines[tensor.line_rank - 1],
-                           step = tensor.depth[tensor.depth_rank - 1];
-  const bool gathers = min(line.size, panel) * step.size < min_piece;
-  const Index size = size_of(origin.type);
-  for (Index i = lines.begin, rows; i < lines.end; i += rows) {
-    rows = min(min(lines.end - i, panel - (i - lines.begin) % panel),
-               gathers ? side : line.size - i % line.size);
-    Index line_offsets[side], step_offsets[side];
-    for (Index j = 0; j < (gathers ? rows : 1); ++j)
-      line_offsets[j] = offset_in(tensor.lines, tensor.line_rank, i + j);
-    for (Index k = depth.begin, steps; k < depth.end; k += steps) {
-      steps = min(depth.end - k, gathers ? side : step.size - k % step.size);
-      for (Index j = 0; j < (gathers ? steps : 1); ++j)
-        step_offsets[j] = offset_in(tensor.depth, tensor.depth_rank, k + j);
-      const Region piece{{i, i + rows}, {k, k + steps}};
-      if (!gathers) {
-        pack(Matrix{origin.data + line_offsets[0] + step_offsets[0], line.stride, step.stride,
-                    origin.type},
-             piece);
-        continue;
-      }
-      static constexpr decltype(&gather<1>) by_size[] = {gather<1>, gather<2>, gather<4>, gather<8>,
-                                                         gather<16>};
-      Byte buffer[side * side * 2 * sizeof(double)];
-      by_size[__builtin_ctzll(size)](origin.data, line_offsets, step_offsets, piece, buffer);
-      pack(Matrix{buffer, steps * size, size, origin.type}, piece);
-    }
+                    Index panel, bool along_lines, Pack pack) {
+  constexpr Index min_piece = 48;
+  const Index rows = min(tensor.lines[tensor.line_rank - 1].size, panel);
+  const bool gathers = rows * tensor.depth[tensor.depth_rank - 1].size < min_piece;
+  for (Index i = lines.begin; i < lines.end; i += panel) {
+    const Span some{i, min(i + panel, lines.end)};
+    if (gathers)
+      pack_gathered(tensor, origin, some, depth, along_lines && some.size() > 1, pack);
+    else
+      pack_matrices(tensor, origin, some, depth, pack);
   }
 }
 
@@ -85,7 +112,7 @@ void pack_lines(const Job& job, const Scatter* tensor, const Matrix& x, Span lin
   };
   if (!tensor) return pack(x.from(lines.begin, depth.begin), {lines, depth});
   // So many lines of the target stay in L1 while the pieces of their depth are added.
-  for_each_piece(*tensor, x, lines, depth, 64, pack);
+  for_each_piece(*tensor, x, lines, depth, 64, false, pack);
 }
 
 }  // namespace
@@ -109,7 +136,7 @@ void pack_lhs_block(const Job& job, const Matrix& a, Span rows, Span depth, Byte
 
 void pack_rhs_block(const Job& job, const Matrix& b, Span depth, Span cols, const Panels& target) {
   if (job.scatter_b)
-    return for_each_piece(*job.scatter_b, b, cols, depth, target.width,
+    return for_each_piece(*job.scatter_b, b, cols, depth, target.width, true,
                           [&](const Matrix& source, const Region& piece) {
                             const Index col = piece.rows.begin - cols.begin;
                             Panels part = target;

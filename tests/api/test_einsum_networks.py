@@ -1,5 +1,6 @@
-"""einsum of three and more operands: its order, its memory, and its strict bits."""
+"""einsum in several steps: its order, its memory, and its strict bits."""
 
+import math
 import string
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ from numpy.testing import assert_array_equal
 
 import gemmkit as gk
 from gemmkit import _native, shapes
+from gemmkit._dropin import hooks
 
 
 def hooked(*arguments, **keywords):
@@ -51,6 +53,23 @@ LARGE_INTERMEDIATES = [
     ("ab,ac,ad,bc,bd,cd->", {"a": 101, "b": 110, "c": 120, "d": 130}),
     ("ab,ac,ad,bc,bd,cd->d", {"a": 130, "b": 110, "c": 120, "d": 101}),
     ("ix,xa,ja,ib,jb,ic,jc->", {"i": 1100, "j": 1300, "a": 3, "b": 4, "c": 5, "x": 2}),
+]
+
+# The result's indices are a stack, rows and columns, in that order.
+MISALIGNED = [
+    ("iajb,ibja->", {"i": 5, "a": 21, "j": 6, "b": 19}),
+    ("ij,ji->", {"i": 30_001, "j": 3}),
+    ("abcdef,badcfe->", {"a": 5, "b": 6, "c": 7, "d": 3, "e": 4, "f": 5}),
+    ("bij,bji->b", {"b": 3001, "i": 3, "j": 5}),
+    ("abij,abji->ab", {"a": 7, "b": 301, "i": 4, "j": 5}),
+    ("bqik,bqjk->bij", {"b": 701, "q": 3, "i": 5, "j": 4, "k": 6}),
+    ("ikjl,kl->ij", {"i": 23, "j": 29, "k": 31, "l": 13}),
+    ("ikjl,lkm->ijm", {"i": 23, "j": 9, "k": 31, "l": 13, "m": 3}),
+    ("ijb,jib->b", {"b": 9, "i": 40, "j": 41}),
+    ("bij,bji->b", {"b": 3, "i": 40, "j": 41}),
+    ("ijk,kj->i", {"i": 40, "j": 1100, "k": 2}),
+    ("ijk,kj->i", {"i": 40, "j": 2, "k": 1100}),
+    ("aibjc,cbak->ijk", {"a": 70, "b": 3, "c": 2, "i": 41, "j": 3, "k": 50}),
 ]
 
 
@@ -184,11 +203,59 @@ def test_strict_slices_have_the_bits_that_the_manual_defines():
         assert gk.einsum("ir,jr,ij->", u, v, w, optimize=path) == total[0, 0]
 
 
-def test_slices_have_the_same_bits_on_any_threads():
-    subscripts, lengths = LARGE_INTERMEDIATES[2]
+@pytest.mark.parametrize(("subscripts", "lengths"), [*LARGE_INTERMEDIATES[:3], *MISALIGNED[:8]])
+def test_slices_have_the_same_bits_on_any_threads(subscripts, lengths):
     call = partial(gk.einsum, subscripts, *operands_of(subscripts, lengths, normal))
     with ThreadPoolExecutor(2) as callers:
-        assert len(set(callers.map(lambda threads: call(threads=threads), [1, 2, 3, 4]))) == 1
+        assert len(set(callers.map(lambda n: call(threads=n).tobytes(), [1, 2, 3, 4]))) == 1
+
+
+@pytest.mark.parametrize("dtype", "?bqefD")
+@pytest.mark.parametrize(("subscripts", "lengths"), MISALIGNED)
+def test_summed_indices_that_do_not_line_up(subscripts, lengths, dtype):
+    a, b = operands_of(subscripts, lengths, small_integers, dtype=dtype)
+    if dtype == "?":
+        a &= small_integers(*a.shape, seed=9) == 3
+    wide = "d" if dtype == "e" else dtype
+    expected = np.einsum(subscripts, a.astype(wide), b.astype(wide)).astype(dtype)
+    terms, _, kept = subscripts.partition("->")
+    for strict in (False, True):
+        for x in (a, np.flip(np.flip(a).copy()), np.asfortranarray(a)):
+            assert_array_equal(gk.einsum(subscripts, x, b, strict=strict), expected, strict=True)
+        left, right = terms.split(",")
+        if not set(left) & set(right) & set(kept):
+            axes = [[term.index(i) for i in left if i in right] for term in (left, right)]
+            assert_array_equal(gk.tensordot(a, b, axes, strict=strict), expected, strict=True)
+
+
+@pytest.mark.parametrize(("subscripts", "lengths"), MISALIGNED)
+def test_rearranged_sums_keep_their_strict_bits(subscripts, lengths):
+    a, b = operands_of(subscripts, lengths, normal)
+    left, right, kept = subscripts.replace("->", ",").split(",")
+    summed = "".join(i for i in left if i not in kept)
+    stack = "".join(i for i in kept if i in left and i in right)
+
+    def matrices(term, array):
+        lines = "".join(i for i in term if i not in stack + summed)
+        sizes = [math.prod(map(lengths.get, group)) for group in (stack, lines, summed)]
+        return np.einsum(f"{term}->{stack}{lines}{summed}", array).reshape(sizes)
+
+    expected = gk.matmul(matrices(left, a), matrices(right, b).swapaxes(1, 2), strict=True)
+    assert_array_equal(np.ravel(gk.einsum(subscripts, a, b, strict=True)), expected.ravel())
+
+
+def test_parts_of_a_batch_report_overflow_and_take_a_workspace():
+    x, w = ones(20_000, 8), ones(8, 8, 8)
+    workspace = gk.Workspace()
+    got, peak = with_peak(lambda: gk.einsum("bi,bj,ijk->bk", x, x, w, workspace=workspace))
+    assert (got == 64).all()
+    assert workspace.nbytes > 0 and peak < 1.1 * got.nbytes
+    x[-1] = 1e30
+    with np.errstate(over="raise"):
+        assert np.isinf(gk.einsum("bi,bj,ijk->bk", x, x, w)[-1]).all()
+        if hooks._dot_warns():
+            with pytest.raises(FloatingPointError):
+                optimized("bi,bj,ijk->bk", x, x, w)
 
 
 @pytest.mark.parametrize("ours", [gk.einsum, hooked, optimized])

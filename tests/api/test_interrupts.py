@@ -144,8 +144,9 @@ def test_the_installed_operator_on_bool_operands_that_are_all_false():
         lambda a: np.dot(a, a.T),
         lambda a: np.einsum("ij,kj", a, a, optimize=True),
         lambda a: np.einsum("ab,ac,ad,bc,bd,cd", *[repeated(3000, 3000)] * 6),
+        lambda a: np.einsum("bij,bji->b", *[np.broadcast_to(ones(20, 20), (2**26, 20, 20))] * 2),
     ],
-    ids=["matmul", "vecdot", "dot", "einsum", "slices"],
+    ids=["matmul", "vecdot", "dot", "einsum", "slices", "parts"],
 )
 def test_installed_products_that_make_a_new_array(call):
     with gk.install():
