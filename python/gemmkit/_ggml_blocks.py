@@ -66,7 +66,8 @@ def _q4_1(blocks: Array) -> _Parts:
 
 
 def _five_bits(packed: Array) -> Array:
-    return _fields(packed[:, 4:], 16, 4) | _fields(packed[:, :4], 1, 1) * 16
+    codes: Array = _fields(packed[:, 4:], 16, 4) | _fields(packed[:, :4], 1, 1) * 16
+    return codes
 
 
 def _q5_0(blocks: Array) -> _Parts:
@@ -149,7 +150,7 @@ def _nvfp4(blocks: Array) -> _Parts:
 
 
 def _odd(steps: Array) -> Array:
-    return (2 * steps + 1).astype(np.float32)
+    return np.asarray(2 * steps + 1, np.float32)
 
 
 def _iq1_m_scales(blocks: Array) -> Array:
