@@ -5,7 +5,7 @@ With the columns innermost, NumPy's loops are long, and the results lie as the p
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -153,44 +153,102 @@ def _odd(steps: Array) -> Array:
     return np.asarray(2 * steps + 1, np.float32)
 
 
-def _iq1_m_scales(blocks: Array) -> Array:
-    """Four words have four steps of 3 bits each, and above them a quarter of the float16."""
+def _four_fields(words: Array, bits: int) -> Array:
+    """Each word has four of them, from its lowest bit up."""
+    shifts = bits * np.arange(4, dtype=words.dtype)[:, np.newaxis]
+    fields: Array = _runs(words, 1) >> shifts & (1 << bits) - 1
+    return fields.reshape(len(words), -1, words.shape[2])
+
+
+@cache
+def _codebook(name: str) -> Array:
+    """Return a type's entries of 4 or 8 small integers, each as one word, from the gguf package."""
+    kind = getattr(import_extra("gguf", "gguf").quants, name)
+    kind.init_grid()
+    entries: Array = kind.grid.astype(np.int8).reshape(kind.grid_shape)
+    return entries.view(f"u{entries.shape[1]}").reshape(-1)
+
+
+def _entries(name: str, indices: Array, high_bits: Array | None = None) -> Array:
+    if high_bits is not None:
+        indices = indices | high_bits.astype(np.uint16) << 8
+    codes = _codebook(name).take(indices)[..., np.newaxis].view(np.int8)
+    return codes.mT.reshape(len(indices), -1, indices.shape[2])
+
+
+def _signs(bits: Array) -> Array:
+    return 1 - 2 * bits.astype(np.int8)
+
+
+def _signed(codes: Array, sign_bytes: Array) -> Array:
+    signed: Array = codes * _signs(_fields(sign_bytes, 1, 1))
+    return signed
+
+
+def _with_parity(seven_bits: Array) -> Array:
+    """An even number of every eight weights is negative, so the last sign is not stored."""
+    sign_bytes: Array = seven_bits.astype(np.uint8) | np.bitwise_count(seven_bits) << 7
+    return sign_bytes
+
+
+def _signs_and_steps(packed: Array) -> tuple[Array, Array]:
+    """Every four bytes have the signs of 32 weights, and above them the step of their scale."""
+    halves = _words(packed)
+    words = halves[:, 0::2] | halves[:, 1::2].astype(np.uint32) << 16
+    return _with_parity(_four_fields(words, 7)), _odd(words >> 28)
+
+
+def _iq2_xxs(blocks: Array) -> _Parts:
+    halves = _runs(blocks[:, 2:], 4)
+    indices, rest = (halves[:, i::2].reshape(len(blocks), 32, -1) for i in (0, 1))
+    signs, steps = _signs_and_steps(rest)
+    return _signed(_entries("IQ2_XXS", indices), signs), _half(blocks, 0) * steps / 8, None
+
+
+def _iq2_xs(blocks: Array) -> _Parts:
+    words = _words(blocks[:, 2:66])
+    codes = _signed(_entries("IQ2_XS", words & 511), _with_parity(words >> 9))
+    return codes, _half(blocks, 0) * _odd(_fields(blocks[:, 66:], 1, 4)) / 8, None
+
+
+def _iq2_s(blocks: Array) -> _Parts:
+    entries = _entries("IQ2_S", blocks[:, 2:34], _fields(blocks[:, 66:74], 1, 2))
+    scales = _half(blocks, 0) * _odd(_fields(blocks[:, 74:], 1, 4)) / 8
+    return _signed(entries, blocks[:, 34:66]), scales, None
+
+
+def _iq3_xxs(blocks: Array) -> _Parts:
+    signs, steps = _signs_and_steps(blocks[:, 66:])
+    return _signed(_entries("IQ3_XXS", blocks[:, 2:66]), signs), _half(blocks, 0) * steps / 4, None
+
+
+def _iq3_s(blocks: Array) -> _Parts:
+    entries = _entries("IQ3_S", blocks[:, 2:66], _fields(blocks[:, 66:74], 1, 1))
+    scales = _half(blocks, 0) * _odd(_fields(blocks[:, 106:], 1, 4))
+    return _signed(entries, blocks[:, 74:106]), scales, None
+
+
+def _in_eighths(entries: Array, is_lowered: Array) -> Array:
+    """IQ1 moves each run of its -1, 0 and 1 up or down by an eighth."""
+    run = entries.shape[1] // is_lowered.shape[1]
+    codes: Array = 8 * entries + _signs(is_lowered).repeat(run, axis=1)
+    return codes
+
+
+def _iq1_s(blocks: Array) -> _Parts:
+    words = _words(blocks[:, 34:])
+    codes = _in_eighths(_entries("IQ1_S", blocks[:, 2:34], _four_fields(words, 3)), words >> 15)
+    return codes, _half(blocks, 0) * _odd(words >> 12 & 7) / 8, None
+
+
+def _iq1_m(blocks: Array) -> _Parts:
+    nibbles = _fields(blocks[:, 32:48], 1, 4)
+    codes = _in_eighths(_entries("IQ1_M", blocks[:, :32], nibbles & 7), nibbles >> 3)
+    # Each of four words has four steps, and above them a quarter of the float16.
     words = _words(blocks[:, 48:])
-    places = np.arange(4, dtype=np.uint16)[:, np.newaxis]
-    half = np.bitwise_or.reduce(words >> 12 << 4 * places, axis=1, keepdims=True)
-    steps = (_runs(words, 1) >> 3 * places & 7).reshape(len(blocks), 16, -1)
-    scales: Array = half.view(np.float16).astype(np.float32) * _odd(steps) / 8
-    return scales
-
-
-# In these types, a weight is its group's scale times a small integer from a codebook.
-_CODEBOOK_SCALES: dict[str, Callable[[Array], Array]] = {
-    "IQ1_S": lambda blocks: _half(blocks, 0) * _odd(blocks[:, 35::2] >> 4 & 7) / 8,
-    "IQ1_M": _iq1_m_scales,
-    "IQ2_XXS": lambda blocks: _half(blocks, 0) * _odd(blocks[:, 9::8] >> 4) / 8,
-    "IQ2_XS": lambda blocks: _half(blocks, 0) * _odd(_fields(blocks[:, 66:], 1, 4)) / 8,
-    "IQ2_S": lambda blocks: _half(blocks, 0) * _odd(_fields(blocks[:, 74:], 1, 4)) / 8,
-    "IQ3_XXS": lambda blocks: _half(blocks, 0) * _odd(blocks[:, 69::4] >> 4) / 4,
-    "IQ3_S": lambda blocks: _half(blocks, 0) * _odd(_fields(blocks[:, 106:], 1, 4)),
-}
-
-
-def dequantize_by_library(name: str, data: Array) -> Array:
-    """Return the weights of these blocks as one row. The library is quickest on a single row."""
-    library = import_extra("gguf", "gguf")
-    weights: Array = library.dequantize(data.reshape(1, -1), library.GGMLQuantizationType[name])
-    return weights.reshape(-1)
-
-
-def _from_codebook(name: str, blocks: Array) -> _Parts:
-    """The gguf package has the codebooks. Its weights are exact products, so they divide evenly."""
-    count, _, columns = blocks.shape
-    scales = _CODEBOOK_SCALES[name](blocks)
-    weights = dequantize_by_library(name, blocks.transpose(0, 2, 1))
-    groups = weights.reshape(count, columns, scales.shape[1], -1)
-    divisors = np.where(scales, scales, 1).transpose(0, 2, 1)[..., np.newaxis]
-    codes = (groups / divisors).astype(np.int8).reshape(count, columns, -1)
-    return codes.transpose(0, 2, 1), scales, None
+    quarters = words >> 12 << 4 * np.arange(4, dtype=np.uint16)[:, np.newaxis]
+    half = np.bitwise_or.reduce(quarters, axis=1, keepdims=True).view(np.float16)
+    return codes, half.astype(np.float32) * _odd(_four_fields(words, 3)) / 8, None
 
 
 class BlockType(NamedTuple):
@@ -199,10 +257,6 @@ class BlockType(NamedTuple):
     size: int  # Of a block, in bytes.
     bits: int = 0  # Of the codes that hold it.
     decode: Callable[[Array], _Parts] | None = None
-
-
-def _codebook_type(name: str, size: int) -> BlockType:
-    return BlockType(name, 256, size, 8, partial(_from_codebook, name))
 
 
 # By their numbers in ggml.
@@ -217,15 +271,15 @@ BLOCK_TYPES = {
     12: BlockType("Q4_K", 256, 144, 4, _q4_k),
     13: BlockType("Q5_K", 256, 176, 8, _q5_k),
     14: BlockType("Q6_K", 256, 210, 8, _q6_k),
-    16: _codebook_type("IQ2_XXS", 66),
-    17: _codebook_type("IQ2_XS", 74),
-    18: _codebook_type("IQ3_XXS", 98),
-    19: _codebook_type("IQ1_S", 50),
+    16: BlockType("IQ2_XXS", 256, 66, 8, _iq2_xxs),
+    17: BlockType("IQ2_XS", 256, 74, 8, _iq2_xs),
+    18: BlockType("IQ3_XXS", 256, 98, 8, _iq3_xxs),
+    19: BlockType("IQ1_S", 256, 50, 8, _iq1_s),
     20: BlockType("IQ4_NL", 32, 18, 8, _iq4_nl),
-    21: _codebook_type("IQ3_S", 110),
-    22: _codebook_type("IQ2_S", 82),
+    21: BlockType("IQ3_S", 256, 110, 8, _iq3_s),
+    22: BlockType("IQ2_S", 256, 82, 8, _iq2_s),
     23: BlockType("IQ4_XS", 256, 136, 8, _iq4_xs),
-    29: _codebook_type("IQ1_M", 56),
+    29: BlockType("IQ1_M", 256, 56, 8, _iq1_m),
     34: BlockType("TQ1_0", 256, 54, 4, _tq1_0),
     35: BlockType("TQ2_0", 256, 66, 4, _tq2_0),
     39: BlockType("MXFP4", 32, 17, 8, _mxfp4),

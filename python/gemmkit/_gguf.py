@@ -15,10 +15,11 @@ import numpy as np
 from gemmkit import _stored
 from gemmkit._arrays import Array, Sizes
 from gemmkit._extras import import_extra
-from gemmkit._ggml_blocks import BLOCK_TYPES, BlockType, dequantize_by_library
+from gemmkit._ggml_blocks import BLOCK_TYPES, BlockType
 from gemmkit._gguf_header import MAX_TENSORS, Header, TensorInfo, check_limit, damaged, read_header
 from gemmkit._packed import pack_rhs
 from gemmkit._quantize import ActivationType, Quantized
+from gemmkit._text import located
 
 # By their numbers in ggml.
 _PLAIN_TYPES = {
@@ -43,7 +44,7 @@ def load(file: BinaryIO, path: Path, activations: ActivationType) -> dict[str, A
     shards = _shard_paths(path, header)
     tensors = []
     for number, shard in enumerate(shards):  # Find any fault before the long work.
-        with shard.open("rb") as part, _stored.prefixed_errors(f"In {shard.name!r}"):
+        with shard.open("rb") as part, located(f"In {shard.name!r}"):
             tensors += _shard_header(part, number, header).tensors
     _check_names(tensors)
     expected = header.settings.get("split.tensors.count", len(tensors))
@@ -51,7 +52,7 @@ def load(file: BinaryIO, path: Path, activations: ActivationType) -> dict[str, A
         raise damaged(f"its shards have {len(tensors)} tensors where {expected} belong")
     loaded: dict[str, Any] = {}
     for number, shard in enumerate(shards):
-        with shard.open("rb") as part, _stored.prefixed_errors(f"In {shard.name!r}"):
+        with shard.open("rb") as part, located(f"In {shard.name!r}"):
             loaded |= _read_tensors(part, _shard_header(part, number, header), activations)
     return loaded
 
@@ -123,7 +124,7 @@ def _type_of(tensor: TensorInfo) -> BlockType:
         member = library.GGMLQuantizationType(number)
         name = member.name
         kind = BlockType(name, *library.GGML_QUANT_SIZES[member])
-        dequantize_by_library(name, np.zeros(kind.size, np.uint8))
+        _dequantize_by_library(name, np.zeros(kind.size, np.uint8))
     except (ValueError, NotImplementedError):
         raise ValueError(
             f"{tensor.name!r:.80} has the type {name}, "
@@ -132,12 +133,19 @@ def _type_of(tensor: TensorInfo) -> BlockType:
     return kind
 
 
+def _dequantize_by_library(name: str, data: Array) -> Array:
+    """Return the weights of these blocks as one row. The library is quickest on a single row."""
+    library = import_extra("gguf", "gguf")
+    weights: Array = library.dequantize(data.reshape(1, -1), library.GGMLQuantizationType[name])
+    return weights
+
+
 def _read_tensors(file: BinaryIO, header: Header, activations: ActivationType) -> dict[str, Any]:
     loaded = {}
     for tensor in header.tensors:
         file.seek(min(tensor.start, header.file_size))  # An empty one may be anywhere.
         kind = _type_of(tensor)
-        with _stored.prefixed_errors(f"{tensor.name!r:.80} is damaged"), np.errstate(all="ignore"):
+        with located(f"{tensor.name!r:.80} is damaged"), np.errstate(all="ignore"):
             if kind.decode and len(tensor.shape) > 1 and all(tensor.shape):
                 loaded[tensor.name] = _read_stack(file, kind, tensor.shape, activations)
                 continue
@@ -168,7 +176,7 @@ def _read_dequantized(file: BinaryIO, kind: BlockType, shape: Sizes) -> Array:
             some[:] = _read_matrix(file, kind, some.shape, None).unpack().T
         else:
             data = _read_bytes(file, len(some), kind.size)
-            some[:] = dequantize_by_library(kind.name, data).reshape(some.shape)
+            some[:] = _dequantize_by_library(kind.name, data).reshape(some.shape)
     return array
 
 

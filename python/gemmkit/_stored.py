@@ -3,8 +3,7 @@
 import math
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -111,11 +110,3 @@ def shard_path(folder: Path, name: str) -> Path:
     if not os.path.isfile(path):
         raise ValueError(f"Its shard {name!r:.150} is missing.")
     return path
-
-
-@contextmanager
-def prefixed_errors(prefix: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{prefix}: {error}") from error

@@ -17,6 +17,7 @@ from gemmkit._memory import check_in_bounds
 from gemmkit._packed import Packed
 from gemmkit._quantize import ActivationType, Quantized, check_activations
 from gemmkit._safetensors import Placement
+from gemmkit._text import located
 from gemmkit._values import type_name
 
 _VERSION = 2  # Format 1 has no lists.
@@ -135,7 +136,7 @@ def load(path: str | os.PathLike[str], *, activations: ActivationType = None) ->
     """
     check_activations(activations)
     source = Path(path)
-    with source.open("rb") as file, _stored.prefixed_errors(f"Cannot load {os.fspath(path)}"):
+    with source.open("rb") as file, located(f"Cannot load {os.fspath(path)}"):
         start = file.read(32)
         file.seek(0)
         if start.startswith(b"GGUF"):
@@ -213,7 +214,7 @@ def _load_shards(index: BinaryIO, folder: Path, activations: ActivationType) -> 
     shards = {name: _stored.shard_path(folder, name) for name in dict.fromkeys(shard_of.values())}
     loaded: dict[str, Any] = {}
     for shard, path in shards.items():
-        with path.open("rb") as file, _stored.prefixed_errors(f"In {shard!r:.150}"):
+        with path.open("rb") as file, located(f"In {shard!r:.150}"):
             for name, value in _load_safetensors(file, activations).items():
                 if shard_of.get(name, shard) != shard:  # The index chooses among copies.
                     continue

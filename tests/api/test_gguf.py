@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gemmkit as gk
 from gemmkit import _ggml_blocks
+from support.compare import assert_same_bits
 from support.gguf_files import ARRAY, Q8_0, STRING, array, gguf_file, number, tensor, text
 from support.memory import peak_beyond_result
 
@@ -66,7 +67,7 @@ def test_every_quantized_type_has_the_packages_values(tmp_path, kind):
         assert_array_equal(loaded["vector"], expected["vector"], strict=True)
         assert loaded["matrix"].activations == loaded["experts"][1][2].activations == activations
         for name in ("matrix", "wide"):
-            assert_array_equal(loaded[name].dequantize(), expected[name].T, strict=True)
+            assert_same_bits(loaded[name].dequantize(), expected[name].T)
         experts = [[w.dequantize() for w in row] for row in loaded["experts"]]
         assert_array_equal(experts, expected["experts"].mT)
 
