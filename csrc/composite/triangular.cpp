@@ -7,14 +7,14 @@
 namespace gemmkit {
 namespace {
 
-constexpr Index block = 64;  // Part of strict mode's definition.
+constexpr Index block = triangle_block;
 
 class Halving {
  public:
   Halving(const TriangularProblem& problem, const CompositeHost& host) : p_(problem), host_(host) {}
 
   Status run() {
-    panels_ = host_.scratch.reserve(workers_for(min(p_.m, block)) * block * row_bytes_);
+    panels_ = host_.scratch.reserve(workers_for(min(p_.m, block)) * panel_bytes_);
     return panels_ ? halve({0, p_.m}, p_.alpha) : Status::out_of_memory;
   }
 
@@ -27,7 +27,10 @@ class Halving {
 
   // The `near` rows depend on no others, and the `far` ones on those.
   Status halve(Span rows, Scalar alpha) {
-    if (rows.size() <= block) return run_block(rows, alpha), Status::ok;
+    if (rows.size() <= block) {
+      run_block(rows, alpha);
+      return Status::ok;
+    }
     const Index size = block * ceil_div(rows.size(), 2 * block);
     const Index cut = is_lower_ ? rows.begin + size : rows.end - size;
     Span near{rows.begin, cut}, far{cut, rows.end};
@@ -51,27 +54,21 @@ class Halving {
   void run_block(Span rows, Scalar alpha) const {
     const Index size = rows.size(), last = is_lower_ ? 0 : size - 1, way = is_lower_ ? 1 : -1;
     Matrix triangle = p_.t.from(rows.begin + last, rows.begin + last);
-    triangle.row_stride *= way, triangle.col_stride *= way;
+    triangle.row_stride *= way;
+    triangle.col_stride *= way;
     const int workers = workers_for(size);
     const Index tasks = min<Index>(ceil_div(p_.n, width_), workers > 1 ? 4 * workers : 1);
     for_each_task(host_.executor, workers, tasks, [&](Index task, int worker) {
-      const Matrix panel{panels_ + worker * block * row_bytes_, row_bytes_, size_of(p_.b.type),
-                         p_.b.type};
       const Span cols = part_of(p_.n, width_, tasks, task);
-      for (Index col = cols.begin; col < cols.end; col += width_) {
-        const Index count = min(width_, cols.end - col);
-        const Matrix b = p_.b.from(rows.begin, col);
-        const auto store = [&](const Matrix& to, Scalar factor) {
-          kernels_.finish({panel.data, row_bytes_, 0, 0, size, count}, scaled_copy(to, factor));
-        };
-        if (count % kernels_.lanes) __builtin_memset(panel.data, 0, size * row_bytes_);
-        kernels_.pack_rhs(b, size, count, {panel.data, row_bytes_, width_, 0});
-        if (p_.solves && !alpha.is_one()) store(panel, alpha);
-        (p_.solves ? blas_.solve
-                   : blas_.multiply)({triangle, size, p_.is_unit, p_.conj, panel.at(last, 0),
-                                      way * row_bytes_, int(count_of(count, kernels_.lanes))});
-        store(b, p_.solves ? Scalar{1} : alpha);
-      }
+      (p_.solves ? blas_.solve : blas_.multiply)({.triangle = triangle,
+                                                  .b = p_.b.from(rows.begin, cols.begin),
+                                                  .size = size,
+                                                  .cols = cols.size(),
+                                                  .is_unit = p_.is_unit,
+                                                  .conj = p_.conj,
+                                                  .is_upside_down = !is_lower_,
+                                                  .alpha = alpha,
+                                                  .panel = panels_ + worker * panel_bytes_});
     });
   }
 
@@ -81,8 +78,8 @@ class Halving {
   const int family_ = static_cast<int>(packing_family(p_.b.type));
   const FamilyKernels& kernels_ = *host_.table().families[family_];
   const BlasKernels& blas_ = host_.table().blas[family_];
-  const Index width_ = kernels_.lanes * kernels_.tiles.vectors;
-  const Index row_bytes_ = width_ * size_of(p_.b.type);
+  const Index width_ = kernels_.lanes * triangle_panel_vectors;
+  const Index panel_bytes_ = block * width_ * size_of(p_.b.type);
   Byte* panels_ = nullptr;
 };
 

@@ -5,14 +5,17 @@
 
 namespace gemmkit {
 
-// A lower triangle against a panel of `size` rows, in place. Negative strides make it an upper one.
+inline constexpr Index triangle_block = 64;  // The most rows. Part of strict mode's definition.
+inline constexpr int triangle_panel_vectors = 3;
+
+// B = alpha * T * B or alpha * inverse(T) * B, for a lower triangle T of `size` rows.
 struct TriangleRun {
-  Matrix triangle;
-  Index size;
+  Matrix triangle, b;
+  Index size, cols;
   bool is_unit, conj;
-  Byte* panel;
-  Index panel_row;
-  int vectors;  // Across the panel, up to the main tile's.
+  bool is_upside_down;  // The triangle's first row is for the last row of B.
+  Scalar alpha;
+  Byte* panel;  // Aligned scratch: `triangle_panel_vectors` for each row.
 };
 using TriangleKernel = void (*)(const TriangleRun&);
 
@@ -26,9 +29,19 @@ struct SymmetricRun {
   Byte* y;
 };
 
+// Writes a square with contiguous rows from its lower triangle, the only part that is read.
+struct MirrorRun {
+  Matrix lower;
+  Index size;
+  bool conj_lower, conj_upper;  // Whether each half of the result is conjugated.
+  Byte* whole;
+  Index whole_row;
+};
+
 struct BlasKernels {
   TriangleKernel solve, multiply;
   void (*symmetric)(const SymmetricRun&);  // Hermitian, for complex numbers.
+  void (*mirror)(const MirrorRun&);
 };
 
 }  // namespace gemmkit

@@ -176,6 +176,25 @@ def test_triangles_multiply_and_solve_in_every_arrangement(blas):
         np.testing.assert_allclose(x, b, atol=tolerance)
 
 
+def test_a_column_of_a_triangular_routine_does_not_depend_on_the_others(blas):
+    """The sizes reach every height of strip, width of panel and way of copying."""
+    cases = itertools.product(("trmm", "trsm"), "CF", (1, 3, 7, 12, 21, 64))
+    for trial, (name, order, size) in enumerate(cases):
+        uplo, n = (UPPER, LOWER)[trial // 2 % 2], (208, 61, 13, 30, 7)[trial % 5]
+        t, b = blas.draw(size, size, order=order) / size, blas.draw(size, n, order=order)
+        np.fill_diagonal(t, 2)
+        memory = np.zeros(b.size + 2, blas.dtype)
+        whole = memory[1:-1].reshape(b.shape, order=order)
+        whole[...] = b
+        blas(name, order, LEFT, uplo, PLAIN, NON_UNIT, size, n, blas.alpha, t, whole)
+        for column in b.T:
+            alone = column[:, None].copy(order)
+            blas(name, order, LEFT, uplo, PLAIN, NON_UNIT, size, 1, blas.alpha, t, alone)
+            column[:] = alone[:, 0]
+        assert_same_bits(whole, b)
+        assert memory[0] == memory[-1] == 0
+
+
 def test_a_solve_is_backward_stable_on_an_ill_conditioned_triangle(blas):
     t, b = np.tril(blas.draw(100, 100), -1) / 2, blas.draw(100, 3)
     np.fill_diagonal(t, 0.6)
