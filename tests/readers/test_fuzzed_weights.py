@@ -88,7 +88,7 @@ def test_safetensors(tmp_path, seed):
     del header["__metadata__"]
     headers = mutants([json.dumps(header, indent=0).encode()], seed, 100)
     files = [join_safetensors(changed, tensors) for changed in headers]
-    check_all(tmp_path / "w", [*files, *binary_mutants(whole, 16, seed, 30)])
+    check_all(tmp_path / "w", [whole, *files, *binary_mutants(whole, 16, seed, 30)])
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -114,4 +114,5 @@ def test_indices_of_shards(tmp_path, seed):
     for name in "ab":
         gk.save(tmp_path / f"{name}.st", {name: np.ones(2)})
     index = {"metadata": {"total_size": 32}, "weight_map": {"a": "a.st", "b": "b.st"}}
-    check_all(tmp_path / "index.json", mutants([json.dumps(index, indent=0).encode()], seed, 100))
+    whole = json.dumps(index, indent=0).encode()
+    check_all(tmp_path / "index.json", [whole, *mutants([whole], seed, 100)])
