@@ -9,7 +9,7 @@ from pathlib import Path
 
 import gemmkit
 from bench import cases
-from bench.peak import ARITHMETIC, fma_peak
+from bench.peak import measure_roofline
 from bench.peers import LOADERS, load_peers
 from gemmkit._files import write_atomically
 from gemmkit._tuning.timing import OTHER_WORK, paired_ratio, race
@@ -59,12 +59,11 @@ def race_peers(selected: Sequence[cases.Case], args: argparse.Namespace) -> None
         cases.check_writable(path)
     threads = gemmkit.get_num_threads()
     cases.check_choices("peer", args.peers.split(","), LOADERS)
-    peak = {dtype: fma_peak(dtype, threads) for dtype in ("f32", "f64")}
-    print(f"FMA peak: {peak['f32'] / 1e9:.1f} GFLOP/s in f32, {peak['f64'] / 1e9:.1f} in f64")
+    roofline = measure_roofline(threads)
     peers = load_peers(args.peers.split(","), threads)
     print("GFLOP/s, the call from Python included; the ratio is gemmkit over the fastest peer.\n")
     names = "".join(f"{name:>12}" for name in peers)
-    print(f"{'suite':9}{'case':28}{'gemmkit':>8}{'of peak':>8}{names}{'ratio':>8}")
+    print(f"{'suite':9}{'case':28}{'gemmkit':>8}{'of roofline':>13}{names}{'ratio':>8}")
 
     ratios, records, table = [], [], []
     for case in selected:
@@ -74,24 +73,33 @@ def race_peers(selected: Sequence[cases.Case], args: argparse.Namespace) -> None
         field = {"gemmkit": cases.on_gemmkit(inputs), **products}
         times = time_case(inputs, field, args.rounds, args.program)
         rate = {name: case.shape.flops / statistics.median(t) for name, t in times.items()}
-        arithmetic = ARITHMETIC.get(case.dtype)
-        share = f"{rate['gemmkit'] / peak[arithmetic]:.0%}" if arithmetic else "-"
-        line = f"{case.suite:9}{case!s:28}{rate['gemmkit'] / 1e9:8.2f}{share:>8}"
+        roofline = measure_roofline(threads, roofline)
+        bound = roofline.bound(inputs, OTHER_WORK if args.program else ())
+        share = bound.seconds / statistics.median(times["gemmkit"])
+        line = f"{case.suite:9}{case!s:28}{rate['gemmkit'] / 1e9:8.2f}{share:9.0%} {bound.cause:3}"
         line += "".join(f"{rate[p] / 1e9:12.2f}" if p in rate else f"{'-':>12}" for p in peers)
         figures = {name: f"{flops / 1e9:.4g}" for name, flops in rate.items()}
+        figures["roofline"] = f"{share:.3f}"
         if finalists := [times[name] for name in products if len(times[name]) == args.rounds]:
             ratios.append((case, min(paired_ratio(t, times["gemmkit"]) for t in finalists)))
             line += f"{ratios[-1][1]:8.2f}"
             figures = {"ratio": f"{ratios[-1][1]:.3f}", **figures}
         print(line, flush=True)
         records.append(
-            {"suite": case.suite, "op": case.op, "shape": case.product(), "seconds": times}
+            {
+                "suite": case.suite,
+                "op": case.op,
+                "shape": case.product(),
+                "seconds": times,
+                "roofline": bound._asdict(),
+            }
         )
         table.append((case, {"timing": "program" if args.program else "loop", **figures}))
+    print(f"\n{roofline}")
     if ratios:
         cases.print_summary(ratios, higher_is_better=True)
     if args.csv:
         cases.write_cases(args.csv, table)
     if args.json:
-        results = {"version": 1, "threads": threads, "peak": peak, "cases": records}
+        results = {"version": 1, "threads": threads, "peak": roofline.peak, "cases": records}
         write_atomically(args.json, json.dumps(results))

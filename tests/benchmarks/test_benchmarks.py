@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from bench import against_numpy, cases, peers, random_shapes, suites, sweep, tuning
 from bench.__main__ import main
-from bench.peak import fma_peak
+from bench.peak import Level, Roofline, fma_peak, measure_roofline
 
 import gemmkit
 import gemmkit.__main__
@@ -27,6 +27,7 @@ SHAPES = HEADER + (
     "mixed,matmul,i8,1,24,40,32,nn\n"
     "mixed,matmul,f64,5,3,4,2,nwt\n"
 )
+ROOFLINE = Roofline({"f32": 2e10, "f64": 1e10}, [Level("L2", 1e5, 1e10), Level("RAM", np.inf, 1e9)])
 
 
 @pytest.fixture(autouse=True)
@@ -34,9 +35,7 @@ def hurry(monkeypatch):
     monkeypatch.setattr(timing, "wait_until_idle", lambda: None)
     monkeypatch.setattr(cases, "SPAN", 1e-4)
     monkeypatch.setattr(peers, "threadpool_limits", lambda threads: None)
-    monkeypatch.setattr(
-        suites, "fma_peak", lambda dtype, threads: {"f32": 2e10, "f64": 1e10}[dtype]
-    )
+    monkeypatch.setattr(suites, "measure_roofline", lambda *_: ROOFLINE)
 
 
 @pytest.fixture
@@ -66,7 +65,7 @@ def test_suites_print_what_the_raw_times_say(shapes, tmp_path, capsys):
     times = [record["seconds"] for record in records]
     ratios = [np.median(np.divide(t["numpy"], t["gemmkit"])) for t in times]
     rate = 2 * 40 * 30 * 20 / np.median(times[0]["gemmkit"]) / 1e9
-    assert re.search(rf"40x30x20 nt +{rate:.2f} +{rate / 20:.0%} +\S+ +{ratios[0]:.2f}\n", out)
+    assert re.search(rf"40x30x20 nt +{rate:.2f} +{rate / 20:.0%} FMA +\S+ +{ratios[0]:.2f}\n", out)
     assert re.search(rf"\nall +6 +{timing.geomean(ratios):.2f} +{min(ratios):.2f} ", out)
 
 
@@ -151,6 +150,29 @@ def test_the_peak_loop_counts_two_flops_per_lane():
     single, double = (gemmkit._native.fma_peak(wide, 1000) for wide in (False, True))
     assert single % 2000 == 0 and single == 2 * double > 0
     assert fma_peak("f32", threads=1, rounds=1000) > 0
+
+
+@pytest.mark.parametrize(
+    ("case", "other_work", "seconds", "cause"),
+    [
+        ((50, 50, 50, "f64"), (), 2 * 50**3 / 1e10, "FMA"),
+        ((50, 50, 50, "c64", "na"), (), 4 * 50**3 / 2e10, "FMA"),
+        ((1, 100, 100, "f32"), (), 4 * 10200 / 1e10, "L2"),
+        ((1, 100, 100, "f32"), (0, 10**5), 4 * 10200 / 1e19**0.5, "RAM"),
+        ((1, 100, 100, "f32", "nw", 3), (), 4 * 10600 / 1e10, "L2"),
+        ((200, 200, 200, "i8"), (), 6 * 200**2 / 1e9, "RAM"),
+    ],
+)
+def test_the_roofline_is_the_longer_of_summing_and_reading(case, other_work, seconds, cause):
+    bound = ROOFLINE.bound(cases.Inputs(cases.Case("suite", "matmul", *case)), other_work)
+    assert bound == (pytest.approx(seconds), cause)
+
+
+def test_the_measured_roofline_keeps_the_best_peak_and_has_a_level_for_any_size(monkeypatch):
+    monkeypatch.setattr("bench.peak.fma_peak", lambda dtype, threads: 1.0)
+    peak, levels = measure_roofline(1, Roofline({"f32": 0.5, "f64": 2.0}, []))
+    assert peak == {"f32": 1.0, "f64": 2.0}
+    assert levels[-1].capacity == np.inf and all(x.bytes_per_second > 0 for x in levels)
 
 
 def test_the_shipped_suites_cover_every_type():
