@@ -1,6 +1,8 @@
 // dot, inner, vdot and tensordot: sums over pairs of axes, with a C-ordered result.
 #include "bindings/tensors.h"
 
+#include <optional>
+
 #include "bindings/subscripts.h"
 #include "composite/contraction.h"
 
@@ -45,10 +47,39 @@ PyArrayObject* new_result(PyArrayObject* a, PyArrayObject* b, PyArray_Descr* typ
       PyArray_NewFromDescr(Py_TYPE(model), type, rank, shape, nullptr, nullptr, 0, model));
 }
 
+// Nothing, if a Network would do better. Not inlined, so that its frame is gone by then.
+[[gnu::noinline]] std::optional<Outcome> sum_as_product(PyArrayObject* a, PyArrayObject* b,
+                                                        const PairedAxes& summed, bool conjugates,
+                                                        PyArrayObject* c, const TensorCall& call) {
+  Contraction product(corner_of(a), corner_of(b), corner_of(c));
+  for (int i = 0; i < summed.count; ++i)
+    product.sum_over(PyArray_DIM(a, summed.of_a[i]), PyArray_STRIDE(a, summed.of_a[i]),
+                     PyArray_STRIDE(b, summed.of_b[i]));
+  // Not C's own strides: np.matrix has added an axis to a vector.
+  Index stride = PyArray_ITEMSIZE(c);
+  for (int axis = PyArray_NDIM(b); axis-- > 0;) {
+    if (summed.in_b >> axis & 1) continue;
+    product.keep(PyArray_DIM(b, axis), 0, PyArray_STRIDE(b, axis), stride);
+    stride *= PyArray_DIM(b, axis);
+  }
+  for (int axis = PyArray_NDIM(a); axis-- > 0;) {
+    if (summed.in_a >> axis & 1) continue;
+    product.keep(PyArray_DIM(a, axis), PyArray_STRIDE(a, axis), 0, stride);
+    stride *= PyArray_DIM(a, axis);
+  }
+  Problem& problem = product.lower(summed.count < 2 || call.is_strict());
+  problem.conj_a = conjugates && is_complex(problem.a.type);
+  if (call.is_hooked && is_quicker_in_numpy(problem, false)) return Outcome::declined;
+  const int indices = PyArray_NDIM(a) + PyArray_NDIM(b) - summed.count;
+  if (summed.count > 1 && indices <= max_indices && Network::may_improve(problem))
+    return std::nullopt;
+  const auto multiply = [&](runtime::Call& engine) { return engine.multiply(problem); };
+  return run(call.options, call.warns_as, multiply, call.handlers_while_writing(problem.c.data));
+}
+
 // The summed axes get the first indices, in the order of the sum, and those of C the next.
-[[gnu::noinline]] Outcome sum_as_network(PyArrayObject* a, PyArrayObject* b,
-                                         const PairedAxes& summed, PyArrayObject* c,
-                                         const TensorCall& call) {
+Outcome sum_as_network(PyArrayObject* a, PyArrayObject* b, const PairedAxes& summed,
+                       PyArrayObject* c, const TensorCall& call) {
   Term left, right, result;
   left.read_from(a);
   right.read_from(b);
@@ -109,31 +140,8 @@ PyObject* sum_products(PyArrayObject* a, PyArrayObject* b, const PairedAxes& sum
   b = a ? readable_as(b, type) : nullptr;
   Outcome outcome = Outcome::failed;
   if (b) {
-    Contraction product(corner_of(a), corner_of(b), corner_of(c));
-    for (int i = 0; i < summed.count; ++i)
-      product.sum_over(PyArray_DIM(a, summed.of_a[i]), PyArray_STRIDE(a, summed.of_a[i]),
-                       PyArray_STRIDE(b, summed.of_b[i]));
-    // Not C's own strides: np.matrix has added an axis to a vector.
-    Index stride = PyArray_ITEMSIZE(c);
-    for (int axis = PyArray_NDIM(b); axis-- > 0;)
-      if (!(summed.in_b >> axis & 1))
-        product.keep(PyArray_DIM(b, axis), 0, PyArray_STRIDE(b, axis), stride),
-            stride *= PyArray_DIM(b, axis);
-    for (int axis = PyArray_NDIM(a); axis-- > 0;)
-      if (!(summed.in_a >> axis & 1))
-        product.keep(PyArray_DIM(a, axis), PyArray_STRIDE(a, axis), 0, stride),
-            stride *= PyArray_DIM(a, axis);
-    Problem& problem = product.lower(summed.count < 2 || call.is_strict());
-    problem.conj_a = conjugates && is_complex(problem.a.type);
-    const auto multiply = [&](runtime::Call& engine) { return engine.multiply(problem); };
-    if (call.is_hooked && is_quicker_in_numpy(problem, false))
-      outcome = Outcome::declined;
-    else if (summed.count > 1 && rank + summed.count <= max_indices &&
-             Network::may_improve(problem))
-      outcome = sum_as_network(a, b, summed, c, call);
-    else
-      outcome =
-          run(call.options, call.warns_as, multiply, call.handlers_while_writing(problem.c.data));
+    const std::optional<Outcome> as_one = sum_as_product(a, b, summed, conjugates, c, call);
+    outcome = as_one ? *as_one : sum_as_network(a, b, summed, c, call);
   }
   Py_XDECREF(a);
   Py_XDECREF(b);

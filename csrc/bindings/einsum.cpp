@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <optional>
 #include <tuple>
 
 #include "composite/contraction.h"
@@ -46,7 +47,8 @@ class Einsum : public Expression {
     }
     result.array = nullptr;
     const bool is_one_step = (count == 2 && all_ == (shared_ | kept_)) || elements(all_) == 0;
-    const Outcome outcome = is_one_step ? multiply_pair() : multiply_network();
+    const std::optional<Outcome> as_pair = is_one_step ? multiply_pair() : std::nullopt;
+    const Outcome outcome = as_pair ? *as_pair : multiply_network();
     if (!result.array) return outcome == Outcome::declined ? declined() : nullptr;
     // Unlike dot, einsum returns an `out` without dimensions itself.
     PyObject* delivered = deliver(outcome, result.array, out);
@@ -180,7 +182,8 @@ class Einsum : public Expression {
   }
 
   // Also for any number of terms if an index is empty, since the first two then give zeros too.
-  Outcome multiply_pair() {
+  // Nothing, if a Network would do better. Not inlined, so that its frame is gone by then.
+  [[gnu::noinline]] std::optional<Outcome> multiply_pair() {
     if (elements(all_) >= double(largest_index)) return Outcome::declined;
     lay_out_as_matrices([&](int which) -> NamedTensor { return terms[which]; });
     if (!provide_result()) return Outcome::failed;
@@ -195,7 +198,7 @@ class Einsum : public Expression {
     }
     const Problem& problem = product.lower(is_strict_);
     if (replaces_numpys_loop() && is_quicker_in_numpy(problem, false)) return Outcome::declined;
-    if (Network::may_improve(problem)) return multiply_network();
+    if (Network::may_improve(problem)) return std::nullopt;
     const auto multiply = [&](runtime::Call& engine) { return engine.multiply(problem); };
     return run(call_.options, call_.warns_as, multiply, call_.handlers_while_writing(result.data));
   }

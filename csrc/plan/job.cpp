@@ -22,6 +22,29 @@ bool follows(Index stride, Index count, Index next) {
   return !__builtin_mul_overflow(stride, count, &end) && end == next;
 }
 
+// Axes that can be the rows of one product, from `first` to before `end` of a list.
+struct RowAxes {
+  int first = 0, end = 0;
+  Index rows = 1;
+};
+
+// The most rows that continue each other in C and the residual, and in `operand` unless it is null.
+RowAxes find_rows(const StackAxis* axes, int count, Index StackAxis::* operand) {
+  RowAxes best, run;
+  for (int i = 0; i < count; ++i) {
+    const auto continues = [&](Index StackAxis::* x) {
+      return !x || follows(axes[i].*x, axes[i].size, axes[i - 1].*x);
+    };
+    if (i == 0 || !continues(&StackAxis::c) || !continues(&StackAxis::residual) ||
+        !continues(operand))
+      run = {i, i, 1};
+    run.end = i + 1;
+    run.rows *= axes[i].size;
+    if (run.rows >= best.rows) best = run;
+  }
+  return best;
+}
+
 }  // namespace
 
 Job::Job(const Problem& problem, const Machine& machine, bool strict)
@@ -82,6 +105,84 @@ bool Job::fold(const StackAxis& axis) {
   return true;
 }
 
+void Job::own_stack() {
+  for (int axis = 0; axis < stack_rank; ++axis) own_stack_[axis] = stack[axis];
+  stack = own_stack_;
+}
+
+// The axes along which B is shared, and the rows themselves, are all alike: any of them that line
+// up in C can be the rows. If they do not line up in A too, A is gathered as it is packed.
+void Job::fold_in_any_order() {
+  // With this many rows, reading B once more for each product of the stack costs little.
+  constexpr Index ample_rows = 128;
+  constexpr Index few_rows = 4, deep_sum = 512;
+  // Beside the sums with such a B, it costs little to move A or C.
+  constexpr Index large_side = 128, large_elements = 1 << 16;
+  if (m >= ample_rows || packed_a || is_scattered() || c_part != Triangle::all) return;
+  if (epilogue) {
+    if (epilogue->visitor) return;
+    for (const auto matrix : shared_matrices)
+      if ((epilogue->*matrix).data && (epilogue->*matrix).row_stride != 0 && m > 1) return;
+  }
+  const auto lhs = transposed ? &StackAxis::b : &StackAxis::a;
+  const auto rhs = transposed ? &StackAxis::a : &StackAxis::b;
+  // Outermost in C first.
+  StackAxis shared[max_stack_axes + 1];
+  int count = 0;
+  const auto insert = [&](const StackAxis& axis) {
+    if (axis.size == 1) return;
+    int place = count++;
+    for (; place > 0 && magnitude(shared[place - 1].c) < magnitude(axis.c); --place)
+      shared[place] = shared[place - 1];
+    shared[place] = axis;
+  };
+  for (int axis = 0; axis < stack_rank; ++axis)
+    if (stack[axis].*rhs == 0) insert(stack[axis]);
+  if (count == 0) return;
+  StackAxis rows{.size = m, .c = c.row_stride};
+  rows.*lhs = a.row_stride;
+  if (epilogue && epilogue->residual.data) rows.residual = epilogue->residual.row_stride;
+  insert(rows);
+
+  const RowAxes in_c = find_rows(shared, count, nullptr), in_both = find_rows(shared, count, lhs);
+  const bool is_large = min(n, k) >= large_side && saturating_product(k, n) >= large_elements;
+  // In a dense stack of column-major matrices no rows line up. The stack's axis can still take the
+  // place of a few rows, if the sum is deep enough to pay for storing C element by element.
+  const bool trades_rows = is_large && m <= few_rows && k >= deep_sum && in_both.rows >= 2 * m &&
+                           follows(c.col_stride, n, shared[in_both.end - 1].c);
+  if (m > 1 && in_c.end - in_c.first < 2 && !trades_rows) return;
+  // The families of several k at a time, and quantised activations, read only plain matrices.
+  const bool gathers = is_large && in_both.rows < min(in_c.rows, ample_rows) && kernels &&
+                       kernels->group == 1 && !(packed_b && packed_b->quantizes_lhs);
+  const RowAxes chosen = gathers ? in_c : in_both;
+  if (chosen.rows <= m) return;
+
+  const StackAxis& innermost = shared[chosen.end - 1];
+  m = chosen.rows;
+  a.row_stride = innermost.*lhs;
+  c.row_stride = innermost.c;
+  if (epilogue) {
+    for (const auto matrix : shared_matrices) (own_epilogue_.*matrix).row_stride = 0;
+    own_epilogue_.residual.row_stride = innermost.residual;
+  }
+  if (gathers) {
+    own_scatter_.line_rank = chosen.end - chosen.first;
+    for (int i = chosen.first; i < chosen.end; ++i)
+      own_scatter_.lines[i - chosen.first] = {shared[i].size, shared[i].*lhs};
+    own_scatter_.depth_rank = 1;
+    own_scatter_.depth[0] = {k, a.col_stride};
+    scatter_a = &own_scatter_;
+  }
+  // The other axes that share B go inside, where it is still in the cache.
+  int rank = 0;
+  for (int axis = 0; axis < stack_rank; ++axis)
+    if (stack[axis].*rhs != 0) own_stack_[rank++] = stack[axis];
+  for (int i = 0; i < count; ++i)
+    if (i < chosen.first || i >= chosen.end) own_stack_[rank++] = shared[i];
+  stack = own_stack_;
+  stack_rank = rank;
+}
+
 void Job::fold_stack() {
   for (int axis = 0; axis < stack_rank; ++axis)
     if (stack[axis].size == 0) products = 0;
@@ -94,6 +195,17 @@ void Job::fold_stack() {
     const bool folded = fold(axis);
     transpose();
     if (!folded) break;
+  }
+  // Tiny products are better left in the order of their stack.
+  constexpr Index min_side = 32;
+  if (stack_rank > 0 && k >= min_side) {
+    if (n >= min_side && n >= m) {
+      fold_in_any_order();
+    } else if (m >= min_side) {
+      transpose();
+      fold_in_any_order();
+      transpose();
+    }
   }
   for (; stack_rank > 0; --stack_rank) {
     const StackAxis& axis = stack[stack_rank - 1];
@@ -112,10 +224,12 @@ void Job::fold_stack() {
   // Tiny products are run many to a call, along `inner`, so that should be a long axis.
   constexpr Index short_axis = 16, tiny_work = 4096;
   if (inner.size >= short_axis || saturating_product(m * n, k) > tiny_work) return;
+  int longest = -1;
   for (int axis = 0; axis < stack_rank; ++axis)
-    if (stack[axis].size > (swapped_level_ < 0 ? 4 * inner.size : stack[swapped_level_].size))
-      swapped_level_ = axis;
-  if (swapped_level_ >= 0) swapped_ = inner, inner = stack[swapped_level_];
+    if (stack[axis].size > (longest < 0 ? 4 * inner.size : stack[longest].size)) longest = axis;
+  if (longest < 0) return;
+  own_stack();
+  swap(inner, own_stack_[longest]);
 }
 
 void Job::transpose() {

@@ -12,7 +12,7 @@ inline const KernelTable* table_of(const Machine& machine, bool strict) {
   return strict && table->strict ? table->strict : table;
 }
 
-// A stack that amounts to a single product is folded into m or n, the innermost axes are merged
+// A stack that shares an operand is folded into m or n, the innermost other axes are merged
 // into `inner`, and a dimension of length 1 counts as contiguous. `outer` has the other axes.
 struct Job : Problem {
   Job(const Problem& problem, const Machine& machine, bool strict);
@@ -30,9 +30,7 @@ struct Job : Problem {
   StackAxis locate(Index product) const;
 
   // One of the `stack_rank` axes outside `inner`, with A and B as they were given.
-  const StackAxis& outer(int level) const {
-    return level == swapped_level_ ? swapped_ : stack[level];
-  }
+  const StackAxis& outer(int level) const { return stack[level]; }
 
   bool has_sum() const { return m > 0 && n > 0 && k > 0 && products > 0 && !alpha.is_zero(); }
 
@@ -102,13 +100,18 @@ struct Job : Problem {
   void choose_family();
   void fold_stack();
   bool fold(const StackAxis& axis);
+  void fold_in_any_order();
+  void own_stack();
 
-  int swapped_level_ = -1;
+  // These are left unwritten unless they are needed, since every call pays for this type.
   union {
-    StackAxis swapped_;
+    Epilogue own_epilogue_;
   };
   union {
-    Epilogue own_epilogue_;  // Left unwritten without one, since every call pays for this type.
+    StackAxis own_stack_[max_stack_axes + 1];
+  };
+  union {
+    Scatter own_scatter_;
   };
 };
 

@@ -47,7 +47,7 @@ void pack_matrices(const Scatter& tensor, const Matrix& origin, Span lines, Span
 template <class Pack>
 void pack_gathered(const Scatter& tensor, const Matrix& origin, Span lines, Span depth,
                    bool along_lines, Pack pack) {
-  constexpr Index buffer_bytes = 8 << 10, max_lines = 64, max_steps = 512;
+  constexpr Index buffer_bytes = 4 << 10, max_lines = 32, max_steps = 256;
   alignas(cache_line) Byte buffer[buffer_bytes];
   Index line_offsets[max_lines], step_offsets[max_steps];
   const Index size = size_of(origin.type);

@@ -119,7 +119,7 @@ Epilogue epilogue_of(const Shape& shape, const Matrix& c) {
 std::optional<Shape> shape_of(const Problem& problem, const Machine& machine, int threads,
                               bool strict) {
   const Job job(problem, machine, strict);
-  if (!job.kernels || !job.has_sum() || problem.c_part != Triangle::all || problem.is_scattered())
+  if (!job.kernels || !job.has_sum() || problem.c_part != Triangle::all || job.is_scattered())
     return std::nullopt;
   // A Shape has no words for these.
   const Packed* weights = job.packed_b;

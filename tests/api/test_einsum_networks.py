@@ -2,6 +2,7 @@
 
 import math
 import string
+import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial, reduce
@@ -14,6 +15,7 @@ from numpy.testing import assert_array_equal
 import gemmkit as gk
 from gemmkit import _native, shapes
 from gemmkit._dropin import hooks
+from support.systems import SMALL_STACK
 
 
 def hooked(*arguments, **keywords):
@@ -242,6 +244,20 @@ def test_rearranged_sums_keep_their_strict_bits(subscripts, lengths):
 
     expected = gk.matmul(matrices(left, a), matrices(right, b).swapaxes(1, 2), strict=True)
     assert_array_equal(np.ravel(gk.einsum(subscripts, a, b, strict=True)), expected.ravel())
+
+
+def test_a_stack_of_64_kib_is_enough():
+    calls = [partial(gk.einsum, x, *operands_of(x, sides, normal)) for x, sides in MISALIGNED]
+    calls += [partial(call, strict=True) for call in calls]
+    chain = [x for i in range(50) for x in (np.eye(99, dtype="f"), [i, i + 1])]
+    calls.append(partial(gk.einsum, *chain[:-2], ones(99), [49]))
+    before = threading.stack_size(SMALL_STACK)
+    try:
+        with ThreadPoolExecutor(1) as executor:
+            for call in calls:
+                assert_array_equal(executor.submit(call).result(), call())
+    finally:
+        threading.stack_size(before)
 
 
 def test_parts_of_a_batch_report_overflow_and_take_a_workspace():

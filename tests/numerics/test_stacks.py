@@ -50,6 +50,64 @@ def test_float_stacks(threads):
         assert_same_bits(c, expected, f"turn {turn}")
 
 
+def shuffled(rng, stack, length, dtype):
+    """Rows of that length, in a stack whose axes lie in any order."""
+    order = rng.permutation(len(stack))
+    parent = random_values(rng, [*(stack[axis] for axis in order), length], dtype)
+    return parent.transpose(*np.argsort(order), len(stack))
+
+
+@pytest.mark.parametrize(("k", "n"), [(33, 40), (520, 130)])
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_permuted_stacks_that_share_a_matrix(k, n, side):
+    rng = np.random.default_rng(k)
+    for turn in range(40):
+        rows = rng.choice([1, 2, 3, 5], rng.integers(2, 5)).tolist()
+        a = shuffled(rng, rows, k, "float32")
+        c = shuffled(rng, rows, n, "float32") if turn % 2 else random_values(rng, (*rows, n), "f")
+        b = random_values(rng, (rows[-2], k, n) if turn % 5 == 0 else (k, n), "float32")
+        if side == "left":
+            a, b, c = b.mT, a.mT, c.mT
+        options = {"beta": turn % 3}
+        if rng.random() < 0.4:
+            add_line(rng, options, "bias", c, "float32")
+        if rng.random() < 0.3:
+            options["residual"] = stacked(rng, c.shape[:-2], c.shape[-2:], "float32")
+        each = np.empty(c.shape, "f")
+        for at in np.ndindex(c.shape[:-2]):
+            own = dict(options)
+            if "residual" in own:
+                own["residual"] = np.broadcast_to(own["residual"], c.shape)[at]
+            x, y = (np.broadcast_to(v, c.shape[:-2] + v.shape[-2:])[at] for v in (a, b))
+            each[at] = gemmkit.gemm_fused(x, y, c[at].copy(), **own, strict=True)
+        with gemmkit.tuning.override(**EAGER):
+            gemmkit.gemm_fused(a, b, c, **options, strict=True, threads=1 + turn % 3)
+        assert_same_bits(c, each, f"turn {turn}")
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int32", "float16", "float64", "complex64"])
+def test_a_permuted_stack_becomes_one_product(dtype):
+    rng = np.random.default_rng(0)
+    w = rng.integers(-2, 3, (512, 130)).astype(dtype)
+    x = rng.integers(-2, 3, (3, 7, 512)).astype(dtype).swapaxes(0, 1)
+    weights = [w, np.asfortranarray(w)]
+    if dtype == "float16":
+        weights += [gemmkit.pack_rhs(w)]
+    for b in weights:
+        np.testing.assert_array_equal(gemmkit.matmul(x, b), x @ w)
+    if dtype[0] != "i":
+        assert gemmkit.plan(x, w).stack == 1
+        assert gemmkit.plan(w.T, np.ascontiguousarray(x.mT)).stack == 3
+
+
+@pytest.mark.parametrize("activations", [None, "int8"])
+def test_a_permuted_stack_by_quantised_weights(activations):
+    rng = np.random.default_rng(0)
+    w = gemmkit.quantize(rng.standard_normal((512, 130), "f"), bits=4, activations=activations)
+    x = rng.standard_normal((3, 7, 512), "f").swapaxes(0, 1)
+    assert_same_bits(*(gemmkit.gemm(a, w, strict=True) for a in (x, x.copy())))
+
+
 def test_requantized_stacks():
     rng = np.random.default_rng(0)
     for turn in range(200):
