@@ -159,6 +159,16 @@ def test_a_product_that_only_resembles_a_total_is_kept(file):
     assert len(read_shapes(file)) == 4
 
 
+@pytest.mark.parametrize(
+    ("start", "piece"),
+    [("", "make_tuple("), ("", "rocblas-bench -"), ("", "- {a:"), ("m,n,k,dtype\n1,2,3,", "e1m1")],
+)
+def test_a_very_long_line_is_refused_like_a_short_one(file, start, piece):
+    file.write_text(start + piece * 30_000 + "!")
+    with pytest.raises(ValueError, match=r"line [12]: (found no column|dtype is)"):
+        read_shapes(file)
+
+
 def test_the_size_is_limited(file):
     file.touch()
     os.truncate(file, (32 << 20) + 1)

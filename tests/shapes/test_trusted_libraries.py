@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import zlib
 
 import pytest
@@ -86,6 +87,26 @@ def test_another_owner_or_a_shared_group_is_refused(library, load, level):
     for group in (0, STRANGER):
         os.chown(path, 0, group)
         assert reason(library) == f"other users can write to {path.resolve()}"
+
+
+@needs_root
+def test_a_user_s_own_group_may_write():
+    import grp
+    import pwd
+
+    groups = {(x.gr_name, x.gr_gid) for x in grp.getgrall() if x.gr_gid and not x.gr_mem}
+    users = [x for x in pwd.getpwall() if (x.pw_name, x.pw_gid) in groups]
+    if len(users) < 2:
+        pytest.skip("needs two users with groups of their own")
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        os.chmod(folder, 0o775)
+        for owner_of_group in users[:2]:
+            os.chown(folder, users[0].pw_uid, owner_of_group.pw_gid)
+            os.seteuid(users[0].pw_uid)
+            try:
+                assert bool(reason(folder)) == (owner_of_group is users[1])
+            finally:
+                os.seteuid(0)
 
 
 def test_a_link_counts_with_its_own_folder_and_with_its_target(library, load, tmp_path):
