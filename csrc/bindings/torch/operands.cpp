@@ -76,10 +76,10 @@ bool lay_out_panels(PyObject* format, DType type, Index depth, Index width, Pack
   Index fields[3];
   if (!read_integers(format, 3, fields)) return false;
   const auto [bits, group, quantizes_lhs] = fields;
-  if (bits ? type != DType::u8 : type > DType::bf16) return false;
+  if (bits ? type != DType::f32 : type > DType::bf16) return false;
   packed = {.depth = depth,
             .width = width,
-            .type = bits ? DType::f32 : type,
+            .type = type,
             .bits = int(bits),
             .group = group,
             .quantizes_lhs = quantizes_lhs != 0};

@@ -1,6 +1,6 @@
 // What the functions behind gemmkit.torch share. They take tensors as DLPack capsules, so the
 // extension is not built against PyTorch, and bfloat16 needs no type of NumPy's. Each checks that
-// its operands fit together, and returns False with nothing written if they do not.
+// its operands fit together, and writes nothing if they do not: an operator then returns False.
 #pragma once
 
 #include "bindings/run.h"
@@ -33,8 +33,8 @@ struct TensorView {
 // `values` is a tuple of `count` integers.
 bool read_integers(PyObject* values, int count, Index* integers);
 
-// A packed matrix is a tensor with a row for each panel: of its own type, or of bytes if it is
-// quantised. `format` is (bits, group, quantizes_lhs).
+// A packed matrix is a tensor of its type, with a row for each panel. `format` is (bits, group,
+// quantizes_lhs).
 bool lay_out_panels(PyObject* format, DType type, Index depth, Index width, Packed& packed);
 bool read_panels(PyObject* capsule, PyObject* format, Index depth, Index width, Packed& packed);
 

@@ -5,9 +5,15 @@
 namespace gemmkit::bindings {
 namespace {
 
+PyObject* refuse() {
+  if (!PyErr_Occurred())
+    PyErr_SetString(PyExc_ValueError, "The tensors do not fit the packed weight.");
+  return nullptr;
+}
+
 template <class Work>
 PyObject* finish_or_stop(Work work) {
-  return run_interruptibly(work) ? Py_NewRef(Py_True) : nullptr;
+  return run_interruptibly(work) ? Py_NewRef(Py_None) : nullptr;
 }
 
 // torch_panel_shape(panels, format, depth): the columns that a panel holds, and its length. Only
@@ -25,35 +31,40 @@ PyObject* panel_shape(PyObject*, PyObject* args) {
                        static_cast<long long>(packed.panel_bytes / size_of(panels.type)));
 }
 
-// (panels, format, values, scales). With scales, the values are int8 codes.
-bool read_whole(PyObject* const* args, Py_ssize_t count, Packed& packed, QuantizedParts& parts) {
+// (panels, format, depth, values, scales). With scales, the values are codes: two in a byte if
+// they have 4 bits.
+bool read_whole(PyObject* args, Packed& packed, QuantizedParts& parts) {
+  PyObject *panels, *format, *given_values, *given_scales;
+  long long depth;
   TensorView values, scales;
-  if (count != 4 || !values.read(args[2], 2) ||
-      !read_panels(args[0], args[1], values.rows(), values.cols(), packed))
+  if (!PyArg_ParseTuple(args, "OOLOO", &panels, &format, &depth, &given_values, &given_scales) ||
+      !values.read(given_values, 2) || !read_panels(panels, format, depth, values.cols(), packed))
     return false;
   parts.codes = values.matrix();
-  if (args[3] == Py_None) return values.type == packed.type;
-  if (!packed.bits || values.type != DType::i8 || !scales.read(args[3], 2)) return false;
+  if (given_scales == Py_None) return values.type == packed.type && values.rows() == depth;
+  parts.has_nibbles = packed.bits == 4;
+  if (!packed.bits || values.type != DType::i8 || !scales.read(given_scales, 2) ||
+      values.rows() != ceil_div(depth, parts.has_nibbles ? 2 : 1))
+    return false;
   parts.scales = scales.matrix();
   return scales.type == DType::f32 && scales.rows() == ceil_div(packed.depth, packed.group) &&
          scales.cols() == packed.width;
 }
 
-PyObject* pack_tensor(PyObject*, PyObject* const* args, Py_ssize_t count) {
+PyObject* pack_tensor(PyObject*, PyObject* args) {
   Packed packed;
   QuantizedParts parts;
-  if (!read_whole(args, count, packed, parts) || (packed.bits && !parts.scales.data))
-    Py_RETURN_FALSE;
+  if (!read_whole(args, packed, parts) || (packed.bits && !parts.scales.data)) return refuse();
   return finish_or_stop([&](CancelPoller poller) {
     if (packed.bits) return pack_quantized(packed, parts, poller);
     pack(packed, parts.codes, runtime::machine(), poller);
   });
 }
 
-PyObject* unpack_tensor(PyObject*, PyObject* const* args, Py_ssize_t count) {
+PyObject* unpack_tensor(PyObject*, PyObject* args) {
   Packed packed;
   QuantizedParts parts;
-  if (!read_whole(args, count, packed, parts)) Py_RETURN_FALSE;
+  if (!read_whole(args, packed, parts)) return refuse();
   return finish_or_stop([&](CancelPoller poller) {
     if (parts.scales.data) return unpack_quantized(packed, parts, poller);
     unpack(packed, parts.codes, runtime::machine(), poller);
@@ -71,7 +82,7 @@ PyObject* look_up(PyObject*, PyObject* args) {
   if (!indices.read(given_indices, 1) || indices.type != DType::i64 || !indices.is_contiguous() ||
       !out.read(given_out, 2) || out.rows() != indices.sizes[0] ||
       !read_panels(panels, format, out.cols(), width, packed) || out.type != packed.type)
-    Py_RETURN_FALSE;
+    return refuse();
   const auto* const columns = reinterpret_cast<const Index*>(indices.data);
   for (Index i = 0; i < out.rows(); ++i)
     if (columns[i] < 0 || columns[i] >= width)
@@ -86,12 +97,11 @@ PyObject* look_up(PyObject*, PyObject* args) {
 }  // namespace
 
 bool add_torch_panels(PyObject* module) {
-  static PyMethodDef functions[] = {
-      {"torch_panel_shape", panel_shape, METH_VARARGS, nullptr},
-      {"torch_pack", as_method(pack_tensor), METH_FASTCALL, nullptr},
-      {"torch_unpack", as_method(unpack_tensor), METH_FASTCALL, nullptr},
-      {"torch_look_up", look_up, METH_VARARGS, nullptr},
-      {}};
+  static PyMethodDef functions[] = {{"torch_panel_shape", panel_shape, METH_VARARGS, nullptr},
+                                    {"torch_pack", pack_tensor, METH_VARARGS, nullptr},
+                                    {"torch_unpack", unpack_tensor, METH_VARARGS, nullptr},
+                                    {"torch_look_up", look_up, METH_VARARGS, nullptr},
+                                    {}};
   return PyModule_AddFunctions(module, functions) == 0;
 }
 

@@ -1,176 +1,93 @@
-"""PyTorch's functions whose bits depend on the batch, the padding or the threads, on gemmkit.
+"""Puts gemmkit's kernels into PyTorch's dispatcher, for as long as any thread wants them."""
 
-Each replacement has the parameters of its original. It returns None to leave a call to PyTorch,
-which then also words any error.
-"""
-
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
+import os
+import sys
+import threading
+import warnings
+from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import numpy as np
 import torch
-from torch.nn import functional
 
-import gemmkit
-from gemmkit._broadcast import product_shape
-from gemmkit.torch._tensors import FLOATS, SINGLES, are_plain, array_of, new_like
-
-_ONE = np.ones((1, 1), np.float32)
+from gemmkit._import_hook import after_import
+from gemmkit.torch._overrides import overrides
 
 
-def _product(a: Any, b: Any, **options: Any) -> Any:
-    left, right = array_of(a), array_of(b)
-    stack, core = product_shape(left.shape, right.shape)
-    result, c = new_like(a, stack + core)
-    gemmkit.gemm_fused(left, right, c, strict=True, **options)
-    return result
+class _Installation:
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.blocks: set[object] = set()
+        self._undo = ExitStack()
+        self._watches_compiler = False
+        # When the last block ends, another thread may be waiting for the GIL inside one of these.
+        # The dispatcher would free it under that thread's feet.
+        self._recent_kernels: deque[list[Any]] = deque(maxlen=64)
+
+    def join(self, block: object) -> None:
+        with self.lock:
+            self.blocks.add(block)
+            if len(self.blocks) == 1:
+                self._install()
+
+    def leave(self, block: object) -> None:
+        with self.lock:
+            self.blocks.discard(block)
+            if not self.blocks:
+                self._undo.close()
+
+    def _install(self) -> None:
+        found = overrides()
+        libraries = {}
+        for namespace in {x.namespace for x in found}:
+            libraries[namespace] = torch._C._dispatch_library("IMPL", namespace, "")
+            self._undo.callback(libraries[namespace].reset)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
+            for x in found:  # torch.library.Library wraps this call, at three times the cost.
+                libraries[x.namespace].impl(x.name, x.key, x.kernel, False)
+        self._recent_kernels.append(
+            [torch.library.get_kernel(x.name, "CPU") for x in found if not x.is_refusal]
+        )
+        # With oneDNN, an LSTM is one opaque operator. Without, it is a loop over products.
+        self._undo.callback(torch._C._set_mkldnn_enabled, torch._C._get_mkldnn_enabled())
+        torch._C._set_mkldnn_enabled(False)
+        if "torch._dynamo" in sys.modules:
+            self._run_compiled_code_eagerly()
+        elif not self._watches_compiler:  # Importing it would take a second or two.
+            self._watches_compiler = True
+            after_import("torch._dynamo", lambda _: self._run_compiled_code_eagerly())
+
+    def _run_compiled_code_eagerly(self) -> None:
+        """A compiler writes its own loops, whose sums no dispatcher sees."""
+        if self.blocks:
+            self._undo.enter_context(torch.compiler.set_stance("force_eager"))
 
 
-def _matmul(input: Any, other: Any) -> Any:
-    return _product(input, other) if are_plain(FLOATS, input, other) else None
-
-
-def _mm(rank: int, input: Any, mat2: Any) -> Any:
-    fits = input.ndim == mat2.ndim == rank and input.shape[:-2] == mat2.shape[:-2]
-    return _matmul(input, mat2) if fits else None
-
-
-def _linear(input: Any, weight: Any, bias: Any = None) -> Any:
-    if not are_plain(FLOATS, input, weight, *(() if bias is None else (bias,))) or weight.ndim != 2:
-        return None
-    return _product(input, weight.T, bias=None if bias is None else array_of(bias))
-
-
-def _addmm(rank: int, input: Any, mat1: Any, mat2: Any, *, beta: Any = 1, alpha: Any = 1) -> Any:
-    if not are_plain(FLOATS, input, mat1, mat2) or not mat1.ndim == mat2.ndim == rank:
-        return None
-    addend = None if beta == 0 else array_of(input if beta == 1 else input * beta)
-    return _product(mat1, mat2, alpha=alpha, residual=addend)
-
-
-def _einsum(equation: Any, *operands: Any) -> Any:
-    if len(operands) == 1 and isinstance(operands[0], list | tuple):
-        operands = tuple(operands[0])
-    if len(operands) < 2 or not isinstance(equation, str) or not are_plain(FLOATS, *operands):
-        return None
-    result = gemmkit.einsum(
-        equation, *(array_of(x.float() if x.dtype in SINGLES else x) for x in operands), strict=True
+_installation = _Installation()
+if sys.platform != "win32":  # A child must not inherit half an installation, nor a taken lock.
+    os.register_at_fork(
+        before=_installation.lock.acquire,
+        after_in_parent=_installation.lock.release,
+        after_in_child=_installation.lock._at_fork_reinit,  # type: ignore[attr-defined]
     )
-    return torch.from_numpy(np.asarray(result)).to(operands[0].dtype)
 
 
-def _attention(
-    query: Any,
-    key: Any,
-    value: Any,
-    attn_mask: Any = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    *,
-    scale: float | None = None,
-    enable_gqa: bool = False,
-) -> Any:
-    if dropout_p or not are_plain(SINGLES, query, key, value):
-        return None
-    if attn_mask is not None and not are_plain((torch.bool, *SINGLES), attn_mask):
-        return None
-    q, k, v = map(array_of, (query, key, value))
-    stacks = [x.shape[:-3] + (1,) * (x.ndim > 2) if enable_gqa else x.shape[:-2] for x in (k, v)]
-    heads = np.broadcast_shapes(q.shape[:-2], *stacks)
-    result, out = new_like(query, (*heads, *q.shape[-2:-1], *v.shape[-1:]))
-    mask = None if attn_mask is None else array_of(attn_mask)
-    gemmkit.attention(q, k, v, out, mask=mask, causal=is_causal, scale=scale, strict=True)
-    return result
-
-
-# PyTorch computes the last few elements of an array with other code than the rest.
-def _activate(name: str, input: Any, inplace: bool = False) -> Any:
-    if not are_plain(FLOATS, input):
-        return None
-    result, c = new_like(input, input.shape)
-    row = array_of(input.contiguous()).reshape(1, -1)
-    gemmkit.gemm_fused(_ONE, row, c.reshape(1, -1), activation=name, strict=True)
-    return input.copy_(result) if inplace else result
-
-
-def _gelu(input: Any, approximate: str = "none") -> Any:
-    name = {"none": "gelu", "tanh": "gelu_tanh"}.get(approximate)
-    return name and _activate(name, input)
-
-
-def _softmax(input: Any, dim: Any = None, dtype: Any = None, _stacklevel: int = 3) -> Any:
-    if dim is None or not are_plain(FLOATS, input) or input.ndim == 0 or input.numel() == 0:
-        return None
-    values = input.to(dtype or input.dtype)
-    wide = values.float() if values.dtype in SINGLES else values
-    weights = (wide - wide.amax(dim, keepdim=True)).exp_()
-    # A running sum adds in order, so the zeros of padding leave it alone.
-    return weights.div_(weights.cumsum(dim).narrow(dim, -1, 1)).to(values.dtype)
-
-
-def _with_methods(replacements: dict[str, Callable[..., Any]]) -> dict[Any, Callable[..., Any]]:
-    return {
-        getattr(owner, name): replacement
-        for name, replacement in replacements.items()
-        for owner in (torch, torch.Tensor, functional)
-        if hasattr(owner, name)
-    }
-
-
-_REPLACEMENTS = _with_methods(
-    {
-        "__matmul__": _matmul,
-        "addmm": partial(_addmm, 2),
-        "baddbmm": partial(_addmm, 3),
-        "bmm": partial(_mm, 3),
-        "einsum": _einsum,
-        "gelu": _gelu,
-        "linear": _linear,
-        "matmul": _matmul,
-        "mm": partial(_mm, 2),
-        "scaled_dot_product_attention": _attention,
-        "softmax": _softmax,
-        **{name: partial(_activate, name) for name in ("sigmoid", "silu", "tanh")},
-    }
-)
-
-
-class _OnGemmkit(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-    def __torch_function__(
-        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        options = kwargs or {}
-        if replacement := _REPLACEMENTS.get(function):
-            target: Any = options.get("out")
-            try:
-                result = replacement(*args, **{x: options[x] for x in options if x != "out"})
-            except (AttributeError, TypeError, ValueError):
-                result = None
-            if result is not None and target is None:
-                return result
-            if result is not None and are_plain(FLOATS, result, target):
-                return (
-                    target.resize_(result.shape).copy_(result)
-                    if target.shape != result.shape
-                    else target.copy_(result)
-                )
-        return function(*args, **options)
+def is_invariant() -> bool:
+    return bool(_installation.blocks)
 
 
 @contextmanager
 def invariant() -> Iterator[None]:
-    """Run a model's linear layers, products and attention on gemmkit in strict mode.
+    """Make a sample's values independent of the batch, the padding and the number of threads.
 
-    Inside the block no value depends on the batch, the padding or the number of threads. What needs
-    gradients is left to PyTorch, so use it together with `torch.no_grad()` or `inference_mode()`.
+    The block covers PyTorch's CPU operators on every thread of the process, until the last of any
+    overlapping blocks ends. An operator for which it cannot promise this raises RuntimeError.
     """
-    threads = torch.get_num_threads()
-    # PyTorch's threads would cut its sums anew, and then spin on the cores that gemmkit needs.
-    torch.set_num_threads(1)
+    block = object()
     try:
-        with gemmkit.strict(), _OnGemmkit():
-            yield
+        _installation.join(block)
+        yield
     finally:
-        torch.set_num_threads(threads)
+        _installation.leave(block)

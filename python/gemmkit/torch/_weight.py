@@ -1,0 +1,429 @@
+"""A tensor whose only storage is packed, so that no copy of it can go stale.
+
+It stands for a strided view of the weight's values. Its views share its panels. A product by it
+runs on them; any other operator gets the values unpacked, and what it writes is packed again.
+"""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+import torch
+from torch.nn import functional
+from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
+
+from gemmkit.torch import _panels
+from gemmkit.torch._engine import PLAIN_CLASSES, REALS, SINGLES, Tensor, is_unobserved
+from gemmkit.torch._panels import PanelLayout
+from gemmkit.torch._products import is_fused_bias, scale_and_add
+
+_aten, _ops = torch.ops.aten, torch.ops.gemmkit
+_COMPOSITE = torch.DispatchKey.CompositeImplicitAutograd
+_PICKLE_VERSION = 1
+_exports: WeakValueDictionary[int, Tensor] = WeakValueDictionary()  # By the id of the panels.
+
+
+class Geometry(NamedTuple):
+    """The arguments of `as_strided`."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+
+    @classmethod
+    def of(cls, x: Tensor) -> "Geometry":
+        return cls(tuple(x.shape), x.stride(), x.storage_offset())
+
+    def transposed(self) -> "Geometry":
+        return Geometry(self.shape[::-1], self.strides[::-1], self.offset)
+
+    def matrix(self, index: int) -> "Geometry":
+        return Geometry(self.shape[1:], self.strides[1:], self.offset + index * self.strides[0])
+
+    def part_of(self, layout: PanelLayout) -> tuple[int, int, int] | None:
+        """Return which matrix, first column and width this is, if it is whole packed columns."""
+        if len(self.shape) != 2:
+            return None
+        depth, width = self.shape
+        down, across = (1, layout.depth) if layout.is_transposed else (layout.width, 1)
+        index, rest = divmod(self.offset, layout.depth * layout.width)
+        first, row = divmod(rest, across)
+        is_in_place = (depth == 1 or self.strides[0] == down) and (
+            width == 1 or self.strides[1] == across
+        )
+        is_whole = depth == layout.depth and row == 0 and 0 < width <= layout.width - first
+        return (index, first, width) if is_in_place and is_whole else None
+
+
+class PackedWeight(torch.Tensor):  # type: ignore[misc]
+    panels: Tensor
+    packing: PanelLayout
+    geometry: Geometry
+
+    @staticmethod
+    def __new__(
+        cls: Any, panels: Tensor, packing: PanelLayout, geometry: Geometry, dtype: Any
+    ) -> "PackedWeight":
+        shape, strides, offset = geometry
+        self: PackedWeight = torch.Tensor._make_wrapper_subclass(
+            cls, shape, strides, offset, dtype=dtype, device=panels.device
+        )
+        self.panels, self.packing, self.geometry = panels, packing, geometry
+        return self
+
+    def __tensor_flatten__(self) -> tuple[list[str], Any]:
+        return ["panels"], (tuple(self.packing), tuple(self.geometry), self.dtype)
+
+    @staticmethod
+    def __tensor_unflatten__(inner: dict[str, Tensor], fields: Any, *outer: Any) -> "PackedWeight":
+        packing, geometry, dtype = fields
+        return PackedWeight(inner["panels"], PanelLayout(*packing), Geometry(*geometry), dtype)
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        """A short cut for plain inference, since the dispatcher would double a layer's time."""
+        with torch._C.DisableTorchFunctionSubclass():
+            if not torch.compiler.is_compiling() and not kwargs and function in _SHORT_CUTS:
+                result = _SHORT_CUTS[function](*args)
+                if result is not NotImplemented:
+                    return result
+            return function(*args, **(kwargs or {}))
+
+    @classmethod
+    def __torch_dispatch__(cls, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        options = kwargs or {}
+        with torch._C.DisableTorchFunctionSubclass():
+            if (
+                op in _HANDLERS
+                and (result := _HANDLERS[op](*args, **options)) is not NotImplemented
+            ):
+                return result
+            if op.has_kernel_for_dispatch_key(_COMPOSITE):  # Inference mode leaves these whole.
+                return op._op_dk(_COMPOSITE, *args, **options)
+            if op is _aten.view.dtype or torch.Tag.inplace_view in op.tags:
+                raise RuntimeError(f"{op} cannot be applied to a packed weight. Clone it first.")
+            if op._schema.is_mutable:
+                return _write(op, args, options)
+            if op.is_view and not any(isinstance(x, torch.SymInt) for x in tree_leaves(args[1:])):
+                return _view(op, *args, **options)
+            args, options = tree_map_only(PackedWeight, _values, (args, options))
+            return op(*args, **options)
+
+    @property
+    def data(self) -> Tensor:
+        return super().data
+
+    @data.setter
+    def data(self, value: Tensor) -> None:
+        """The weight then shares the memory of `value`, so it is packed only if that is."""
+        become(self, value)
+
+    def _snapshot(self) -> Tensor:
+        with torch.no_grad():
+            return self.clone()
+
+    def numpy(self, *, force: bool = False) -> Any:
+        array = self.clone().numpy(force=force)
+        array.flags.writeable = False
+        return array
+
+    def tolist(self) -> Any:
+        return self._snapshot().tolist()
+
+    def _export(self) -> Tensor:
+        """Return the values in memory that lasts as long as this view, and that tied ones share."""
+        with torch.inference_mode():
+            flat = _flat(self)
+            self._exported = _exports.setdefault(id(self.panels), flat).copy_(flat)
+            return self._exported.as_strided(*self.geometry)
+
+    # Writers of files read the entries of a state_dict through these two.
+    def data_ptr(self) -> int:
+        return int(self._export().data_ptr())
+
+    def untyped_storage(self) -> Any:
+        is_traced = torch.compiler.is_compiling() or type(self.panels) is not torch.Tensor
+        if is_traced or isinstance(self, torch.nn.Parameter):
+            return super().untyped_storage()
+        return self._export().untyped_storage()
+
+    def __dlpack__(self, **options: Any) -> Any:
+        raise BufferError("A packed weight has no strided memory to share. Clone it first.")
+
+    def share_memory_(self) -> "PackedWeight":
+        self.panels.share_memory_()
+        return self
+
+    def __repr__(self) -> str:
+        form = f", {self.packing.bits} bits" * bool(self.packing.bits)
+        return f"<packed weight of shape {self.geometry.shape}, {self.dtype}{form}>"
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        panels = copy.deepcopy(self.panels, memo)
+        twin = PackedWeight(panels, self.packing, self.geometry, self.dtype)
+        twin.__dict__.update(copy.deepcopy(self._attributes(), memo))
+        return twin.requires_grad_(self.requires_grad)
+
+    def _attributes(self) -> dict[str, Any]:
+        """Return what others have set, such as the mark of a Parameter."""
+        own = ("panels", "packing", "geometry", "_exported")
+        return {name: value for name, value in self.__dict__.items() if name not in own}
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """Panels suit one kind of CPU, so a pickle holds the values, or the codes and scales."""
+        packing = self.packing
+        if not packing.bits and not isinstance(self, torch.nn.Parameter):
+            return self._snapshot().requires_grad_(self.requires_grad).__reduce_ex__(protocol)
+        parts = _panels.codes_and_scales(self.panels, packing) if packing.bits else (_flat(self),)
+        fields = tuple(packing)[:-1], tuple(self.geometry), self.dtype, self.requires_grad
+        return restore_weight, (_PICKLE_VERSION, parts, *fields, self._attributes())
+
+
+def restore_weight(version: int, *state: Any) -> PackedWeight:
+    """Stored pickles call this by name."""
+    if version != _PICKLE_VERSION:
+        raise ValueError(
+            f"This packed weight was stored in format {version}, "
+            f"but this gemmkit reads only format {_PICKLE_VERSION}."
+        )
+    parts, fields, geometry, dtype, requires_grad, attributes = state
+    packing = PanelLayout(*fields)
+    with torch.inference_mode(False):
+        if packing.bits:
+            panels = _panels.pack_codes(parts[0], parts[1], packing)
+        else:
+            panels = _panels.pack(parts[0], packing)
+        weight = PackedWeight(panels, packing, Geometry(*geometry), dtype)
+    weight.__dict__ = attributes | weight.__dict__
+    weight.requires_grad_(requires_grad)
+    return weight
+
+
+torch.serialization.add_safe_globals([restore_weight])
+
+
+def become(weight: Tensor, value: Tensor) -> None:
+    """Give a tensor other contents and keep its identity, on which ties and optimisers rely.
+
+    This is `torch.utils.swap_tensors`, which refuses a tensor that any graph still mentions.
+    """
+    is_parameter = isinstance(weight, torch.nn.Parameter)
+    attributes = weight._attributes() if isinstance(weight, PackedWeight) else weight.__dict__
+    with torch.inference_mode(False):
+        other = value.detach()
+        other = torch.nn.Parameter(other, False) if is_parameter else other
+    with torch.inference_mode(other.is_inference()):
+        other.requires_grad_(weight.requires_grad)
+    grad = weight.grad if weight.is_leaf else None
+    if grad is not None and (grad.shape, grad.dtype) == (other.shape, other.dtype):
+        other.grad = grad
+    torch._C._swap_tensor_impl(weight, other)
+    weight.__class__, other.__class__ = other.__class__, weight.__class__
+    weight.__dict__, other.__dict__ = attributes | other.__dict__, weight.__dict__
+
+
+def _flat(weight: PackedWeight) -> Tensor:
+    return _ops.unpack(weight.panels, weight.packing, weight.dtype)
+
+
+def _values(weight: PackedWeight) -> Tensor:
+    return _flat(weight).as_strided(*weight.geometry)
+
+
+def _alias(weight: PackedWeight, geometry: Geometry) -> PackedWeight:
+    # A view shares the version counter of its base, which an inference tensor lacks.
+    with torch.inference_mode(weight.is_inference()):
+        return PackedWeight(weight.panels, weight.packing, geometry, weight.dtype)
+
+
+def _view(op: Any, weight: Tensor, *args: Any, **options: Any) -> Any:
+    count, depth, width = weight.packing[:3]
+    with _disable_current_modes():
+        model = torch.empty(count * depth * width, device="meta").as_strided(*weight.geometry)
+        views = op(model, *args, **options)
+    return tree_map(lambda view: _alias(weight, Geometry.of(view)), views)
+
+
+def _write(op: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    schema = op._schema.arguments
+    given = dict(zip((x.name for x in schema), args, strict=False)) | options
+    targets = tree_leaves([given.get(x.name) for x in schema if x.is_write])
+    flats: dict[int, Tensor] = {}
+    stand_ins: list[tuple[Tensor, PackedWeight]] = []
+
+    def stand_in(weight: PackedWeight) -> Tensor:
+        if id(weight.panels) not in flats:
+            flats[id(weight.panels)] = _flat(weight)
+        stand_ins.append((flats[id(weight.panels)].as_strided(*weight.geometry), weight))
+        return stand_ins[-1][0]
+
+    args, options = tree_map_only(PackedWeight, stand_in, (args, options))
+    result = op(*args, **options)
+    if any(tuple(values.shape) != weight.geometry.shape for values, weight in stand_ins):
+        raise RuntimeError(f"{op} cannot resize a packed weight.")
+    written = {id(x.panels): x for x in targets if isinstance(x, PackedWeight)}
+    for key, weight in written.items():
+        weight.panels.copy_(_ops.repack(weight.panels, weight.packing, flats[key]))
+    originals = {id(values): weight for values, weight in stand_ins}
+    return tree_map(lambda x: originals.get(id(x), x), result)
+
+
+def _is_whole(weight: PackedWeight) -> bool:
+    count, depth, width = weight.packing[:3]
+    return bool(weight.is_contiguous() and weight.numel() == count * depth * width)
+
+
+def _copy(target: Tensor, source: Tensor, non_blocking: bool = False) -> Tensor:
+    """Weights of one format exchange their codes, which quantising again could change."""
+    if not (
+        isinstance(target, PackedWeight)
+        and isinstance(source, PackedWeight)
+        and (target.packing, target.geometry) == (source.packing, source.geometry)
+        and _is_whole(target)
+    ):
+        return NotImplemented
+    if target.panels.dtype != source.panels.dtype:
+        return NotImplemented
+    target.panels.copy_(source.panels)
+    return target
+
+
+def _to_copy(weight: PackedWeight, dtype: Any = None, device: Any = None, **others: Any) -> Tensor:
+    """`Module.to` keeps a weight packed, while it stays real and on the CPU."""
+    dtype = dtype or weight.dtype
+    stays = device is None or device.type == "cpu"
+    if not (stays and dtype in REALS and _is_whole(weight)) or torch.compiler.is_compiling():
+        return NotImplemented
+    if weight.packing.bits:
+        panels = weight.panels.clone()
+    else:
+        panels = _panels.pack(_flat(weight).to(dtype), weight.packing)
+    return PackedWeight(panels, weight.packing, weight.geometry, dtype)
+
+
+def _product(
+    x: Tensor,
+    weight: Tensor,
+    geometry: Geometry,
+    addend: Tensor = None,
+    multiply: Callable[..., Tensor] = _ops.multiply,
+    **factors: Any,
+) -> Tensor:
+    """Return x @ weight + addend, where `geometry` takes the place of the weight's own."""
+    packing = weight.packing
+    part = geometry.part_of(packing)
+    if (
+        part is None
+        or isinstance(x, PackedWeight)
+        or isinstance(addend, PackedWeight)
+        or not (x.ndim == 2 and x.shape[1] == packing.depth and x.dtype is weight.dtype)
+        or not (x.is_cpu and x.layout is torch.strided and not x.is_neg())
+        or not (addend is None or (addend.dtype is x.dtype and not addend.is_neg()))
+        or (packing.bits and x.dtype not in SINGLES)
+    ):
+        return NotImplemented
+    if addend is None or is_fused_bias(addend, part[2], **factors):
+        return multiply(weight.panels, packing, part, x, addend)
+    return scale_and_add(multiply(weight.panels, packing, part, x, None), addend, **factors)
+
+
+def _mm(a: Tensor, b: Tensor) -> Tensor:
+    if isinstance(b, PackedWeight):
+        return _product(a, b, b.geometry)
+    turned = _product(b.t(), a, a.geometry.transposed())
+    return turned if turned is NotImplemented else turned.t().contiguous()
+
+
+def _addmm(addend: Tensor, a: Tensor, b: Tensor, **factors: Any) -> Tensor:
+    if not isinstance(b, PackedWeight):
+        return NotImplemented
+    return _product(a, b, b.geometry, addend, **factors)
+
+
+def _products(rows: Sequence[Tensor], weight: Tensor) -> list[Tensor]:
+    """Multiply each of `rows` by its own matrix of a stack. The list is empty if that fails."""
+    if not isinstance(weight, PackedWeight) or weight.ndim != 3 or len(rows) != weight.shape[0]:
+        return []
+    results = [_product(x, weight, weight.geometry.matrix(i)) for i, x in enumerate(rows)]
+    return [] if any(x is NotImplemented for x in results) else results
+
+
+def _bmm(a: Tensor, b: Tensor) -> Tensor:
+    results = _products(a.unbind(), b) if a.ndim == 3 else []
+    return torch.stack(results) if results else NotImplemented
+
+
+def _grouped_mm(a: Tensor, b: Tensor, ends: Tensor = None, *others: Any) -> Tensor:
+    if ends is None or a.ndim != 2 or any(x is not None for x in others):
+        return NotImplemented
+    if type(ends) is not torch.Tensor:  # A tracer cannot read them.
+        return NotImplemented
+    *groups, rest = a.tensor_split(ends.tolist())
+    results = _products(groups, b)
+    return (
+        torch.cat([*results, a.new_zeros((len(rest), b.shape[2]))]) if results else NotImplemented
+    )
+
+
+def _embedding(weight: Tensor, indices: Tensor, *for_gradients: Any) -> Tensor:
+    if not isinstance(weight, PackedWeight) or indices.dtype not in (torch.int32, torch.int64):
+        return NotImplemented
+    packing = weight.packing
+    if weight.geometry.transposed().part_of(packing) != (0, 0, packing.width):
+        return NotImplemented
+    return _ops.look_up(weight.panels, packing, indices, weight.dtype)
+
+
+def _transpose(weight: PackedWeight) -> Tensor:
+    return _alias(weight, weight.geometry.transposed()) if weight.ndim == 2 else NotImplemented
+
+
+# Each may return NotImplemented, which leaves the call to the general rules.
+_HANDLERS: dict[Any, Callable[..., Tensor]] = {
+    _aten.mm.default: _mm,
+    _aten.addmm.default: _addmm,
+    _aten.bmm.default: _bmm,
+    _aten._grouped_mm.default: _grouped_mm,
+    _aten.embedding.default: _embedding,
+    _aten.t.default: _transpose,
+    _aten.detach.default: lambda weight: _alias(weight, weight.geometry),
+    _aten.copy_.default: _copy,
+    _aten._to_copy.default: _to_copy,
+}
+
+
+def _is_plain_inference(x: Tensor, weight: Tensor, addend: Tensor) -> bool:
+    return (
+        type(weight) is PackedWeight
+        and type(x) is torch.Tensor
+        and (addend is None or type(addend) in PLAIN_CLASSES)
+        and not x.is_nested
+        and not torch.is_autocast_enabled("cpu")
+        and is_unobserved(x, weight, addend)
+    )
+
+
+def _linear_at_once(x: Tensor, weight: Tensor, bias: Tensor = None) -> Tensor:
+    if not _is_plain_inference(x, weight, bias) or x.ndim < 2 or x.layout is not torch.strided:
+        return NotImplemented
+    if bias is not None and bias.ndim != 1:
+        return NotImplemented
+    out = _product(x.flatten(0, -2), weight, weight.geometry.transposed(), bias, _panels.multiply)
+    return out if out is NotImplemented else out.view(*x.shape[:-1], out.shape[1])
+
+
+def _addmm_at_once(*operands: Any) -> Tensor:
+    addend, x, weight = operands[-3:]
+    if len(operands) != 3 or not _is_plain_inference(x, weight, addend):
+        return NotImplemented
+    return _product(x, weight, weight.geometry, addend, _panels.multiply)
+
+
+_SHORT_CUTS: dict[Any, Callable[..., Tensor]] = {
+    functional.linear: _linear_at_once,
+    torch.addmm: _addmm_at_once,
+}
