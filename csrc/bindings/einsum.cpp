@@ -152,6 +152,7 @@ class Einsum : public Expression {
 
   // "K" allows any order of axes. NumPy's may interleave rows, columns and stack, which costs a
   // large product half of its speed, so they are regrouped. A C or Fortran order is kept.
+  // With `optimize` they always are, as NumPy's own are then.
   // describe(which) gives a NamedTensor for one of the last two factors.
   template <class Describe>
   void lay_out_as_matrices(Describe describe) {
@@ -159,11 +160,13 @@ class Einsum : public Expression {
     if (!may_regroup_ || result.rank < 3) return;
     const NamedTensor last[] = {describe(0), describe(1)};
     const IndexSet a = last[0].index_set(), b = last[1].index_set();
-    if (elements(a | b) < large_work) return;
+    const bool is_free = keywords_.optimize && keywords_.optimize != Py_False;
+    if (!is_free && elements(a | b) < large_work) return;
     int* const end = std::remove_if(inside_out_, inside_out_ + listed_,
                                     [&](int axis) { return axis >= result.rank; });
     listed_ = result.rank;
-    if (std::is_sorted(inside_out_, end) || std::is_sorted(inside_out_, end, std::greater()))
+    if (!is_free &&
+        (std::is_sorted(inside_out_, end) || std::is_sorted(inside_out_, end, std::greater())))
       return;
     const auto owners = [&](int axis) {
       return has_index(a, result.indices[axis]) + 2 * has_index(b, result.indices[axis]);

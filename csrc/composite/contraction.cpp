@@ -69,7 +69,7 @@ Index Contraction::take_lines(Stride operand, Stride other, bool gathers, Scatte
     const bool writes_runs = inner.c == size_of(problem_.c.type),
                reads_runs = inner.*operand == size;
     // With few uses, moving elements one by one costs more than even the narrowest tiles waste.
-    const Index weight = writes_runs && reads_runs && uses < min_uses
+    const Index weight = writes_runs && reads_runs && uses < min_uses && !gathers
                              ? enough_lines
                              : (writes_runs ? 8 : 1) * (reads_runs ? 2 : 1);
     int from = last;

@@ -12,8 +12,8 @@ constexpr double assumed_length = 256;
 // A product with no more rows or columns than these uses each element of its larger operand too
 // seldom to pay for gathering it.
 constexpr double few_lines = 4;
-// An operand is slight with at most so many elements, if the other has so many times more.
-constexpr double slight_elements = 1 << 16, min_uses = 16;
+// An operand is slight with at most so many elements, if the other has several times more.
+constexpr double slight_elements = 1 << 16;
 // If a sum is through both operands' innermost axes within fewer terms than these, gathering finds
 // them in the cache, and is done before inner products side by side have started.
 constexpr double min_block = 128;
@@ -178,7 +178,7 @@ int Network::add_product(int first, int second, IndexSet kept) {
   const double m = elements(indices_of(large) & kept & ~stack);
   const double n = elements(indices_of(small) & kept & ~stack);
   const bool are_tiny = elements(stack) > 1 && (m + n) * elements(summed) <= max_copied;
-  const bool is_slight = m >= min_uses * n && elements(indices_of(small)) <= slight_elements;
+  const bool is_slight = m > few_lines * n && elements(indices_of(small)) <= slight_elements;
   const auto line_up = [&](int& node) {
     if (count_lined_up(node, depth) == depth.count) return;
     int& operand = node == first ? first : second;

@@ -22,9 +22,9 @@ constexpr int reused_arena = 2;
 constexpr double part_bytes = 64 << 10;
 // To keep many workers busy, parts get smaller until there are so many, or one is this brief.
 constexpr double ample_parts = 64, brief_part = 1e6;
-// What the cache saves is not in the cost, so parts may seem so much slower.
-constexpr double part_slowdown = 1.3;
-// An index along which a factor is contiguous is cut into no shorter runs.
+// What an element of an intermediate saves by staying in the cache, in multiply-adds.
+constexpr double cached_saving = 16;
+// An index along which a large factor is contiguous is cut into no shorter runs.
 constexpr int min_run_bits = 6;
 
 int floor_log2(Index x) { return 63 - __builtin_clzll(uint64_t(x)); }
@@ -70,13 +70,16 @@ void Network::choose_slices() {
 bool Network::cut_into_parts(double unsliced) {
   uint8_t bits[max_indices];
   if (!choose_part(bits, unsliced)) return false;
-  const bool is_cheap = slice_within(__builtin_inf(), bits) <= part_slowdown * unsliced;
+  const double added = slice_within(__builtin_inf(), bits) - unsliced;
   const IndexSet parted = nodes_[root()].looped & sum_.kept;
-  // Every worker repeats the steps that all parts share.
-  double shared = 0;
-  for (int node = sum_.count; node < root(); ++node)
-    if (!(indices_of(node) & parted)) shared += nodes_[node].cost;
-  if (is_cheap && shared <= unsliced / ample_parts)
+  double saved = 0, shared = 0;  // Every worker repeats the steps that all parts share.
+  for (int node = sum_.count; node < root(); ++node) {
+    if (indices_of(node) & parted)
+      saved += cached_saving * elements(indices_of(node));
+    else
+      shared += nodes_[node].cost;
+  }
+  if (added <= saved && shared <= unsliced / ample_parts)
     parted_ = parted;
   else
     slice_within(__builtin_inf());
@@ -98,7 +101,9 @@ bool Network::choose_part(uint8_t* bits, double cost) const {
   if (largest == root() || whole_bytes(largest) <= part_bytes) return false;
   const auto is_contiguous = [&](int index) {
     for (int node = 0; node < sum_.count; ++node)
-      if (magnitude(sum_.factors[node]->stride(index)) == size_of(nodes_[node].type)) return true;
+      if (whole_bytes(node) > part_bytes &&
+          magnitude(sum_.factors[node]->stride(index)) == size_of(nodes_[node].type))
+        return true;
     return false;
   };
   for (int index = 0; index < max_indices; ++index) bits[index] = whole;

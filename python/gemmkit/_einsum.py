@@ -55,13 +55,13 @@ def einsum(
     return np.einsum(*arguments, **keywords, optimize=optimize)
 
 
-def _read_path(optimize: Any, count: int) -> list[Any] | None:
-    """Return an explicit path in plain lists and integers, or None to leave gemmkit the choice."""
+def _read_path(optimize: Any, count: int) -> list[Any] | bool:
+    """Return an explicit path in plain lists and integers, or else whether `optimize` is on."""
     if optimize is None or isinstance(optimize, bool):
-        return None
+        return optimize is not False
     if isinstance(optimize, str) or not (len(optimize) and optimize[0] == "einsum_path"):
         np.einsum_path("i,i,i", [0], [0], [0], optimize=optimize)  # Raises for an unknown kind.
-        return None
+        return True
     steps = []
     for step in optimize[1:]:
         places = sorted(map(int, step))

@@ -291,6 +291,16 @@ def test_optimize_reads_its_operands_in_place():
             assert peak < tensor.nbytes / 8
 
 
+def test_optimize_lays_a_result_out_as_matrices_unless_it_is_given_an_order():
+    a, b = small_integers(3, 4, 5), small_integers(5, 6)
+    expected = np.einsum("ijk,kl->ilj", a, b)
+    for ours in (optimized, partial(gk.einsum, optimize=True)):
+        got = ours("ijk,kl->ilj", a, b)
+        assert_array_equal(got, expected)
+        assert got.transpose(0, 2, 1).flags.c_contiguous
+        assert ours("ijk,kl->ilj", a, b, order="C").flags.c_contiguous
+
+
 def test_optimize_follows_a_path():
     a, b, c = (normal(30, 30, seed=seed) for seed in range(3))
     with gk.strict():
