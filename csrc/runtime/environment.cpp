@@ -86,6 +86,27 @@ std::vector<EnvironmentEntry> variables_with_values(const std::vector<std::strin
   return variables;
 }
 
+// `run --strict` holds other libraries to one thread through their variables, and keeps the user's
+// values under other names (python/gemmkit/_dropin/pins.py). gemmkit goes by the user's.
+std::vector<EnvironmentEntry> without_pins(const std::vector<EnvironmentEntry>& variables) {
+  constexpr std::string_view pinned_count = "01", user_prefix = "_GEMMKIT_USER_";
+  const auto find = [&](std::string_view name) {
+    return std::ranges::find(variables, name, &EnvironmentEntry::name);
+  };
+  if (find("_GEMMKIT_PINS") == variables.end()) return variables;
+
+  std::vector<EnvironmentEntry> unpinned;
+  for (const auto& [name, text] : variables) {
+    if (text != pinned_count || name.starts_with(prefix)) {
+      unpinned.push_back({name, text});
+    } else if (const auto own = find(std::string(user_prefix).append(name));
+               own != variables.end()) {
+      unpinned.push_back({name, own->text});
+    }
+  }
+  return unpinned;
+}
+
 // Only a shell expands a tilde, and a service's variables seldom pass through one.
 std::string with_home(std::string_view path, const std::vector<EnvironmentEntry>& variables) {
   for (const auto& [name, text] : variables)
@@ -115,7 +136,7 @@ Environment parse_environment(const std::vector<std::string>& entries, Index cor
     environment.defaults[setting] = range_of(setting).initial;
   environment.defaults[threads_setting] = clamp<Index>(cores, 1, max_threads);
 
-  const std::vector<EnvironmentEntry> variables = variables_with_values(entries);
+  const std::vector<EnvironmentEntry> variables = without_pins(variables_with_values(entries));
   for (const auto& [name, text] : variables) {
     if (name != "OMP_NUM_THREADS") continue;
     const auto outermost = parse_integer(split(text, ',')[0]);  // One count per level of nesting.

@@ -388,7 +388,7 @@ np.linalg.solve(a, a), np.dot(a.astype(object), a)
         assert rows[0] == {"@": "1", "ndarray.dot": "1", "np.dot": "2", "np.einsum": "1"}
         expected = {"np.linalg.solve": "1", "np.dot": "1"}
         assert rows[1] == expected | ({"scipy.linalg.lu": "1"} if has_scipy else {})
-        assert ("their bits can change" in escaped) == bool(flags)
+        assert ("OpenMP were" in escaped) == bool(flags)
 
 
 def test_run_gives_a_script_its_arguments_its_directory_and_its_exit_status(tmp_path):

@@ -223,7 +223,8 @@ def test_the_report_counts_the_products_of_the_program(tmp_path, launcher, impor
     script = write(tmp_path, f"import {imports}; numpy.ones((5, 3, 3)) @ numpy.ones(3)")
     done = python(*launcher, "--report", script)
     assert (done.returncode, done.stdout) == (0, "")
-    assert re.fullmatch(r"gemmkit: 1 product in .* s in all\n  @ +1 +[\d.]+ s\n", done.stderr)
+    rows = r"gemmkit: 1 product in .* s in all\n  @ +1 +[\d.]+ s\n"
+    assert re.fullmatch(rows + r"gemmkit: this report cannot see compiled code .*\n", done.stderr)
 
 
 def test_a_report_without_numpy_and_a_warning_appear_once():

@@ -12,7 +12,14 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from gemmkit._dropin import in_process
+from gemmkit._dropin import in_process, pins
+
+_STRICT_HELP = """give the same bits on every x86-64 machine with AVX2 that has the same wheels and
+C library, at any thread count. gemmkit runs in strict mode, on all its threads. OpenBLAS and OpenMP
+get one thread, and OpenBLAS and NumPy no instructions beyond AVX2, so their share of the work can
+be several times slower. What cannot be pinned is named on standard error"""
+_REPORT_HELP = """list at exit what ran on gemmkit, and what did not. It cannot see compiled code
+that calls a BLAS or LAPACK, as parts of SciPy and scikit-learn do"""
 
 
 def _prepare(argv: Sequence[str]) -> list[str]:
@@ -23,12 +30,8 @@ def _prepare(argv: Sequence[str]) -> list[str]:
         description="Run a Python program with NumPy's products on gemmkit.",
         allow_abbrev=False,
     )
-    parser.add_argument(
-        "--strict", action="store_true", help="set GEMMKIT_STRICT=1, for the same bits on any CPU"
-    )
-    parser.add_argument(
-        "--report", action="store_true", help="list at exit what ran on gemmkit, and what did not"
-    )
+    parser.add_argument("--strict", action="store_true", help=_STRICT_HELP)
+    parser.add_argument("--report", action="store_true", help=_REPORT_HELP)
     kinds = parser.add_mutually_exclusive_group()
     for flag, meaning in (("-m", "run a module by name"), ("-c", "run the code in a string")):
         kinds.add_argument(flag, dest="kind", action="store_const", const=flag, help=meaning)
@@ -44,6 +47,9 @@ def _prepare(argv: Sequence[str]) -> list[str]:
     os.environ["PYTHONPATH"] = os.pathsep.join(paths)
     if options.strict:
         os.environ["GEMMKIT_STRICT"] = "1"
+        from gemmkit._dropin.pin_choice import request_pins  # Slow to import.
+
+        request_pins()
     if options.report:
         os.environ["_GEMMKIT_REPORT"] = "1"
     return [options.kind, *options.command] if options.kind else list(options.command)
@@ -67,5 +73,10 @@ def launch(flags: list[str], argv: Sequence[str]) -> NoReturn:
 
 def main(argv: Sequence[str]) -> int:
     """Run the program inside another tool, as in `python -m cProfile -m gemmkit run`."""
-    in_process.run(_prepare(argv))
+    from gemmkit._settings import set_strict
+
+    command = _prepare(argv)
+    if pins.VARIABLE in os.environ:
+        set_strict(True)  # This process has read GEMMKIT_STRICT already.
+    in_process.run(command)
     return 0

@@ -16,6 +16,18 @@ if TYPE_CHECKING:
 
     Rows = dict[str, tuple[int, float]]
 
+_BLIND_SPOT = "gemmkit: this report cannot see compiled code that calls a BLAS or LAPACK"
+_PINNED = """\
+gemmkit: OpenBLAS and OpenMP were held to one thread, and OpenBLAS and NumPy to AVX2. That slows
+  what did not run on gemmkit, and gives it the same bits on every x86-64 machine with AVX2 that
+  has the same wheels and C library"""
+_PARTLY = """\
+gemmkit: OpenBLAS and OpenMP were asked for one thread, which slows them. But not everything could
+  be pinned, as said above: outside gemmkit, bits can change between machines"""
+_UNPINNED = """\
+gemmkit: strict mode covers only what ran on gemmkit. Elsewhere bits can change with the CPU and
+  the threads, unless `run --strict` pins them"""
+
 
 class Report:
     def __init__(self) -> None:
@@ -81,8 +93,10 @@ class Report:
         escaped = {**_tallies(has_escaped=True), **self._escaped}
         if any(calls for calls, _ in escaped.values()):
             lines += _section(escaped, "call", " did not run on gemmkit")
-            if "gemmkit" in sys.modules and sys.modules["gemmkit"].get_strict():
-                lines.append("gemmkit: strict mode does not cover those: their bits can change")
+        lines.append(_BLIND_SPOT)
+        if "gemmkit" in sys.modules and sys.modules["gemmkit"].get_strict():
+            checks = sys.modules.get("gemmkit._dropin.pin_checks")  # Only --strict loads it.
+            lines.append(_UNPINNED if not checks else _PARTLY if checks.has_gaps else _PINNED)
         print(*lines, sep="\n", file=sys.stderr)
 
 

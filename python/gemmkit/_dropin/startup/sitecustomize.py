@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _FOLDER = os.path.dirname(__file__)
+_IS_PINNED = "_GEMMKIT_PINS" in os.environ
 
 
 def _import_gemmkit(numpy: object) -> None:
@@ -25,6 +26,10 @@ def _import_gemmkit(numpy: object) -> None:
 def _install(gemmkit: "Any") -> None:
     gemmkit.install()
     gemmkit._workers.hand_down("install", None)  # Workers run this hook, once they import NumPy.
+    if _IS_PINNED:
+        from gemmkit._dropin.pin_checks import check_pins
+
+        check_pins()
 
 
 def _load(*path: str) -> "Any":
@@ -40,6 +45,9 @@ after_import = _load(os.pardir, "_import_hook.py").after_import
 # An idle worker of OpenBLAS spins for 0.1 s, on a core that gemmkit's next product needs.
 if "OPENBLAS_THREAD_TIMEOUT" not in os.environ:
     os.putenv("OPENBLAS_THREAD_TIMEOUT", "18")  # The logarithm of a number of cycles.
+
+if _IS_PINNED:
+    _load("pins.py").hold(after_import)
 
 # Two steps, because it may be gemmkit, half loaded, that imports NumPy.
 after_import("gemmkit", _install)
