@@ -11,7 +11,12 @@ inline constexpr int max_indices = 64;
 
 constexpr IndexSet only(int index) { return IndexSet{1} << index; }
 constexpr bool has_index(IndexSet set, int index) { return set >> index & 1; }
-constexpr int count_indices(IndexSet set) { return __builtin_popcountll(set); }
+// The built-in would call the compiler's library, which the engine does without.
+constexpr int count_indices(IndexSet set) {
+  int count = 0;
+  for (; set; set &= set - 1) ++count;
+  return count;
+}
 constexpr int lowest_index(IndexSet set) { return __builtin_ctzll(set); }
 
 // The product of those indices' lengths, which may exceed an Index.
