@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 _BLIND_SPOT = "gemmkit: this report cannot see compiled code that calls a BLAS or LAPACK"
 _PINNED = """\
 gemmkit: OpenBLAS and OpenMP were held to one thread, and OpenBLAS and NumPy to AVX2. That slows
-  what did not run on gemmkit, and gives it the same bits on every x86-64 machine with AVX2 that
-  has the same wheels and C library"""
+  the work outside gemmkit, and gives it the same bits on every x86-64 machine with AVX2 that has
+  the same wheels and C library"""
 _PARTLY = """\
 gemmkit: OpenBLAS and OpenMP were asked for one thread, which slows them. But not everything could
   be pinned, as said above: outside gemmkit, bits can change between machines"""
