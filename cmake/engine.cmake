@@ -31,6 +31,10 @@ endif()
 # The kernels are vectorised and unrolled by hand: -O3 would only double the build time.
 set(gemmkit_kernel_flags $<$<CONFIG:Release>:-O2> -fno-tree-vectorize -fno-tree-slp-vectorize
   -falign-loops=32 -Wno-psabi)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # GCC would give the sums other registers in each loop of a kernel, and move them in between.
+  list(APPEND gemmkit_kernel_flags -fira-region=one)
+endif()
 
 # GCC clears and copies a Problem or a Plan with `rep stos` and `rep movs`, which take as long to
 # start as a 4 x 4 product takes in all.
@@ -70,18 +74,13 @@ add_backend(strict scalar::StrictIsa quantized complex float64 float32 blas soft
 add_backend(scalar scalar::Isa ${every_family})
 if(gemmkit_architecture STREQUAL x86_64)
   add_backend(avxvnni avx2::VnniIsa int8 codes)
-  add_backend(avx2 avx2::Isa ${every_family} direct)
+  add_backend(avx2 avx2::Isa ${every_family})
   add_backend(avx512vnni avx512::VnniIsa int8 codes)
   add_backend(avx512bf16 avx512::Bf16Isa bf16_dot)
-  add_backend(avx512 avx512::Isa ${every_family} direct)
-  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 16)
-    # Tuned for no CPU, it parks integers in vector registers that the largest tiles need.
-    set_property(SOURCE ${PROJECT_BINARY_DIR}/isa/avx512/direct.cpp APPEND
-      PROPERTY COMPILE_OPTIONS -mtune=icelake-server)
-  endif()
+  add_backend(avx512 avx512::Isa ${every_family})
 elseif(gemmkit_architecture STREQUAL aarch64)
   add_backend(neondot neon::DotIsa int8 codes)
-  add_backend(neon neon::Isa ${every_family} direct)
+  add_backend(neon neon::Isa ${every_family})
 elseif(gemmkit_architecture STREQUAL wasm_simd128)
   add_backend(simd128 simd128::Isa int8 codes)
 endif()

@@ -15,7 +15,7 @@ MEMORY_FUNCTIONS = {"memcpy", "memmove", "memset", "memcmp", "_GLOBAL_OFFSET_TAB
 TARGETS = ("gemmkit_engine", "gemmkit_api", "gemmkit_core", "gemmkit_runtime", "gemmkit")
 BASELINE = ("scalar", "strict")
 INSTRUCTION = re.compile(r"^ *([0-9a-f]+):\t([0-9a-f ]+)\t(.*)$", re.MULTILINE)
-KERNEL = re.compile(r"multiply_(tiles|dots|direct)<")
+KERNEL = re.compile(r"multiply_(tiles|dots|side_by_side)<|TileLoop<")
 # These take several instructions for a multiply-add, whose arithmetic hides the spills beside it.
 UNFUSED = re.compile(r"isa/(avx2|avx512)/(int8|integer)\.")
 WITHOUT_TILES = ("blas", "codes", "schemes", "softmax")

@@ -4,7 +4,7 @@
 namespace gemmkit {
 namespace attention {
 
-Plan::Plan(const AttentionProblem& p, const CompositeHost& host)
+AttentionPlan::AttentionPlan(const AttentionProblem& p, const CompositeHost& host)
     : problem(p), table(host.table()), is_strict(host.settings.strict) {
   if (has_few_queries && rank > 0 && p.heads[rank - 1].k == 0 && p.heads[rank - 1].v == 0)
     sharing = p.heads[--rank];
@@ -40,7 +40,7 @@ Plan::Plan(const AttentionProblem& p, const CompositeHost& host)
 
 namespace {
 
-Block block_of(const Plan& plan, Index item) {
+Block block_of(const AttentionPlan& plan, Index item) {
   const AttentionProblem& p = plan.problem;
   const Index unit = plan.has_few_queries ? 1 : plan.lanes;
   const Span rows = part_of(p.queries * plan.sharing.size, unit, plan.blocks, item % plan.blocks);
@@ -58,7 +58,7 @@ Block block_of(const Plan& plan, Index item) {
   return block;
 }
 
-void run_block(const Plan& plan, Block block, Byte* scratch, CancelPoller& poller) {
+void run_block(const AttentionPlan& plan, Block block, Byte* scratch, CancelPoller& poller) {
   const auto run = plan.has_few_queries ? run_few_queries : run_many_queries;
   uint64_t not_finite = run(plan, block, scratch, poller);
   const bool hides_keys = block.mask.data || plan.problem.diagonal < plan.problem.keys - 1;
@@ -73,7 +73,7 @@ void run_block(const Plan& plan, Block block, Byte* scratch, CancelPoller& polle
 }  // namespace attention
 
 Status attend(const AttentionProblem& p, const CompositeHost& host) {
-  const attention::Plan plan(p, host);
+  const attention::AttentionPlan plan(p, host);
   if (plan.items == 0 || p.width == 0) return Status::ok;
   constexpr double least_rows = 16;  // Reading a key takes as long as multiplying it by so many.
   const double rows = max(double(p.queries * plan.sharing.size) / double(plan.blocks), least_rows);

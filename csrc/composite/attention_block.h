@@ -18,8 +18,8 @@ inline constexpr int32_t chunk_terms = 128;
 static_assert(chunk_terms >= key_block, "A block of keys holds at most one end of a chunk.");
 
 // What every worker needs to know.
-struct Plan {
-  Plan(const AttentionProblem& problem, const CompositeHost& host);
+struct AttentionPlan {
+  AttentionPlan(const AttentionProblem& problem, const CompositeHost& host);
 
   const AttentionProblem& problem;
   const KernelTable& table;
@@ -40,7 +40,7 @@ struct Plan {
 };
 
 // Some queries of one head, with that head's operands. With few queries, `rows` runs on through
-// the heads of `Plan::sharing`.
+// the heads of `AttentionPlan::sharing`.
 struct Block {
   Matrix q, k, v, mask, out;
   Span rows;
@@ -48,22 +48,23 @@ struct Block {
 
 // Each lane has a query, and the tiles read K and V in place, as their A. Returns a bit for each
 // query whose result is not finite.
-uint64_t run_many_queries(const Plan& plan, const Block& block, Byte* scratch,
+uint64_t run_many_queries(const AttentionPlan& plan, const Block& block, Byte* scratch,
                           CancelPoller& poller);
 
 // Lanes run along the keys. Returns the same bits.
-uint64_t run_few_queries(const Plan& plan, const Block& block, Byte* scratch, CancelPoller& poller);
+uint64_t run_few_queries(const AttentionPlan& plan, const Block& block, Byte* scratch,
+                         CancelPoller& poller);
 
 // For a block of one query. The others multiply a hidden value by 0, which gives NaN if it is not
 // finite, as in a cache that is not full yet. This does not read it.
-void run_without_hidden_keys(const Plan& plan, const Block& block, Byte* scratch,
+void run_without_hidden_keys(const AttentionPlan& plan, const Block& block, Byte* scratch,
                              CancelPoller& poller);
 
 // The shortest part of `keys` with all that any of the mask's first `rows` rows shows.
 Span shown_keys(const Matrix& mask, Index rows, Span keys);
 
 // Packs a mask as the softmax kernels read it.
-ScoreMask pack_mask(const Plan& plan, Matrix mask, Index rows, Index cols, Index row_bytes,
+ScoreMask pack_mask(const AttentionPlan& plan, Matrix mask, Index rows, Index cols, Index row_bytes,
                     Byte* to);
 
 // The keys that the diagonal leaves to a query.
@@ -82,7 +83,7 @@ inline void reset(SoftmaxLanes& lanes, Index count, float peak, double total) {
 }
 
 // A sweep whose sums stay in `sums`, laid out as its tiles have them.
-inline Sweep sweep_into(const Plan& plan, const TileSet& tiles, Byte* sums, bool resumes) {
+inline Sweep sweep_into(const AttentionPlan& plan, const TileSet& tiles, Byte* sums, bool resumes) {
   Sweep sweep(Problem{}, plan.kernels, tiles, plan.tile_cols);
   sweep.run.partial_sums = sums;
   sweep.run.resume = resumes;

@@ -8,7 +8,7 @@ namespace {
 class FewQueries {
  public:
   // With `skips_hidden` there is one query, and it gets the bits that its own block would give.
-  FewQueries(const Plan& plan, const Block& block, Byte* scratch, CancelPoller& poller,
+  FewQueries(const AttentionPlan& plan, const Block& block, Byte* scratch, CancelPoller& poller,
              bool skips_hidden)
       : plan_(plan),
         block_(block),
@@ -254,7 +254,7 @@ class FewQueries {
     return is_finite;
   }
 
-  const Plan& plan_;
+  const AttentionPlan& plan_;
   const Block& block_;
   Byte* const scratch_;
   CancelPoller& poller_;
@@ -279,12 +279,12 @@ class FewQueries {
 
 }  // namespace
 
-uint64_t run_few_queries(const Plan& plan, const Block& block, Byte* scratch,
+uint64_t run_few_queries(const AttentionPlan& plan, const Block& block, Byte* scratch,
                          CancelPoller& poller) {
   return FewQueries(plan, block, scratch, poller, false).run();
 }
 
-void run_without_hidden_keys(const Plan& plan, const Block& block, Byte* scratch,
+void run_without_hidden_keys(const AttentionPlan& plan, const Block& block, Byte* scratch,
                              CancelPoller& poller) {
   FewQueries(plan, block, scratch, poller, true).run();
 }

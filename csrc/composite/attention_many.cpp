@@ -7,7 +7,7 @@ namespace {
 
 class ManyQueries {
  public:
-  ManyQueries(const Plan& plan, const Block& block, Byte* scratch, CancelPoller& poller)
+  ManyQueries(const AttentionPlan& plan, const Block& block, Byte* scratch, CancelPoller& poller)
       : plan_(plan), block_(block), scratch_(scratch), poller_(poller) {}
 
   uint64_t run() {
@@ -144,7 +144,7 @@ class ManyQueries {
     return not_finite;
   }
 
-  const Plan& plan_;
+  const AttentionPlan& plan_;
   const Block& block_;
   Byte* const scratch_;
   CancelPoller& poller_;
@@ -169,7 +169,7 @@ class ManyQueries {
 
 }  // namespace
 
-uint64_t run_many_queries(const Plan& plan, const Block& block, Byte* scratch,
+uint64_t run_many_queries(const AttentionPlan& plan, const Block& block, Byte* scratch,
                           CancelPoller& poller) {
   return ManyQueries(plan, block, scratch, poller).run();
 }

@@ -83,7 +83,7 @@ Span shown_keys(const Matrix& mask, Index rows, Span keys) {
   }
 }
 
-ScoreMask pack_mask(const Plan& plan, Matrix mask, Index rows, Index cols, Index row_bytes,
+ScoreMask pack_mask(const AttentionPlan& plan, Matrix mask, Index rows, Index cols, Index row_bytes,
                     Byte* to) {
   const bool is_bool = mask.type == DType::boolean;
   if (is_bool) mask.type = DType::u8;

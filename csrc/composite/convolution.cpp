@@ -37,7 +37,7 @@ struct ConvolutionPlan {
       : p(problem),
         kernels(*host.table().families[static_cast<int>(
             p.weights.type == DType::f64 ? Family::f64 : Family::f32)]),
-        tiles(direct_or(kernels.tiles, host.table())) {
+        tiles(kernels.tiles) {
     const double work = double(p.groups * p.filters) * double(cols) * double(depth);
     workers = useful_workers(host.settings, work);
     // The groups of a depthwise convolution are so shallow that several are packed together.

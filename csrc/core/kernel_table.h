@@ -15,8 +15,9 @@ inline constexpr const char* family_names[] = {"float32", "float64", "complex64"
 enum class Form : uint8_t { chain, dot };
 inline constexpr const char* form_names[] = {"chain", "dot"};
 
-inline constexpr int max_tile_rows = 8, max_direct_rows = 16;
+inline constexpr int max_tile_rows = 8, max_tall_rows = 16;
 inline constexpr int max_tile_vectors = 4;
+inline constexpr int max_side_by_side_rows = 2;
 inline constexpr int largest_fixed_size = 8;
 inline constexpr int widest_vector = 64;
 // A contiguous B that is prefetched this many steps ahead is fetched as several streams.
@@ -42,12 +43,22 @@ struct Output {
   // Null when a kernel can store its registers as they are: there is no epilogue, `to` has the
   // accumulator's type and contiguous rows, and `from` is absent or the same.
   FinishKernel finish;
+
+  // Whether `to` is just the sums plus +0. As integers, these comparisons are quicker.
+  GEMMKIT_INLINE bool is_unscaled() const {
+    const auto bits = [](double x) __attribute__((always_inline)) {
+      return __builtin_bit_cast(uint64_t, x);
+    };
+    return !from.data && bits(alpha.real) == bits(1) && (bits(alpha.imag) | bits(start)) == 0;
+  }
 };
 
-// A, B and C of later products. Each step of a direct tile prefetches from all three and moves on.
+// A, B and C of later products, which tiles prefetch as they go: the hardware drops most of a
+// burst.
 struct Lookahead {
-  const Byte* next[3];
-  Index pace[3];
+  const Byte* a;
+  Index to_b, to_c;  // From `a`.
+  Index pace;        // The bytes of each that one step pays for.
 };
 
 // `count` tiles of one shape, evenly spaced: along a row of C, down a column or through a stack.
@@ -55,12 +66,16 @@ struct Lookahead {
 struct TileRun {
   const Byte *a, *b;
   Index a_row, a_step, b_step;
-  Index b_col;  // For transposing tiles only.
+  Index b_col;  // For transposing tiles; or from one panel to the next, if they run side by side.
   Index steps;
   Index row, col;  // Of the first tile, in the output.
   Index cols;      // Of each tile; its last vector may be partial.
   Index count;
   Index a_next, b_next, c_next, row_next, col_next;  // From one tile to the next.
+
+  // The same tiles of so many more products of a stack, whose C is plain. Not for fixed sizes.
+  Index repeats;
+  Index a_repeat, b_repeat, c_repeat;  // From one product to the next.
 
   // A chunk may be cut into several runs without a change in its bits: each but the last leaves
   // its accumulators in `partial_sums`, and each but the first takes them from there.
@@ -72,7 +87,7 @@ struct TileRun {
   Index a_gain;  // What each step adds to `a_ahead`, to run through a whole strip in order.
   // The same for C, before the tile's sum. Any value below a cache line fetches the tile itself.
   Index c_ahead;
-  Lookahead* lookahead;  // For direct tiles only. May be null.
+  Lookahead* lookahead;  // May be null. Only plain runs follow it.
 
   bool conj_a, conj_b;
   // What the zero points add to each row and each column of the output, or null.
@@ -117,7 +132,7 @@ struct StreamRun {
 // Returns where in its first row the sums begin.
 using StreamKernel = const Byte* (*)(const StreamRun&);
 // The rows of A that stay in registers, as floats and as bytes; and the most of any stream kernel.
-inline constexpr int held_stream_rows = 2, byte_stream_rows = 4, max_stream_rows = 18;
+inline constexpr int held_stream_rows = 2, byte_stream_rows = 4, max_stream_rows = 24;
 inline constexpr int stream_depth = 8;  // The rows of B that are read side by side, at most.
 
 // One element of each of `count` products, side by side: vectors run across the stack, along which
@@ -152,15 +167,27 @@ struct TileSet {
   int bits;     // Of one element of B.
   int vectors;  // Width of the main tile, and so of a prepacked panel.
   int max_vectors;
-  int rows[max_tile_vectors + 1];                               // The tallest tile of each width.
-  TileKernel tiles[max_tile_vectors + 1][max_direct_rows + 1];  // By vectors, then rows.
-  int dot_rows;                                                 // 0 if there is no dot form.
+  int rows[max_tile_vectors + 1];                             // The tallest tile of each width.
+  TileKernel tiles[max_tile_vectors + 1][max_tall_rows + 1];  // By vectors, then rows.
+  int tall_rows[max_tile_vectors + 1];  // If not 0, a sweep down may go beyond `rows`, to this.
+  // By rows: how many prepacked panels `side_by_side` takes at once, or 0.
+  int panels_side_by_side[max_side_by_side_rows + 1];
+  TileKernel side_by_side[max_side_by_side_rows + 1];
+  int dot_rows;  // 0 if there is no dot form.
   DotKernel dots[max_tile_rows + 1];
   DotKernel dot_pairs;  // Row j of A with column j of B, for each j. May be null.
-  int stream_rows;      // 0 if there are no stream kernels.
+  bool has_interleaved_dots;
+  DotKernel interleaved_dots[dot_cols + 1];  // By columns, from 2.
+  int stream_rows;                           // 0 if there are no stream kernels.
   StreamKernel streams[max_stream_rows + 1];
   // For quantised B: writes one panel's `run.steps` rows as the family's own panel.
   void (*expand)(const TileRun& run, AffineCodes affine, Byte* panel);
+
+  // The sets for small products have a leaner loop too: `run_if_plain` in kernel/tile_loop.h.
+  GEMMKIT_INLINE constexpr bool has_plain_runs() const { return tall_rows[1] > 0; }
+  GEMMKIT_INLINE constexpr int tallest(Index width) const {
+    return max(rows[width], tall_rows[width]);
+  }
 };
 
 // Writes the term of the zero points for each row of packed A, or each column of a panel of B.
@@ -231,8 +258,7 @@ struct KernelTable {
   // These feed the float32 family.
   const TileSet* half[2] = {};  // float16 and bfloat16. If null, they are packed instead.
   const TileSet* half_transposing[2] = {};
-  const TileSet* quantized[2];      // 8 and 4 bits.
-  const TileSet* direct = nullptr;  // For float32 and float64: kernel/direct_tile.h.
+  const TileSet* quantized[2];  // 8 and 4 bits.
   const CodeKernels* codes = nullptr;
   const SoftmaxKernels* softmax = nullptr;
   const BlasKernels* blas = nullptr;       // One for each floating-point Family.

@@ -43,6 +43,15 @@ constexpr TileSet tile_outline(Registers registers, TileRules rules) {
   return set;
 }
 
+// Eight sums hide the latency. With vectors as long as a cache line, fewer keep up with the memory.
+constexpr TileSet with_panels_side_by_side(TileSet set, Registers registers) {
+  if (registers.count < 16 || registers.bytes == cache_line) return set;
+  for (int rows = 1; rows <= max_side_by_side_rows; ++rows)
+    if (const int panels = 8 / (rows * set.vectors); panels > 1)
+      set.panels_side_by_side[rows] = panels;
+  return set;
+}
+
 // Each row of A takes a register and dot_cols accumulators, and B one register.
 constexpr int dot_rows_for(Registers registers) {
   return min((registers.count - 1) / (dot_cols + 1), max_tile_rows);
@@ -53,7 +62,7 @@ constexpr TileSet float_outline(Registers registers, int bits) {
   if (!registers.has_special_kernels) return set;
   set.dot_rows = dot_rows_for(registers);
   set.stream_rows = registers.stream_rows;
-  return set;
+  return with_panels_side_by_side(set, registers);
 }
 
 // A square of 16-bit values takes half of the registers, and more rows would pay for packing it.
@@ -88,7 +97,13 @@ constexpr FamilyKernels plain_outline(Registers registers, DType type) {
   if (is_integral(type)) return kernels;
   // Larger complex products have enough arithmetic to hide the general kernel's loop.
   kernels.largest_fixed = largest_fixed_size / kernels.parts;
-  if (!is_complex(type)) kernels.transposing = tile_outline({registers.bytes, 32, 1, 1}, {bits});
+  if (is_complex(type)) return kernels;
+  kernels.transposing = tile_outline({registers.bytes, 32, 1, 1}, {bits});
+  kernels.tiles.has_interleaved_dots = true;
+  // With these, most tiny products take a single tile. The baseline is not worth their code.
+  if (registers.count < 16) return kernels;
+  kernels.tiles.tall_rows[1] = min(registers.count - 4, max_tall_rows);
+  kernels.tiles.tall_rows[2] = min((registers.count - 5) / 2, 12);
   return kernels;
 }
 
@@ -103,6 +118,7 @@ constexpr FamilyKernels grouped_outline(Registers registers, DType lhs, DType rh
   kernels.cycles = widens ? 1 : 0.5;
   kernels.rhs_in_place = is_int8 ? RhsInPlace::bytes : RhsInPlace::whole_groups;
   kernels.tiles = tile_outline(registers, {8 * static_cast<int>(size_of(rhs)), 1, widens, true});
+  if (is_int8) kernels.tiles = with_panels_side_by_side(kernels.tiles, registers);
   kernels.tiles.dot_rows = !is_int8 ? dot_rows_for(registers) : registers.count > 16 ? 4 : 1;
   kernels.tiles.stream_rows = is_int8 ? byte_stream_rows : 0;
   return kernels;

@@ -31,8 +31,7 @@ void execute_without_driver(const Problem& p, const Plan& plan, const Machine& m
   const FamilyKernels& kernels = *table.families[static_cast<int>(plan.arithmetic.family)];
   if (plan.generated) return run_generated_without_driver(p, plan, kernels);
   const Output output{p.beta.is_zero() ? Matrix{} : p.c, p.c, p.alpha, p.beta, 0, nullptr, nullptr};
-  Sweep sweep(p, kernels,
-              plan.schedule.transposes_rhs ? kernels.transposing : direct_or(kernels.tiles, table),
+  Sweep sweep(p, kernels, plan.schedule.transposes_rhs ? kernels.transposing : kernels.tiles,
               plan.schedule.tile_cols);
   sweep.read_in_place(p);
   sweep.record = record;

@@ -140,9 +140,9 @@ class Generated {
       if constexpr (!is_one_chunk || (same<StoredC, T> && P.c.col == size)) {
         Byte* const c = output.to.at(place.row, place.col);
         if (!output.finish && (!is_one_chunk || output.from.data))
-          return tile.store(output, c, tail);
+          return tile.store(output, c, {tail});
       }
-      tile.finish(output, place.row, place.col, Cols);
+      tile.finish(output, place.row, place.col, Cols, {tail});
     }
 
     GEMMKIT_INLINE void take(const Sums& sums) const { finish(sums, output); }
@@ -265,7 +265,7 @@ class Generated {
         prefetch<Rows, Cols * sizeof(StoredC) + cache_line - 1, 1, 3>(c, stride);
       });
     Tile<F, Rows, ceil_div(Cols, S::lanes)> tile;
-    tile.start(nullptr);
+    tile.clear();
     if constexpr (transposes_b)
       accumulate_transposing<Cols>(tile, place);
     else
@@ -290,19 +290,18 @@ class Generated {
   GEMMKIT_INLINE static void accumulate(Tile<F, Rows, Vectors>& tile, const Place& place) {
     constexpr int tail = Cols - (Vectors - 1) * S::lanes;
     constexpr bool partial = tail != S::lanes;
-    const Byte *a = place.a, *b = place.b, *rows[Rows];
+    const Byte *a = place.a, *b = place.b;
     const Byte* next_b = place.stored_b + rhs_distance + place.row / V.tile_rows % turns * P.b.row;
     const Index steps = place.steps;
 #pragma GCC unroll 1
     for (Index k = 0; k + V.unroll <= steps; k += V.unroll) {
       if constexpr (V.prefetch_a > 0) prefetch_lhs<Rows>(a, k);
-      tile.locate_rows(rows, a, a_row);
       GEMMKIT_UNROLL
       for (int u = 0; u < V.unroll; ++u) {
         if constexpr (V.prefetch_b > 0)
           if (u % turns == 0)
             prefetch<1, Cols * P.b.col, 0, strips == 1 ? 3 : 2>(next_b + u * P.b.row, 0);
-        tile.template step<partial>(F{}, rows, u * a_step, b + u * b_step, tail);
+        tile.template step<partial>(F{}, rows_from(a + u * a_step, a_row), b + u * b_step, {tail});
       }
       Isa::pin(a += V.unroll * a_step);
       Isa::pin(b += V.unroll * b_step);
@@ -311,8 +310,7 @@ class Generated {
     if constexpr (depth % V.unroll != 0 || last_depth % V.unroll != 0) {
 #pragma GCC unroll 1
       for (Index left = steps % V.unroll; left > 0; --left, a += a_step, b += b_step) {
-        tile.locate_rows(rows, a, a_row);
-        tile.template step<partial>(F{}, rows, 0, b, tail);
+        tile.template step<partial>(F{}, rows_from(a, a_row), b, {tail});
       }
     }
   }

@@ -7,10 +7,10 @@
 #include "core/softmax_kernels.h"
 
 // A backend with every family. cmake/engine.cmake compiles the headers of this folder for it.
-#define GEMMKIT_WHOLE_BACKEND(name, direct_tiles, strict_table)                                  \
+#define GEMMKIT_WHOLE_BACKEND(name, strict_table)                                                \
   namespace name {                                                                               \
   extern const FamilyKernels float32, float64, complex64, complex128, int8, int32, int64;        \
-  extern const TileSet half[2], half_transposing[2], quantized8, quantized4, direct[];           \
+  extern const TileSet half[2], half_transposing[2], quantized8, quantized4;                     \
   extern const CodeKernels codes;                                                                \
   extern const SoftmaxKernels softmax;                                                           \
   extern const BlasKernels blas[];                                                               \
@@ -20,7 +20,6 @@
       .half = {half, half + 1},                                                                  \
       .half_transposing = {half_transposing, half_transposing + 1},                              \
       .quantized = {&quantized8, &quantized4},                                                   \
-      .direct = direct_tiles,                                                                    \
       .codes = &codes,                                                                           \
       .softmax = &softmax,                                                                       \
       .blas = blas,                                                                              \
@@ -65,11 +64,11 @@ constexpr KernelTable table{.families = {&float32, &float64, &complex64, &comple
                             .schemes = scalar::schemes};
 }  // namespace strict
 
-GEMMKIT_WHOLE_BACKEND(scalar, nullptr, &strict::table)
+GEMMKIT_WHOLE_BACKEND(scalar, &strict::table)
 #ifdef __x86_64__
-GEMMKIT_WHOLE_BACKEND(avx2, direct, nullptr)
+GEMMKIT_WHOLE_BACKEND(avx2, nullptr)
 GEMMKIT_DOT_BACKEND(avxvnni, avx2)
-GEMMKIT_WHOLE_BACKEND(avx512, direct, nullptr)
+GEMMKIT_WHOLE_BACKEND(avx512, nullptr)
 GEMMKIT_DOT_BACKEND(avx512vnni, avx512)
 namespace avx512bf16 {
 extern const FamilyKernels bf16_dot;
@@ -77,7 +76,7 @@ constexpr KernelTable table =
     with(avx512vnni::table, Family::bf16_dot, bf16_dot, &avx512vnni::codes);
 }  // namespace avx512bf16
 #elif defined(__aarch64__)
-GEMMKIT_WHOLE_BACKEND(neon, direct, nullptr)
+GEMMKIT_WHOLE_BACKEND(neon, nullptr)
 GEMMKIT_DOT_BACKEND(neondot, neon)
 #elif defined(__wasm_simd128__)
 GEMMKIT_DOT_BACKEND(simd128, scalar)

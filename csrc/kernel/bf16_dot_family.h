@@ -24,6 +24,9 @@ template <class Isa>
 struct Bf16Pairs : Simd<Isa, float> {
   using Vector = typename Isa::Floats;
   static constexpr int values_per_lane = 2;
+  GEMMKIT_INLINE static Vector accumulate(Vector a, Vector b, Vector sum) {
+    return multiply_add(a, b, sum);
+  }
   GEMMKIT_INLINE static Vector multiply_add(Vector a, Vector b, Vector sum) {
     return Isa::dot_bfloat16(a, b, sum);
   }

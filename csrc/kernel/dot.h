@@ -11,7 +11,8 @@ template <class S, class Source, int Rows, int Cols, int Parts = 1>
 struct DotTile {
   using T = typename S::Scalar;
   using Vector = typename S::Vector;
-  static constexpr bool has_room = Rows * (Cols + 1) < S::Isa::registers;
+  // Otherwise the multiply-add reads one of them from memory.
+  static constexpr bool holds_operands = Rows > 1 && Rows*(Cols + 1) < S::Isa::registers;
 
   Vector sum[Rows][Cols];
 
@@ -34,15 +35,16 @@ struct DotTile {
       const Byte* p = a + i / Parts * a_row + k * sizeof(T);
       lhs[i] = Partial ? S::template load<T, true>(p, count) : S::load(p);
       if constexpr (Parts == 2) lhs[i + 1] = swap_pairs<S>(lhs[i]);
-      if constexpr (Cols > 1 && has_room) S::Isa::hold(lhs[i]);
     }
     GEMMKIT_UNROLL
     for (int j = 0; j < Cols; ++j) {
       const Byte* p = b[j] + k * sizeof(Source);
-      Vector rhs = Partial ? S::template load<Source, true>(p, count) : S::template load<Source>(p);
-      if constexpr (Rows > 1 && has_room) S::Isa::hold(rhs);
+      const Vector rhs =
+          Partial ? S::template load<Source, true>(p, count) : S::template load<Source>(p);
       GEMMKIT_UNROLL
-      for (int i = 0; i < Rows; ++i) sum[i][j] = S::multiply_add(lhs[i], rhs, sum[i][j]);
+      for (int i = 0; i < Rows; ++i)
+        sum[i][j] = holds_operands ? S::accumulate(lhs[i], rhs, sum[i][j])
+                                   : S::multiply_add(lhs[i], rhs, sum[i][j]);
     }
   }
 

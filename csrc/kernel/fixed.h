@@ -46,19 +46,19 @@ void multiply_fixed(const TileRun& shared_run, const Output& shared_output) {
 #pragma GCC unroll 1
     for (int i = 0; i < Size; i += rows) {
       Tile<F, rows, vectors> tile;
-      tile.start(nullptr);
+      tile.clear();
       // Pinned, or the compiler would keep every address of a product in a variable of its own.
-      const Byte *lhs[rows], *column = a + i * run.a_row, *rhs = b;
+      const Byte *column = a + i * run.a_row, *rhs = b;
       GEMMKIT_UNROLL
       for (int k = 0; k < Size; ++k, column += run.a_step, rhs += run.b_step) {
-        F::S::Isa::pin(column), F::S::Isa::pin(rhs);
-        tile.locate_rows(lhs, column, run.a_row);
-        tile.template step<tail != F::S::lanes>(F{}, lhs, 0, rhs, tail);
+        F::S::Isa::pin(column);
+        F::S::Isa::pin(rhs);
+        tile.template step<tail != F::S::lanes>(F{}, rows_from(column, run.a_row), rhs, {tail});
       }
       tile.collapse(run, i, 0);
       const Byte* to = c + i * output.to.row_stride;
       F::S::Isa::pin(to);
-      tile.store(output, const_cast<Byte*>(to), tail);
+      tile.store(output, const_cast<Byte*>(to), {tail});
     }
   }
 }

@@ -15,6 +15,8 @@ struct Int8Family : RealFamily<Simd<Isa, uint32_t>> {
   using Lhs = typename Isa::DotLhs;
   using Rhs = typename Isa::DotRhs;
   static constexpr bool widens = sizeof(Lhs) == 2, padded = true;
+  static constexpr bool is_one_instruction = !widens;
+  static constexpr bool by_lane = !widens && Isa::multiplies_by_lane;
   static constexpr int group = 4 / sizeof(Lhs), rhs_bits = 8;
   static constexpr uint32_t ones = widens ? 0x00010001 : 0x01010101;
   static constexpr FamilyKernels family =
@@ -32,6 +34,10 @@ struct Int8Family : RealFamily<Simd<Isa, uint32_t>> {
 
   GEMMKIT_INLINE static Vector multiply_add(Vector a, Vector b, Vector sum) {
     return Isa::dot(a, b, sum);
+  }
+  template <int Lane>
+  GEMMKIT_INLINE static Vector multiply_add_lane(auto a, Vector b, Vector sum) {
+    return Isa::template dot_lane<Lane>(a, b, sum);
   }
 
   GEMMKIT_INLINE static Vector collapse(const Vector (&sum)[1], const TileRun& run, Index row,
@@ -112,6 +118,7 @@ constexpr FamilyKernels int8_kernels() {
       [&]<int Rows> { set.dots[Rows] = multiply_int8_dots<F, Rows>; });
   for_each_size<byte_stream_rows>(
       [&]<int Rows> { set.streams[Rows] = Int8Stream<F, Rows>::kernel; });
+  add_side_by_side<F>(set);
   kernels.pack_lhs = pack_grouped_lhs<Isa, typename F::Lhs, F::group>;
   kernels.pack_rhs = GroupedPacker<Isa, typename F::Rhs, F::group>::pack;
   kernels.finish = finish<typename F::S>;

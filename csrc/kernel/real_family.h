@@ -6,9 +6,12 @@
 #include "kernel/dot.h"
 #include "kernel/finish.h"
 #include "kernel/fixed.h"
+#include "kernel/interleaved_dot.h"
 #include "kernel/pack.h"
 #include "kernel/peak.h"
+#include "kernel/side_by_side.h"
 #include "kernel/stream.h"
+#include "kernel/tile_loop.h"
 #include "kernel/transposing_tile.h"
 
 namespace gemmkit {
@@ -20,10 +23,12 @@ struct RealFamily {
   using Vector = typename S::Vector;
   static constexpr int parts = 1, group = 1, rhs_bits = 8 * sizeof(Source);
   static constexpr bool padded = false, has_segments = false;
+  static constexpr bool is_one_instruction = S::is_float;
+  static constexpr bool by_lane = S::is_float && S::Isa::multiplies_by_lane;
 
   static constexpr TileSet outline() {
-    return S::is_float ? float_outline(S::Isa::geometry, rhs_bits)
-                       : plain_outline(S::Isa::geometry, dtype_of<T>).tiles;
+    return same<Source, T> ? plain_outline(S::Isa::geometry, dtype_of<T>).tiles
+                           : float_outline(S::Isa::geometry, rhs_bits);
   }
 
   // How many of the `left` steps from `b` on can be read alike.
@@ -39,7 +44,11 @@ struct RealFamily {
     return S::template load<Source>(b + v * S::lanes * sizeof(Source), count);
   }
   GEMMKIT_INLINE static Vector multiply_add(Vector a, Vector b, Vector sum) {
-    return S::multiply_add(a, b, sum);
+    return S::accumulate(a, b, sum);
+  }
+  template <int Lane>
+  GEMMKIT_INLINE static Vector multiply_add_lane(auto a, Vector b, Vector sum) {
+    return S::Isa::template fma_lane<Lane>(a, b, sum);
   }
   GEMMKIT_INLINE static Vector collapse(const Vector (&sum)[1], const TileRun&, Index, Index) {
     return sum[0];
@@ -60,6 +69,8 @@ constexpr TileSet real_tiles() {
   TileSet set = tiles_of<F>();
   add_dots<S, Source, F::outline().dot_rows>(set);
   add_streams<F>(set);
+  add_side_by_side<F>(set);
+  if constexpr (F::outline().has_interleaved_dots) add_interleaved_dots<S>(set);
   return set;
 }
 

@@ -83,7 +83,9 @@ class Stream {
         for (int v = 0; v < Vectors; ++v) {
           const Vector rhs = load_rhs<Partial>(b, v, count);
           GEMMKIT_UNROLL
-          for (int i = 0; i < Rows; ++i) sum[i][v] = F::multiply_add(lhs[d][i], rhs, sum[i][v]);
+          for (int i = 0; i < Rows; ++i)  // A lone row's multiply-add reads B from memory.
+            sum[i][v] = Rows == 1 ? S::multiply_add(lhs[d][i], rhs, sum[i][v])
+                                  : F::multiply_add(lhs[d][i], rhs, sum[i][v]);
         }
       }
     });
@@ -103,8 +105,9 @@ class Stream {
   template <int Height, int Vectors, bool Partial, int Depth>
   GEMMKIT_INLINE void add_strip(const T (*lhs)[Depth], const Byte* b, Byte* sums, int count) const {
     update<Height, Vectors>(sums, [&](auto& sum) GEMMKIT_INLINE_LAMBDA {
-#pragma GCC unroll 1
+#pragma GCC unroll 4
       for (int d = 0; d < Depth; ++d, b += run_.b_step) {
+        S::Isa::pin(b);
         Vector rhs[Vectors];
         GEMMKIT_UNROLL
         for (int v = 0; v < Vectors; ++v) rhs[v] = load_rhs<Partial>(b, v, count);
@@ -120,9 +123,7 @@ class Stream {
 
   template <bool Partial>
   GEMMKIT_INLINE static Vector load_rhs(const Byte* b, int v, int count) {
-    Vector rhs = Partial ? F::load_rhs(b, v, count) : F::load_rhs(b, v);
-    if constexpr (Rows > 1) S::Isa::hold(rhs);
-    return rhs;
+    return Partial ? F::load_rhs(b, v, count) : F::load_rhs(b, v);
   }
 
   // Brings a tile of `sums` into registers for `change`, and puts it back.

@@ -13,28 +13,29 @@ GEMMKIT_INLINE void run_transposing_tiles(const TileRun& run, const Output& outp
   const int cols = Partial ? static_cast<int>(run.cols) : S::lanes;
   const Index a_row = run.a_row, a_step = run.a_step, steps = run.steps;
   const BlockTransposer<S, Partial> transposer(run.b_col, cols);
-  const Byte *a = run.a, *b = run.b;
-  Byte* c = output.to.at(run.row, run.col);
   // The columns of a later tile are one run of memory, of which each step prefetches its share.
   const Index pace = run.b_ahead ? S::lanes * run.b_col / steps + 1 : 0;
-  for (Index n = 0; n < run.count; ++n, a += run.a_next, b += run.b_next, c += run.c_next) {
-    Tile<F, Rows, 1> tile;
-    tile.start(run.resume ? run.partial_sums + n * sizeof tile : nullptr);
-    const Byte *lhs = a, *ahead = b + run.b_ahead;
-    const auto step = [&](typename S::Vector rhs) GEMMKIT_INLINE_LAMBDA {
-      if (pace) __builtin_prefetch(ahead, 0, 2), ahead += pace;
-      GEMMKIT_UNROLL
-      for (int i = 0; i < Rows; ++i)
-        tile.sum[i][0][0] =
-            F::multiply_add(F::load_lhs(lhs + i * a_row, 0), rhs, tile.sum[i][0][0]);
-      lhs += a_step;
-    };
-    if constexpr (same<Source, typename S::Scalar>)
-      transposer.for_each_row(b, steps, [&](Index, auto rhs) GEMMKIT_INLINE_LAMBDA { step(rhs); });
-    else  // Only whole vectors widen cheaply.
-      transpose_strip<S, Source>(b, run.b_col, steps, cols, step);
-    tile.conclude(run, output, n, c, cols);
-  }
+  for_each_tile(run, output,
+                [&](Index n, const Byte* a, const Byte* b, Byte* c) GEMMKIT_INLINE_LAMBDA {
+                  Tile<F, Rows, 1> tile;
+                  tile.begin(run, n, {cols});
+                  const Byte *lhs = a, *ahead = b + run.b_ahead;
+                  const auto step = [&](typename S::Vector rhs) GEMMKIT_INLINE_LAMBDA {
+                    if (pace) __builtin_prefetch(ahead, 0, 2);
+                    ahead += pace;
+                    GEMMKIT_UNROLL
+                    for (int i = 0; i < Rows; ++i)
+                      tile.sum[i][0][0] =
+                          F::multiply_add(F::load_lhs(lhs + i * a_row, 0), rhs, tile.sum[i][0][0]);
+                    lhs += a_step;
+                  };
+                  if constexpr (same<Source, typename S::Scalar>)
+                    transposer.for_each_row(
+                        b, steps, [&](Index, auto rhs) GEMMKIT_INLINE_LAMBDA { step(rhs); });
+                  else  // Only whole vectors widen cheaply.
+                    transpose_strip<S, Source>(b, run.b_col, steps, cols, step);
+                  tile.conclude(run, output, n, c, {cols});
+                });
 }
 
 template <class F, int Rows, class Source = typename F::T>

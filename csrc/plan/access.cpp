@@ -17,17 +17,22 @@ class AccessStep : public PlanStep {
   // leave the sets between them empty, and loads that straddle lines are slow from any farther.
   Index panel_footprint() const {
     const Index stride = magnitude(job_.b.row_stride);
-    const Index tile =
-        min<Index>(job_.n, kernels_.lanes * kernels_.tiles.vectors) * size_of(job_.b.type);
+    const Index tile = min<Index>(job_.n, main_tile_cols()) * size_of(job_.b.type);
     return min(job_.k, kc_) *
            max(min(tile + cache_line, stride), min<Index>(stride & -stride, cpu_.l1_way_bytes));
   }
+
+  Index main_tile_cols() const { return kernels_.lanes * kernels_.tiles.vectors; }
+
+  // Lines this far apart share a few sets of L1 and L2, and are evicted before their next use.
+  bool crowds_sets(Index stride) const { return stride && aliases(stride, cpu_.l1_way_bytes); }
 
   // If the elements of a row of A are far apart, each costs a cache line and often a page.
   bool packs_lhs() const {
     return plan_.route != Route::direct && magnitude(job_.a.col_stride) > cache_line &&
            job_.k > cpu_.lhs_in_place_max_k &&
            (job_.n > in_.knobs.lhs_pack_threshold ||
+            (job_.n > 2 * main_tile_cols() && crowds_sets(job_.a.col_stride)) ||
             (plan_.route != Route::deep_k && is_tall_and_far(in_, job_.m, job_.n)));
   }
 
@@ -42,7 +47,8 @@ class AccessStep : public PlanStep {
       return plan_.route != Route::direct && converts &&
              has_rows_to_pack_for(job_.packed_b->bits ? cpu_.quantized_panels_factor
                                                       : cpu_.half_panels_factor);
-    if (plan_.route == Route::deep_k) return false;
+    if (plan_.route == Route::deep_k)
+      return job_.m > 2 * max_tile_rows && crowds_sets(job_.b.row_stride);
     const double bytes = rhs_bytes(), all_bytes = job_.inner.b ? job_.products * bytes : bytes;
     // If a tile's lines of B come from memory, or leave L1 before the next tile needs them, a copy
     // pays as soon as there is a next tile.
@@ -54,10 +60,10 @@ class AccessStep : public PlanStep {
     const bool stays_in_l1 = panel_footprint() <= share_of(in_.caches.l1d, cpu_.resident_l1);
     if (plan_.route == Route::direct) return !stays_in_l1 && job_.m >= cpu_.direct_pack_rows;
     if (stays_in_l1 && bytes <= l1() && !converts) return false;
+    if (!stays_in_l1 && crowds_sets(job_.b.row_stride)) return has_rows_to_pack_for(1);
     if (bytes > cpu_.near_rhs_fast * fast_cache())
       return has_rows_to_pack_for(1) || plan_.route == Route::blocked;
-    if (job_.n <= kernels_.lanes * kernels_.tiles.vectors &&
-        magnitude(job_.b.row_stride) <= cpu_.near_panel_row_bytes)
+    if (job_.n <= main_tile_cols() && magnitude(job_.b.row_stride) <= cpu_.near_panel_row_bytes)
       return false;
     return has_rows_to_pack_for(
         bytes > cpu_.crowding_rhs_l2 * l2() && !converts ? 1 : cpu_.near_rhs_factor);
@@ -69,11 +75,11 @@ class AccessStep : public PlanStep {
     const bool transposes = !dots_ && !job_.packed_b && !job_.scatter_b && !s_.symmetric &&
                             job_.transposing_for(job_.b, job_.m) &&
                             forced_or(in_.forced.tile_cols, kernels_.lanes) == kernels_.lanes;
-    const bool reads_rhs = job_.scatter_b ? false
-                           : dots_
-                               ? job_.dots_read(job_.b)
-                               : transposes || s_.streams_rhs ||
-                                     (stored_ && (job_.packed_b || job_.b.has_contiguous_rows()));
+    const bool reads_rhs =
+        job_.scatter_b ? false
+        : dots_        ? job_.dots_read(job_.b) || job_.has_interleaved_dots_for(job_.b, job_.n)
+                       : transposes || s_.streams_rhs ||
+                             (stored_ && (job_.packed_b || job_.b.has_contiguous_rows()));
     const bool wants_lhs = !dots_ && packs_lhs();
     const bool wants_rhs =
         transposes ? !transposing_wins(in_) : !dots_ && !s_.streams_rhs && packs_rhs();
@@ -102,9 +108,12 @@ class AccessStep : public PlanStep {
     // Two full strips of wider tiles, rather than a second one with too few sums.
     if (set.vectors < set.max_vectors && job_.m <= 2 * set.rows[set.vectors + 1])
       return set.vectors + 1;
-    // A last tile of one vector has too few sums to keep the units busy.
-    if (set.vectors == 2 && set.max_vectors > 2 && needed % 2 == 1 && needed % 3 != 1 &&
-        needed <= cpu_.three_wide_max_vectors)
+    // Whichever has fewer loads. A last tile of one vector has too few sums to keep the units busy.
+    const auto loads = [&](Index vectors) {
+      return ceil_div(job_.m, set.rows[vectors]) * needed + job_.m * ceil_div(needed, vectors);
+    };
+    if (set.vectors == 2 && set.max_vectors > 2 && needed % 3 != 1 &&
+        needed <= cpu_.three_wide_max_vectors && (needed % 2 == 1 || loads(3) < loads(2)))
       return 3;
     // Half of each tile on the diagonal is wasted, and a squarer tile wastes less.
     if (s_.symmetric && set.vectors > 3 && needed <= cpu_.square_tile_max_vectors) return 3;

@@ -79,7 +79,7 @@ class OrientedCosts {
     return double(m_) * double(count_of(n_, dot_cols) * dot_cols) *
                (steps * kernels_.cycles * slowdown + lane_sum_cycles) +
            driver() + cpu_.finish_cycles * double(count_of(m_, 4)) + packing(a_, m_) +
-           packing(b_.transposed(), n_) + output(0);
+           (job_.has_interleaved_dots_for(b_, n_) ? 0 : packing(b_.transposed(), n_)) + output(0);
   }
 
  private:

@@ -48,6 +48,11 @@ struct Job : Problem {
 
   // Whether the dot kernels can read `rhs` as it is stored.
   bool dots_read(const Matrix& rhs) const;
+  // Whether the interleaved ones can, for its `cols` columns.
+  bool has_interleaved_dots_for(const Matrix& rhs, Index cols) const {
+    return kernels->tiles.has_interleaved_dots && rhs.type == kernels->rhs && 1 < cols &&
+           cols <= dot_cols && rhs.has_contiguous_rows() && rhs.row_stride == cols * rhs.col_stride;
+  }
   // The transposing tiles that can, for `rows` of C; or null.
   const TileSet* transposing_for(const Matrix& rhs, Index rows) const;
 

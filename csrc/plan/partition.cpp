@@ -26,7 +26,10 @@ class PartitionStep : PlanStep {
     const bool is_whole = s_.mc >= job_.m && s_.task_cols >= job_.n;
     s_.task_products = job_.products;
     const double share = bytes() / s_.workers;
-    s_.alternates = share > cpu_.alternate_min_l2 * l2() && share < cpu_.alternate_max_l2 * l2() &&
+    // Each jump backwards restarts the prefetches of a stack, which most of it must then outweigh.
+    const double most =
+        job_.products > 1 && plan_.route == Route::direct ? 2 : cpu_.alternate_max_l2;
+    s_.alternates = share > cpu_.alternate_min_l2 * l2() && share < most * l2() &&
                     bytes() > cycles() * double(job_.products) && !is_triangular();
     if (s_.across)
       cut_across();

@@ -51,12 +51,14 @@ class Driver {
         if (poller_.has_stopped()) return;
         if (rows_for(cols).size() <= 0) continue;
         if (plan_.arithmetic.form == Form::dot) {
-          multiply_dots(cols);
+          s_.pack_rhs || rhs_.has_contiguous_cols() ? multiply_dots(cols)
+                                                    : multiply_interleaved(cols);
         } else if (s_.streams_rhs) {
           multiply_streams(cols);
         } else {
           prepare_rhs(cols);
-          s_.sweep_down ? sweep_down(cols) : sweep_along(cols);
+          if (const Span rest = sweep_side_by_side(cols); rest.size() > 0)
+            s_.sweep_down ? sweep_down(rest) : sweep_along(rest);
         }
       }
     }
@@ -75,13 +77,6 @@ class Driver {
 
  private:
   Index steps(Index depth) const { return count_of(depth, kernels_.group); }
-
-  // A shallow general tile takes as long to set up as to sum, so the direct one is preferred.
-  const TileSet& swept_tiles() const {
-    const bool is_plain = !output_.finish && part_ == Triangle::all && !keeps_partial_sums(plan_);
-    const bool prefetches = s_.prefetch_lhs || s_.rhs_lookahead;
-    return is_plain && !prefetches ? direct_or(tiles_, *job_.table) : tiles_;
-  }
 
   // Where the loads of B set the pace, a narrow first block aligns all those that follow.
   Index first_width() const {
@@ -213,6 +208,24 @@ class Driver {
     if (inside.size() > 0) body(inside, output);
   }
 
+  // Returns the columns that are left, for which there are too few panels.
+  Span sweep_side_by_side(Span cols) {
+    const Index rows = region_.rows.size();
+    if (!job_.packed_b || s_.pack_rhs || rows > max_side_by_side_rows || part_ != Triangle::all ||
+        !tiles_.side_by_side[rows] || keeps_partial_sums(plan_))
+      return cols;
+    const TileRun& run = sweep_.run;
+    const Index panels = tiles_.panels_side_by_side[rows], width = panels * s_.tile_cols;
+    if (job_.packed_b->panel_width != s_.tile_cols) return cols;
+    for (; cols.size() >= width; cols.begin += width, b_ += panels * b_panel_) {
+      for_each_chunk(rows * width, [&](Index step, Index, const Output& output) {
+        sweep_.side_by_side(a_ + step * run.a_step, b_ + step * run.b_step, b_panel_,
+                            cols.begin - region_.cols.begin, rows, width, output);
+      });
+    }
+    return cols;
+  }
+
   void sweep_down(Span cols) {
     constexpr Index max_rows = 4 * 840;  // Between two polls. Every tile's height divides it.
     const TileRun& run = sweep_.run;
@@ -320,6 +333,23 @@ class Driver {
     });
   }
 
+  // The kernel takes all of B's few columns, of which `cols` may be only some.
+  void multiply_interleaved(Span cols) {
+    GEMMKIT_ASSERT(job_.has_interleaved_dots_for(rhs_, job_.n));
+    alignas(widest_vector) Byte sums[widest_vector];
+    const Span rows = rows_for(cols);
+    const Byte* const wanted = sums + cols.begin * size_of(kernels_.accumulator);
+    for_each_chunk(rows.size() * job_.n, [&](Index, Index depth, const Output& output) {
+      for (Index i = rows.begin; i < rows.end; ++i) {
+        const Index row = i - region_.rows.begin;
+        tiles_.interleaved_dots[job_.n]({a_ + row * sweep_.run.a_row, rhs_.at(block_.begin, 0), 0,
+                                         0, depth, job_.n, 0, sums, 0});
+        finish_part(kernels_, part_, diagonal(),
+                    {wanted, 0, row, cols.begin - region_.cols.begin, 1, cols.size()}, output);
+      }
+    });
+  }
+
   const Job& job_;
   const Plan& plan_;
   const FamilyKernels& kernels_ = *job_.kernels;
@@ -338,7 +368,7 @@ class Driver {
   Epilogue epilogue_;
   Output output_;
   Matrix partial_ = staging_or(output_.to, job_, layout_, scratch_);
-  Sweep sweep_{job_, kernels_, swept_tiles(), s_.tile_cols};
+  Sweep sweep_{job_, kernels_, tiles_, s_.tile_cols};
   Span block_;  // The k of the current blocks.
   const Byte *a_ = nullptr, *b_ = nullptr;
   Index b_panel_ = 0;

@@ -5,55 +5,44 @@
 namespace gemmkit {
 namespace {
 
-// Calling a kernel takes as long as a tiny tile's sums, so each call takes the same tile of a group
-// of products that L1 holds. A stack that is prefetched has room for a smaller one.
-constexpr Index group_bytes = 24 << 10;
-
-Index tiles_down(const Job& job, const TileSet& tiles, Index rows, Index cols) {
-  return ceil_div(rows, tiles.rows[count_of(cols, job.kernels->lanes)]);
-}
-
-void run_tile_by_tile(const Job& job, const Schedule& s, const TileSet& tiles, Sweep& sweep,
-                      const Subproblem& first, Index count) {
-  const StackAxis group{count, job.inner.a, job.inner.b, job.inner.c};
-  for (Index col = 0; col < job.n; col += s.tile_cols) {
-    const Index cols = min<Index>(s.tile_cols, job.n - col),
-                down = tiles_down(job, tiles, job.m, cols);
-    for (Index tile = 0; tile < down; ++tile) {
-      const Span rows = part_of(job.m, 1, down, tile);
-      sweep.through_stack(tiles.tiles[count_of(cols, job.kernels->lanes)][rows.size()],
-                          first.a.at(rows.begin, 0), first.b.at(0, col), rows.begin, col, cols,
-                          group, first.output);
-    }
-  }
-}
-
 // Brings the products that lie `memory_latency_bytes` ahead in a stack.
 class StackPrefetcher {
  public:
-  // The direct tiles spread the prefetches over the `steps` that one product takes.
+  // The tiles spread the prefetches over the `steps` that one product takes.
   StackPrefetcher(const Job& job, Index steps)
       : strides_{job.inner.a, job.inner.b, job.inner.c},
         ahead_(ceil_div(memory_latency_bytes, Index(operand_bytes(job)))) {
-    for (int x = 0; x < 3; ++x) lookahead.pace[x] = strides_[x] / steps + (strides_[x] > 0);
+    lookahead.pace = ceil_div(max(max(strides_[0], strides_[1]), strides_[2]), steps);
   }
 
   void aim_beyond(const Subproblem& product) {
     const Byte* const operands[] = {product.a.data, product.b.data, product.output.to.data};
-    for (int x = 0; x < 3; ++x) lookahead.next[x] = operands[x] + ahead_ * strides_[x];
+    for (int x = 0; x < 3; ++x) firsts_[x] = operands[x] + ahead_ * strides_[x];
+    lookahead.a = firsts_[0];
+    lookahead.to_b = firsts_[1] - firsts_[0];
+    lookahead.to_c = firsts_[2] - firsts_[0];
   }
 
-  // For other tiles. A long burst would only stall them.
+  // For the kernels that follow no Lookahead. A long burst would only stall them.
   void fetch_at_once(Index count) const {
-    for (int x = 0; x < 3 && ahead_ > 1; ++x)
-      prefetch_bytes(lookahead.next[x], count * strides_[x]);
+    for (int x = 0; x < 3 && ahead_ > 1; ++x) prefetch_bytes(firsts_[x], count * strides_[x]);
   }
 
   Lookahead lookahead;
 
  private:
   const Index strides_[3], ahead_;
+  const Byte* firsts_[3];
 };
+
+// Calling a kernel takes as long as a tiny tile's sums, so each call takes its tiles of a group of
+// products. If one call does all of a product, memory is still read in order. Otherwise the group
+// has to stay in L1, where a stack that is prefetched leaves less room.
+Index products_per_call(const Job& job, const Schedule& s, bool takes_one_call) {
+  constexpr Index group_bytes = 24 << 10;
+  const Index bytes = s.prefetch_lhs ? memory_latency_bytes : group_bytes;
+  return max<Index>(1, (takes_one_call ? 4 * bytes : bytes) / Index(operand_bytes(job)));
+}
 
 }  // namespace
 
@@ -71,7 +60,7 @@ void run_direct(const Job& job, const Plan& plan, const StackAxis& at, Index cou
   GEMMKIT_ASSERT(job.computed_part(s) == Triangle::all && !job.epilogue);
   Subproblem product(job, at);
   Output& output = product.output;
-  const TileSet& tiles = output.finish ? job.tiles(s) : direct_or(job.tiles(s), *job.table);
+  const TileSet& tiles = job.tiles(s);
   Sweep sweep(job, *job.kernels, tiles, s.tile_cols);
   sweep.read_in_place(job);
   if (s.fixed_size) sweep.fixed = job.kernels->fixed[job.k][job.n == 1];
@@ -83,22 +72,26 @@ void run_direct(const Job& job, const Plan& plan, const StackAxis& at, Index cou
 
   if (job.products == 1) return sweep.all(product.a.data, product.b, region, output);
 
-  const Index bytes = Index(operand_bytes(job));
-  const Index together = has_groups && !s.fixed_size && bytes < memory_latency_bytes
-                             ? (s.prefetch_lhs ? memory_latency_bytes : group_bytes) / bytes
-                             : 1;
-  StackPrefetcher prefetcher(job,
-                             job.k * ceil_div(job.n, s.tile_cols) *
-                                 tiles_down(job, tiles, job.m, min<Index>(job.n, s.tile_cols)));
-  if (s.prefetch_lhs && &tiles != &job.tiles(s)) sweep.run.lookahead = &prefetcher.lookahead;
+  const Index tile_cols = min<Index>(job.n, s.tile_cols);
+  const Index down = ceil_div(job.m, tiles.tallest(count_of(tile_cols, job.kernels->lanes)));
+  const bool takes_one_call = job.n == tile_cols && job.m % down == 0;
+  const Index together =
+      has_groups && !s.fixed_size ? products_per_call(job, s, takes_one_call) : 1;
+  StackPrefetcher prefetcher(job, job.k * down * ceil_div(job.n, tile_cols));
+  if (s.prefetch_lhs && tiles.has_plain_runs() && !output.finish && !s.fixed_size)
+    sweep.run.lookahead = &prefetcher.lookahead;
+  sweep.run.a_repeat = next.a;
+  sweep.run.b_repeat = next.b;
+  sweep.run.c_repeat = next.c;
   for (Index left = count, size; left > 0; left -= size) {
     size = min(together, left);
     prefetcher.aim_beyond(product);
     if (s.prefetch_lhs && !sweep.run.lookahead) prefetcher.fetch_at_once(size);
-    together > 1 ? run_tile_by_tile(job, s, tiles, sweep, product, size)
-                 : sweep.all(product.a.data, product.b, region, output);
-    product.a.data += size * next.a, product.b.data += size * next.b,
-        output.to.data += size * next.c;
+    sweep.run.repeats = size - 1;
+    sweep.all(product.a.data, product.b, region, output);
+    product.a.data += size * next.a;
+    product.b.data += size * next.b;
+    output.to.data += size * next.c;
     if (output.from.data) output.from.data = output.to.data;
   }
 }

@@ -12,6 +12,9 @@ void run_job(const Job& job, const Plan& plan, Byte* scratch, Executor& executor
 // C = epilogue(beta * C), for a Job without a sum.
 void run_scale(const Job& job, CancelPoller poller);
 
+// For a bool C: whether a short search has settled every element. If not, C holds anything.
+bool finds_true_terms(const Job& job, const Plan& plan, Executor& executor);
+
 // `count` products from `at` on, for a Plan that `runs_direct`.
 void run_direct(const Job& job, const Plan& plan, const StackAxis& at, Index count,
                 const Region& region);

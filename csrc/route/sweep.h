@@ -5,13 +5,6 @@
 
 namespace gemmkit {
 
-// The leanest kernels that can take the place of `tiles`, where sums go straight to C.
-inline const TileSet& direct_or(const TileSet& tiles, const KernelTable& table) {
-  for (int family = 0; table.direct && family <= static_cast<int>(Family::f64); ++family)
-    if (&tiles == &table.families[family]->tiles) return table.direct[family];
-  return tiles;
-}
-
 // The caller sets the operands, strides and depth of `run` once; each sweep then sets the rest.
 class Sweep {
  public:
@@ -20,7 +13,9 @@ class Sweep {
         lanes_(kernels.lanes),
         tile_cols_(tile_cols),
         partial_sum_bytes_(lanes_ * size_of(kernels.accumulator) * kernels.parts) {
-    run.partial_sums = nullptr, run.lookahead = nullptr;
+    run.repeats = run.a_repeat = run.b_repeat = run.c_repeat = 0;
+    run.partial_sums = nullptr;
+    run.lookahead = nullptr;
     run.resume = run.suspend = false;
     run.a_ahead = run.a_gain = run.b_ahead = run.c_ahead = 0;
     run.conj_a = problem.conj_a, run.conj_b = problem.conj_b;
@@ -32,7 +27,7 @@ class Sweep {
   GEMMKIT_INLINE void down(const Byte* a, const Byte* b, Index row, Index col, Index rows,
                            Index cols, const Output& output) {
     const int vectors = static_cast<int>(count_of(cols, lanes_)),
-              height = fixed ? static_cast<int>(run.steps) : tiles_.rows[vectors];
+              height = fixed ? static_cast<int>(run.steps) : tiles_.tallest(vectors);
     const Index whole = rows < 2 * height ? rows >= height : rows / height;
     run.a_next = height * run.a_row, run.c_next = height * output.to.row_stride,
     run.row_next = height;
@@ -42,7 +37,7 @@ class Sweep {
     const Index b_ahead = run.b_ahead;
     for (Index done = whole * height, rest; done < rows; done += rest) {
       if (done > 0) run.b_ahead = 0;
-      rest = min<Index>(rows - done, tiles_.rows[vectors]);
+      rest = min<Index>(rows - done, tiles_.tallest(vectors));
       launch(a + done * run.a_row, b, row + done, col, rest, cols, 1, output);
     }
     run.b_ahead = b_ahead;
@@ -57,6 +52,19 @@ class Sweep {
     if (whole > 0) launch(a, b, row, col, rows, tile_cols_, whole, output);
     const Index done = whole * tile_cols_;
     if (done < cols) launch(a, b + whole * b_panel, row, col + done, rows, cols - done, 1, output);
+  }
+
+  // One tile that is `tiles.panels_side_by_side[rows]` whole panels wide.
+  void side_by_side(const Byte* a, const Byte* b, Index b_panel, Index col, Index rows, Index cols,
+                    const Output& output) {
+    run.a = a;
+    run.b = b;
+    run.b_col = b_panel;
+    run.row = run.row_next = run.col_next = 0;
+    run.col = col;
+    run.cols = cols;
+    run.count = 1;
+    call(tiles_.side_by_side[rows], output);
   }
 
   void read_in_place(const Problem& problem) {
@@ -78,7 +86,7 @@ class Sweep {
                           const Output& output) {
     const Index row = region.rows.begin, rows = region.rows.size();
     a += row * run.a_row;
-    if (region.cols.size() > 2 * tile_cols_ && rows <= tiles_.rows[count_of(tile_cols_, lanes_)])
+    if (region.cols.size() > 2 * tile_cols_ && rows <= tiles_.tallest(count_of(tile_cols_, lanes_)))
       return along(a, b.at(0, region.cols.begin), tile_cols_ * b.col_stride, row, region.cols.begin,
                    rows, region.cols.size(), output);
     for (Index col = region.cols.begin; col < region.cols.end; col += tile_cols_)
@@ -93,7 +101,7 @@ class Sweep {
   // With tiles of nearly equal heights: a low last one would wait for its few sums, or its loads.
   GEMMKIT_INLINE void down_evenly(const Byte* a, const Byte* b, Index row, Index col, Index rows,
                                   Index cols, const Output& output) {
-    const Index tallest = tiles_.rows[count_of(cols, lanes_)];
+    const Index tallest = tiles_.tallest(count_of(cols, lanes_));
     if (fixed || rows <= tallest) return down(a, b, row, col, rows, cols, output);
     const Index tiles = ceil_div(rows, tallest), low = rows / tiles, tall = rows % tiles;
     const auto some = [&](Index first, Index height, Index count) {
@@ -114,7 +122,7 @@ class Sweep {
               Index count, const Output& output, TileKernel kernel = nullptr) {
     const Index vectors = count_of(cols, lanes_);
     GEMMKIT_ASSERT(vectors > 0 && vectors <= tiles_.max_vectors);
-    GEMMKIT_ASSERT(rows > 0 && (kernel || rows <= tiles_.rows[vectors]));
+    GEMMKIT_ASSERT(rows > 0 && (kernel || rows <= tiles_.tallest(vectors)));
     run.a = a, run.b = b, run.row = row, run.col = col, run.cols = cols, run.count = count;
     call(kernel ? kernel : tiles_.tiles[vectors][rows], output);
     // Every step of a chunk visits the tiles in the same order, so each finds its own sums here.

@@ -122,6 +122,7 @@ void run_job(const Job& job, const Plan& plan, Byte* scratch, Executor& executor
   GEMMKIT_ASSERT(plan.scratch_bytes() == 0 ||
                  reinterpret_cast<uintptr_t>(scratch) % cache_line == 0);
   if (plan.route == Route::scale) return run_scale(job, CancelPoller(executor));
+  if (job.c.type == DType::boolean && finds_true_terms(job, plan, executor)) return;
   // Prefetches take a third off a stack that comes from memory, and add a tenth to any other.
   if (s.may_be_cached && !plan.generated && is_cached(job, executor)) {
     Plan warm = plan;

@@ -1,10 +1,8 @@
 // AVX2 with FMA and F16C.
 #pragma once
 
-#include <immintrin.h>
-
 #include "core/outline.h"
-#include "simd/portable.h"
+#include "simd/x86.h"
 
 namespace gemmkit::avx2 {
 namespace {
@@ -12,20 +10,7 @@ namespace {
 alignas(cache_line) constexpr int32_t mask_window[] = {
     -1, -1, -1, -1, -1, -1, -1, -1, 0, 0, 0, 0, 0, 0, 0, 0, -1, -1, -1, -1, -1, -1, -1, -1};
 
-struct Isa : Portable<avx2_registers.bytes>, TiledFor<avx2_registers> {
-  template <class V>
-  GEMMKIT_INLINE static V fma(V a, V b, V c) {
-    constexpr bool is_single = sizeof a[0] == 4;
-    if constexpr (sizeof a == 32 && is_single)
-      return _mm256_fmadd_ps(a, b, c);
-    else if constexpr (sizeof a == 32)
-      return _mm256_fmadd_pd(a, b, c);
-    else if constexpr (sizeof a == 16 && is_single)
-      return _mm_fmadd_ps(a, b, c);
-    else
-      return _mm_fmadd_pd(a, b, c);
-  }
-
+struct Isa : X86Isa<avx2_registers.bytes>, TiledFor<avx2_registers> {
   static constexpr bool rotates = true;
   GEMMKIT_INLINE static Words rotate(Words v, unsigned count) {
     const Words lanes = {0, 1, 2, 3, 4, 5, 6, 7};
@@ -144,7 +129,12 @@ struct Isa : Portable<avx2_registers.bytes>, TiledFor<avx2_registers> {
 struct VnniIsa : Isa {
   using DotLhs = int8_t;
   GEMMKIT_INLINE static Words dot(Words a, Words b, Words sum) {
+#ifdef GEMMKIT_EMULATES_INTRINSICS
     return Words(_mm256_dpbusd_avx_epi32(__m256i(sum), __m256i(b), __m256i(a)));
+#else  // For the reason that `fma_in_place` gives.
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(b), "x"(a));
+    return sum;
+#endif
   }
 };
 #endif

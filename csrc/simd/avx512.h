@@ -1,39 +1,13 @@
 // AVX-512 F, BW, DQ and VL, and the dot products of VNNI and BF16.
 #pragma once
 
-// GCC 12 takes the deliberately undefined operands in its own header for mistakes.
-#pragma GCC diagnostic push
-#ifndef __clang__
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#endif
-#include <immintrin.h>
-#pragma GCC diagnostic pop
-
 #include "core/outline.h"
-#include "simd/portable.h"
+#include "simd/x86.h"
 
 namespace gemmkit::avx512 {
 namespace {
 
-struct Isa : Portable<avx512_registers.bytes>, TiledFor<avx512_registers> {
-  template <class V>
-  GEMMKIT_INLINE static V fma(V a, V b, V c) {
-    constexpr bool is_single = sizeof a[0] == 4;
-    if constexpr (sizeof a == 64 && is_single)
-      return _mm512_fmadd_ps(a, b, c);
-    else if constexpr (sizeof a == 64)
-      return _mm512_fmadd_pd(a, b, c);
-    else if constexpr (sizeof a == 32 && is_single)
-      return _mm256_fmadd_ps(a, b, c);
-    else if constexpr (sizeof a == 32)
-      return _mm256_fmadd_pd(a, b, c);
-    else if constexpr (sizeof a == 16 && is_single)
-      return _mm_fmadd_ps(a, b, c);
-    else
-      return _mm_fmadd_pd(a, b, c);
-  }
-
+struct Isa : X86Isa<avx512_registers.bytes>, TiledFor<avx512_registers> {
   static constexpr bool folds_broadcasts = true, rotates = true;
   GEMMKIT_INLINE static Words rotate(Words v, unsigned count) {
     const Words lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
@@ -136,7 +110,12 @@ struct Isa : Portable<avx512_registers.bytes>, TiledFor<avx512_registers> {
 struct VnniIsa : Isa {
   using DotLhs = int8_t;
   GEMMKIT_INLINE static Words dot(Words a, Words b, Words sum) {
+#ifdef GEMMKIT_EMULATES_INTRINSICS
     return Words(_mm512_dpbusd_epi32(__m512i(sum), __m512i(b), __m512i(a)));
+#else  // For the reason that `fma_in_place` gives.
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(b), "v"(a));
+    return sum;
+#endif
   }
 };
 #endif
@@ -145,7 +124,12 @@ struct VnniIsa : Isa {
 struct Bf16Isa : Isa {
   // Each lane of `a` and `b` holds two bfloat16 values.
   GEMMKIT_INLINE static Floats dot_bfloat16(Floats a, Floats b, Floats sum) {
+#ifdef GEMMKIT_EMULATES_INTRINSICS
     return _mm512_dpbf16_ps(sum, __m512bh(a), __m512bh(b));
+#else
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#endif
   }
 };
 #endif

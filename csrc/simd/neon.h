@@ -15,6 +15,17 @@ struct Isa : Portable<neon_registers.bytes>, TiledFor<neon_registers> {
   GEMMKIT_INLINE static Floats fma(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
   GEMMKIT_INLINE static Doubles fma(Doubles a, Doubles b, Doubles c) { return vfmaq_f64(c, a, b); }
 
+  // With one lane of `a`, which may also be a scalar. Compilers would broadcast that first.
+  static constexpr bool multiplies_by_lane = true;
+  template <int Lane, class A, class V>
+  GEMMKIT_INLINE static V fma_lane(A a, V b, V sum) {
+    if constexpr (sizeof b[0] == 4)
+      asm("fmla %0.4s, %1.4s, %2.s[%3]" : "+w"(sum) : "w"(b), "w"(a), "n"(Lane));
+    else
+      asm("fmla %0.2d, %1.2d, %2.d[%3]" : "+w"(sum) : "w"(b), "w"(a), "n"(Lane));
+    return sum;
+  }
+
   // GCC would convert these one lane at a time.
   using Portable::widen;
   template <class To>
@@ -54,6 +65,11 @@ struct DotIsa : Isa {
   using DotRhs = int8_t;
   GEMMKIT_INLINE static Words dot(Words a, Words b, Words sum) {
     return Words(vdotq_s32(int32x4_t(sum), int8x16_t(b), int8x16_t(a)));
+  }
+  template <int Lane, class A>
+  GEMMKIT_INLINE static Words dot_lane(A a, Words b, Words sum) {
+    asm("sdot %0.4s, %1.16b, %2.4b[%3]" : "+w"(sum) : "w"(b), "w"(a), "n"(Lane));
+    return sum;
   }
 };
 #endif

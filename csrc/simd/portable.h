@@ -36,6 +36,10 @@ struct Portable {
   static constexpr bool fuses = true;
   // True where a multiply-add can broadcast from memory, cheaply only at a constant offset.
   static constexpr bool folds_broadcasts = false;
+  // True where a loop's own instructions take slots from the multiply-adds.
+  static constexpr bool unrolls_tiles = false;
+  // True where `fma_lane` exists, and a broadcast would take the place of a multiply-add.
+  static constexpr bool multiplies_by_lane = false;
   // True where a partial store takes branches, which `store_first_of_each` shares among rows.
   static constexpr bool stores_in_pieces = false;
   // True where `dot_byte_pairs` exists: sums of two unsigned bytes times signed ones, in 16 bits.
@@ -51,8 +55,10 @@ struct Portable {
     return c;
   }
 
-  // Keeps a pointer in a register of its own: the compiler would derive it from another.
-  GEMMKIT_INLINE static void pin([[maybe_unused]] const Byte*& p) {
+  // Keeps a pointer or an offset in a register of its own: the compiler would derive it from
+  // another.
+  template <class T>
+  GEMMKIT_INLINE static void pin([[maybe_unused]] T& p) {
 #ifndef __wasm__
     asm("" : "+r"(p));
 #endif

@@ -45,7 +45,17 @@ using UpTo = typename Counting<N>::type;
 // Calls body<1>() to body<Count>().
 template <int Count, class Body>
 constexpr void for_each_size(Body body) {
-  if constexpr (Count > 0) for_each_size<Count - 1>(body), body.template operator()<Count>();
+  if constexpr (Count > 0) {
+    for_each_size<Count - 1>(body);
+    body.template operator()<Count>();
+  }
+}
+
+// Calls body<0>() to body<Count - 1>(): a loop of a kernel whose index has to be a constant.
+template <int Count, class Body>
+GEMMKIT_INLINE void for_each_index(Body body) {
+  [&]<int... I>(Sequence<I...>)
+      GEMMKIT_INLINE_LAMBDA { (body.template operator()<I>(), ...); }(UpTo<Count>{});
 }
 
 // Elements as they are stored. The integer accumulators are unsigned, so that they may wrap.
@@ -68,6 +78,14 @@ struct Simd {
       return fma(a, b, c);
     else
       return a * b + c;
+  }
+
+  // The same for a sum that stays in its register all through a loop.
+  GEMMKIT_INLINE static Vector accumulate(Vector a, Vector b, Vector sum) {
+    if constexpr (is_float && requires { Isa::fma_in_place(a, b, sum); })
+      return Isa::fma_in_place(a, b, sum);
+    else
+      return multiply_add(a, b, sum);
   }
 
   // Loads `lanes` values of type Source and converts them.

@@ -7,6 +7,8 @@
 
 #include "core/types.h"
 
+#define GEMMKIT_EMULATES_INTRINSICS
+
 namespace emulated {
 namespace {
 

@@ -113,3 +113,24 @@ def test_any_nonzero_byte_of_a_bool_is_true():
         assert (gemmkit.matmul(lhs, rhs).view(np.uint8) == 1).all()
         assert (gemmkit.matmul(lhs, np.ones((4, 70), np.int8)) == 3).all()
         assert (gemmkit.matmul(np.ones((40, 4), np.uint8), rhs) == 4).all()
+
+
+@pytest.mark.parametrize("density", [0, 0.01, 0.1, 0.5, 1])
+@pytest.mark.parametrize("orders", ["CC", "CF", "FC", "FF"])
+def test_bool_products_that_stop_at_the_first_true_term(density, orders):
+    rng = np.random.default_rng(0)
+    for stack, m, k, n in ((1, 1, 5003, 1), (1, 70, 301, 1), (3, 2, 900, 19), (1, 200, 3001, 170)):
+        # Any byte but 0 is true. One row and one column have at most their last term.
+        a, b = (
+            ((rng.random(shape) < density) * rng.choice(np.uint8([1, 2, 128]), shape)).view(bool)
+            for shape in ((stack, m, k), (stack, k, n))
+        )
+        a[-1, -1, :-1] = b[-1, :-1, -1] = False
+        a, b = (
+            x if order == "C" else np.ascontiguousarray(x.mT).mT
+            for x, order in zip((a, b), orders, strict=True)
+        )
+        expected = (a.view(np.uint8) > 0).astype("f") @ (b.view(np.uint8) > 0).astype("f") > 0
+        out = np.full(expected.shape, 7, np.uint8).view(bool)
+        gemmkit.matmul(a, b, out, threads=2)
+        assert np.array_equal(out.view(np.uint8), expected)

@@ -29,6 +29,16 @@ def test_packed_has_the_bits_of_the_blocked_route_unpacked(kind, shape):
         assert_same_bits(Case(kind, shape, packed=packed, alpha=0.3).run(), expected, packed)
 
 
+@pytest.mark.parametrize("kind", ["f32", "f64", "f16", "bf16", "u8_i8", "requant_u8"])
+@pytest.mark.parametrize("rows", [1, 2])
+def test_few_rows_by_many_panels(kind, rows):
+    """Panels run side by side, but for those that are left over."""
+    for k, n in ((1, 64), (7, 130), (531, 203)):
+        case = Case(kind, (rows, k, n), packed="b")
+        case.check(threads=1)
+        case.use_every_option().check(threads=3)
+
+
 @pytest.mark.parametrize("kind", ["f32", "i8_i8", "q4"])
 def test_a_packed_operand_outlives_knobs_and_modes(kind):
     case = Case(kind, (9, 300, 70), packed="b")

@@ -3,11 +3,14 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import gemmkit
+from gemmkit._plan import forcing
 from support.cases import FLOATING, KERNEL_KINDS, KINDS, Case
 from support.compare import assert_same_bits, assert_within_bound
+from support.memory import between_guard_pages
 from support.paths import cases
 from support.systems import SMALL_STACK
 
@@ -70,18 +73,37 @@ def test_a_stack_of_64_kib_is_enough(kind):
 
 
 @pytest.mark.parametrize("kind", ["f32", "f64"])
-def test_every_direct_tile_follows_the_definition(kind):
+def test_every_tile_follows_the_definition(kind):
     """Each height, with rows that end within a vector, at its end and just after it."""
+    forced = {"route": "direct", "form": "chain", "transposed": 0}
     for m in range(1, 18):
-        for n in (1, 3, 4, 5, 8, 9, 16, 17, 31, 33, 48, 49, 64):
-            forced = {"route": "direct", "form": "chain", "transposed": 0}
-            Case(kind, (m, 6, n), forced=forced, alpha=0.3, beta=(m + n) % 2 * -1.1).check()
+        for turn, n in enumerate((1, 3, 4, 5, 8, 9, 16, 17, 31, 33, 48, 49, 64), m):
+            # Every remainder of the unrolled loop meets every way of storing.
+            alpha, beta = [(1, 0), (0.3, 0), (0.3, -1.1)][turn % 3]
+            Case(kind, (m, 3 + turn % 7, n), forced=forced, alpha=alpha, beta=beta).check()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("cols", [2, 3, 4])
+def test_dots_on_a_narrow_b_have_the_bits_of_those_on_its_packed_columns(dtype, cols):
+    rng = np.random.default_rng(cols)
+    for m, k in ((1, 2), (1, 37), (2, 64), (1, 3001), (2, 70_001)):
+        a = rng.standard_normal((m, k)).astype(dtype)
+        size = k * cols * a.itemsize
+        b = between_guard_pages(size)[-size:].view(dtype).reshape(k, cols)
+        b[...] = rng.standard_normal(b.shape)
+        results = []
+        for packs in (0, 1):
+            with forcing(form="dot", transposed=0, pack_rhs=packs):
+                results.append(gemmkit.gemm(a, b, threads=2))
+        assert_same_bits(*results)
+        np.testing.assert_allclose(results[0], a.astype(float) @ b, atol=k * np.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize("kind", ["f32", "f64", "f16", "bf16"])
 def test_every_stream_kernel_follows_the_definition(kind):
     """Each number of rows, over a B whose rows start anywhere in a vector or all at one place."""
-    most = 18 if gemmkit.info()["isa"] in ("avx2", "avxvnni") else 2
+    most = 24 if gemmkit.info()["isa"] in ("avx2", "avxvnni") else 2
     forced = {"route": "skinny", "form": "chain", "transposed": 0, "streams_rhs": 1}
     for m in range(1, most + 1):
         for k, n in ((7, 5), (19, 61), (275, 96)):
@@ -89,7 +111,7 @@ def test_every_stream_kernel_follows_the_definition(kind):
 
 
 @pytest.mark.parametrize("kind", ["f32", "f64", "c64", "int32"])
-@pytest.mark.parametrize("prefetches", [0, 1])  # A prefetch of A takes the general tiles.
+@pytest.mark.parametrize("prefetches", [0, 1])  # With a prefetch of A, a run is not plain.
 def test_rows_of_c_may_end_at_any_lane(kind, prefetches):
     forced = {"route": "small_k", "form": "chain", "transposed": 0, "prefetch_lhs": prefetches}
     for n in range(1, 35):
