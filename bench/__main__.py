@@ -8,6 +8,7 @@ import gemmkit
 from bench import (
     against_numpy,
     crowding,
+    factorisations,
     fit,
     growth,
     installed,
@@ -31,6 +32,7 @@ COMMANDS = {
     "strict": strict_cost,
     "numpy": against_numpy,
     "installed": installed,
+    "linalg": factorisations,
     "sweep": sweep,
     "crowding": crowding,
     "growth": growth,

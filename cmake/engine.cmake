@@ -45,6 +45,7 @@ endif()
 file(GLOB gemmkit_engine_sources CONFIGURE_DEPENDS
   ${gemmkit_root}/csrc/plan/*.cpp ${gemmkit_root}/csrc/predict/*.cpp ${gemmkit_root}/csrc/route/*.cpp
   ${gemmkit_root}/csrc/engine/*.cpp ${gemmkit_root}/csrc/simd/*.cpp ${gemmkit_root}/csrc/isa/*.cpp
+  ${gemmkit_root}/csrc/linalg/*.cpp
   ${gemmkit_root}/csrc/composite/*.cpp ${gemmkit_root}/csrc/generated/*.cpp)
 list(FILTER gemmkit_engine_sources EXCLUDE REGEX "/generated/loader\\.cpp$")
 set_source_files_properties(${gemmkit_engine_sources} PROPERTIES
@@ -69,7 +70,7 @@ using Vocabulary = gemmkit::@vocabulary@;
   set(gemmkit_engine_sources ${gemmkit_engine_sources} PARENT_SCOPE)
 endfunction()
 
-set(every_family quantized int8 complex float64 float32 integer half blas codes softmax schemes)
+set(every_family linalg quantized int8 complex float64 float32 integer half blas codes softmax schemes)
 add_backend(strict scalar::StrictIsa quantized complex float64 float32 blas softmax)
 add_backend(scalar scalar::Isa ${every_family})
 if(gemmkit_architecture STREQUAL x86_64)
@@ -84,6 +85,10 @@ elseif(gemmkit_architecture STREQUAL aarch64)
 elseif(gemmkit_architecture STREQUAL wasm_simd128)
   add_backend(simd128 simd128::Isa int8 codes)
 endif()
+
+# Where a square root is not assembly, it must still not call the C library.
+set_property(SOURCE ${PROJECT_BINARY_DIR}/isa/scalar/linalg.cpp APPEND
+  PROPERTY COMPILE_OPTIONS -fno-math-errno)
 
 # One compilation serves the extension, the shared library and the freestanding one.
 set(gemmkit_freestanding_options -ffreestanding -fno-exceptions -fno-rtti -fno-stack-protector)

@@ -20,9 +20,10 @@ NATIVE_LAYERS = {
     "predict": ["plan"],
     "engine": ["route"],
     "composite": ["engine"],
+    "linalg": ["composite"],
     "runtime": ["engine", "predict"],
     "tuning": ["runtime"],
-    "call": ["tuning", "composite"],
+    "call": ["tuning", "linalg"],
     "bindings": ["call"],
     "capi": ["call", "include"],
 }

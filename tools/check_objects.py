@@ -18,7 +18,7 @@ INSTRUCTION = re.compile(r"^ *([0-9a-f]+):\t([0-9a-f ]+)\t(.*)$", re.MULTILINE)
 KERNEL = re.compile(r"multiply_(tiles|dots|side_by_side)<|TileLoop<")
 # These take several instructions for a multiply-add, whose arithmetic hides the spills beside it.
 UNFUSED = re.compile(r"isa/(avx2|avx512)/(int8|integer)\.")
-WITHOUT_TILES = ("blas", "codes", "schemes", "softmax")
+WITHOUT_TILES = ("blas", "codes", "linalg", "schemes", "softmax")
 
 # Each pattern has x86-64's spelling, and then AArch64's.
 BRANCH = re.compile(r"(?:j\w+ +|(?:b|b\.\w+|[ct]bn?z)\t(?:[^<]* )?)([0-9a-f]+) <")

@@ -13,7 +13,7 @@ using FastFunctionCode = PyObject* (*)(PyObject*, PyObject* const*, Py_ssize_t, 
 struct Hook {
   PyMethodDef* definition;
   std::atomic<PyCFunction> numpys;  // Kept after restoring, for calls under way.
-} hooks[entry_count];
+} hooks[int(Entry::linalg)];
 std::atomic<binaryfunc> numpys_operator;
 std::atomic<bool> is_operator_hooked;  // A subclass may have copied the slot, and keep it.
 PyFunctionObject* python_einsum;       // It holds a reference.
@@ -161,14 +161,6 @@ PyObject* optimized_einsum_hook(PyObject* function, PyObject* const* args, size_
       return convert_and_dispatch<Entry::optimized_einsum>(nullptr, {args, positional, names},
                                                            theirs);
   return theirs(args);
-}
-
-void set_vectorcall(PyFunctionObject* function, vectorcallfunc code) {
-#if PY_VERSION_HEX >= 0x030c0000
-  PyFunction_SetVectorcall(function, code);
-#else
-  function->vectorcall = code;
-#endif
 }
 
 template <Entry Which>

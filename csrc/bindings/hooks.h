@@ -21,12 +21,31 @@ enum class Entry {
   inner,
   vdot,
   einsum,
-  optimized_einsum
+  optimized_einsum,
+  linalg  // The first of ten, in the order of LinalgFunction.
 };
-inline constexpr int ufunc_count = 4, entry_count = 11;
-inline constexpr const char* entry_names[entry_count] = {
-    "matmul", "matvec", "vecmat", "vecdot",          "@", "dot", "ndarray.dot",
-    "inner",  "vdot",   "einsum", "einsum(optimize)"};
+inline constexpr int ufunc_count = 4, entry_count = 21;
+inline constexpr const char* entry_names[entry_count] = {"matmul",
+                                                         "matvec",
+                                                         "vecmat",
+                                                         "vecdot",
+                                                         "@",
+                                                         "dot",
+                                                         "ndarray.dot",
+                                                         "inner",
+                                                         "vdot",
+                                                         "einsum",
+                                                         "einsum(optimize)",
+                                                         "linalg.solve",
+                                                         "linalg.inv",
+                                                         "linalg.det",
+                                                         "linalg.slogdet",
+                                                         "linalg.cholesky",
+                                                         "linalg.qr",
+                                                         "linalg.eigh",
+                                                         "linalg.eigvalsh",
+                                                         "linalg.svd",
+                                                         "linalg.svdvals"};
 
 // `target` is the ufunc, the function, the method's descriptor or the class. False, with
 // nothing changed, if it is not what the hook expects. ufunc_loops.cpp has the first two.
@@ -34,6 +53,16 @@ bool replace_loops(Entry entry, PyObject* target);
 void restore_loops(Entry entry);
 bool replace_function(Entry entry, PyObject* target);
 void restore_function(Entry entry);
+bool replace_linalg(Entry entry, PyObject* target);  // In linalg/hooks.cpp.
+void restore_linalg(Entry entry);
+
+inline void set_vectorcall(PyFunctionObject* function, vectorcallfunc code) {
+#if PY_VERSION_HEX >= 0x030c0000
+  PyFunction_SetVectorcall(function, code);
+#else
+  function->vectorcall = code;
+#endif
+}
 
 inline std::atomic<bool> dot_warns;  // Whether this NumPy's dot reports floating-point errors.
 

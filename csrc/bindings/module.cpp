@@ -88,11 +88,13 @@ void add_hooks(py::module_& module) {
   module.def("hook", [=](const std::string& name, py::handle target) {
     const Entry entry = entry_of(name);
     const std::lock_guard lock(changing);
+    if (entry >= Entry::linalg) return replace_linalg(entry, target.ptr());
     return (int(entry) < ufunc_count ? replace_loops : replace_function)(entry, target.ptr());
   });
   module.def("unhook", [=](const std::string& name) {
     const Entry entry = entry_of(name);
     const std::lock_guard lock(changing);
+    if (entry >= Entry::linalg) return restore_linalg(entry);
     (int(entry) < ufunc_count ? restore_loops : restore_function)(entry);
   });
   module.def("tally", [=](const std::string& name, bool has_escaped) {
@@ -150,8 +152,9 @@ PYBIND11_MODULE(_native, module, pybind11::mod_gil_not_used()) {
   py::object memmap = py::module_::import("numpy").attr("memmap");
   memmap_type = reinterpret_cast<PyTypeObject*>(memmap.release().ptr());
 
-  for (auto add : {add_arguments, add_attention, add_batched, add_context, add_dot, add_einsum,
-                   add_entries, add_kept_plan, add_mapped, add_packed, add_torch, add_workspace})
+  for (auto add :
+       {add_arguments, add_attention, add_batched, add_context, add_dot, add_einsum, add_entries,
+        add_kept_plan, add_linalg, add_mapped, add_packed, add_torch, add_workspace})
     if (!add(module.ptr())) throw py::error_already_set();
   py::register_local_exception_translator(raise_value_error);
   add_dlpack(module);

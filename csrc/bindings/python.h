@@ -32,6 +32,7 @@ bool add_dot(PyObject* module);
 bool add_einsum(PyObject* module);
 bool add_entries(PyObject* module);
 bool add_kept_plan(PyObject* module);
+bool add_linalg(PyObject* module);
 bool add_mapped(PyObject* module);
 bool add_packed(PyObject* module);
 bool add_torch(PyObject* module);

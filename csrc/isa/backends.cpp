@@ -2,6 +2,7 @@
 #include "core/blas_kernels.h"
 #include "core/code_kernels.h"
 #include "core/kernel_table.h"
+#include "core/linalg_kernels.h"
 #include "core/machine.h"
 #include "core/scheme_kernels.h"
 #include "core/softmax_kernels.h"
@@ -15,6 +16,7 @@
   extern const SoftmaxKernels softmax;                                                           \
   extern const BlasKernels blas[];                                                               \
   extern const SchemeKernels schemes[];                                                          \
+  extern const LinalgKernels linalg[];                                                           \
   constexpr KernelTable table{                                                                   \
       .families = {&float32, &float64, &complex64, &complex128, &int8, &int32, &int64, nullptr}, \
       .half = {half, half + 1},                                                                  \
@@ -101,5 +103,15 @@ constinit const Backend backends[] = {
 #endif
 };
 constinit const int backend_count = sizeof backends / sizeof *backends;
+
+const LinalgKernels& linalg_kernels([[maybe_unused]] const Backend& backend, bool is_complex) {
+#ifdef __x86_64__
+  if (backend.needs & has::avx512) return avx512::linalg[is_complex];
+  if (backend.needs & has::avx2) return avx2::linalg[is_complex];
+#elif defined(__aarch64__)
+  if (backend.needs & has::neon) return neon::linalg[is_complex];
+#endif
+  return scalar::linalg[is_complex];
+}
 
 }  // namespace gemmkit

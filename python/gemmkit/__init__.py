@@ -8,7 +8,7 @@ from gemmkit._dropin import intercept as _intercept
 
 _intercept.launch_if_asked()  # For `python -m gemmkit run`, it does not return.
 
-from gemmkit import _native, _threadpoolctl, _workers, tuning, unchecked
+from gemmkit import _native, _threadpoolctl, _workers, linalg, tuning, unchecked
 from gemmkit._attention import attention
 from gemmkit._batched import gemm_batched
 from gemmkit._dot import dot, tensordot
@@ -51,6 +51,7 @@ __all__ = [
     "get_strict",
     "info",
     "install",
+    "linalg",
     "load",
     "matmul",
     "pack_lhs",
@@ -69,7 +70,7 @@ __all__ = [
 ]
 
 # Pickles record this name, which unlike those of the private modules never changes.
-for _name in set(__all__) - {"Workspace", "tuning", "unchecked"}:
+for _name in set(__all__) - {"Workspace", "linalg", "tuning", "unchecked"}:
     globals()[_name].__module__ = __name__
 del _name
 

@@ -356,7 +356,7 @@ def test_numpys_own_tests_have_the_same_outcomes(tmp_path):
     if not core.exists():
         pytest.skip("this NumPy was installed without its tests")
     (tmp_path / "pytest.ini").touch()
-    words = "dot or inner or matmul or matvec or vecmat or einsum or TestCov or TestMatrixPower"
+    words = "dot or inner or matmul or matvec or vecmat or einsum or TestCov or test_linalg"
     arguments = [
         *("-m", "pytest", "-q", "-c", "pytest.ini", "--noconftest", "--assert=plain"),
         *("-pno:cacheprovider", "-rfE", "-m", "not slow", "-k", f"({words}) and not huge"),
@@ -377,16 +377,17 @@ def test_the_report_names_what_ran_and_what_escaped():
 import numpy as np, pickle
 a = np.eye(9)
 a @ a, a.dot(a), np.dot(a, a), np.dot(a, a), np.einsum("ij,jk", a, a)
-np.linalg.solve(a, a), np.dot(a.astype(object), a)
+np.linalg.solve(a, a), np.linalg.eig(a), np.linalg.svd(np.eye(65)), np.dot(a.astype(object), a)
 """
     if has_scipy := importlib.util.find_spec("scipy"):
         code += "from scipy.linalg import lu; pickle.loads(pickle.dumps(lu))(a)"
     for flags in ([], ["--strict"]):
         report = python("-m", "gemmkit", "run", "--report", *flags, "-c", code).stderr
-        taken, escaped = report.split("did not run on gemmkit")
+        taken, escaped = report.split("did not run on gemmkit", 1)
         rows = [dict(re.findall(r"(?m)^  (\S+) +(\d+) +[\d.]+ s$", x)) for x in (taken, escaped)]
-        assert rows[0] == {"@": "1", "ndarray.dot": "1", "np.dot": "2", "np.einsum": "1"}
-        expected = {"np.linalg.solve": "1", "np.dot": "1"}
+        products = {"@": "1", "ndarray.dot": "1", "np.dot": "2", "np.einsum": "1"}
+        assert rows[0] == products | {"np.linalg.solve": "1"}
+        expected = {"np.linalg.eig": "1", "np.linalg.svd": "1", "np.dot": "1"}
         assert rows[1] == expected | ({"scipy.linalg.lu": "1"} if has_scipy else {})
         assert ("OpenMP were" in escaped) == bool(flags)
 

@@ -1,6 +1,7 @@
 # The native tests. tools/test_backends.sh builds and runs them for every backend.
 add_library(conformance_suite OBJECT conformance/case.cpp conformance/composites.cpp
-  conformance/fuzz.cpp conformance/reference.cpp conformance/suite.cpp conformance/trial.cpp)
+  conformance/factorisations.cpp conformance/fuzz.cpp conformance/reference.cpp
+  conformance/suite.cpp conformance/trial.cpp)
 target_compile_options(conformance_suite PRIVATE ${gemmkit_freestanding_options})
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL wasm32)

@@ -8,6 +8,7 @@ import numpy as np
 
 from gemmkit import _native
 from gemmkit._arrays import Array
+from gemmkit._dropin import linalg_hooks
 from gemmkit._dtypes import LOOP_TYPES
 from gemmkit._settings import strict, untuned
 
@@ -59,6 +60,21 @@ def _passes_trial(name: str, code: str) -> bool:
     return _native.tally(name, False)[0] > before and np.array_equal(product, expected)
 
 
+def _passes_trials(name: str) -> bool:
+    if name not in HOOKS:
+        return linalg_hooks.passes_trial(name)
+    return all(_passes_trial(name, code) for code in HOOKS[name].types)
+
+
+def _target_of(name: str) -> object:
+    if name not in HOOKS:
+        return linalg_hooks.target_of(name)
+    target: object = np
+    for part in HOOKS[name].target.split("."):
+        target = getattr(target, part, None)
+    return target
+
+
 @cache
 def _dot_warns() -> bool:
     """Tell whether NumPy's dot reports floating-point errors, which older ones do not."""
@@ -75,12 +91,7 @@ def attach(name: str) -> bool:
     try:
         if name == "dot":  # The first hook of its family.
             _native.set_dot_warns(_dot_warns())
-        target: object = np
-        for part in HOOKS[name].target.split("."):
-            target = getattr(target, part, None)
-        works = _native.hook(name, target) and (
-            name in _proven or all(_passes_trial(name, code) for code in HOOKS[name].types)
-        )
+        works = _native.hook(name, _target_of(name)) and (name in _proven or _passes_trials(name))
     finally:
         if works:
             _proven.add(name)

@@ -50,9 +50,10 @@ def installed() -> list[str]:
 def install() -> AbstractContextManager[None]:
     """Make NumPy's products run on gemmkit, on every thread, until `uninstall()`.
 
-    They are `@`, `matmul`, `matvec`, `vecmat`, `vecdot`, `dot`, `inner`, `vdot` and `einsum`, and
-    what is written with them. `info()["installed"]` lists those that this NumPy allows. If
-    `matmul` is not among them, it raises RuntimeError and changes nothing.
+    They are `@`, `matmul`, `matvec`, `vecmat`, `vecdot`, `dot`, `inner`, `vdot` and `einsum`, the
+    functions of `np.linalg` that `gemmkit.linalg` has, and what is written with them.
+    `info()["installed"]` lists those that this NumPy allows. If `matmul` is not among them, it
+    raises RuntimeError and changes nothing.
 
     In `with gemmkit.install():` it lasts to the end of the block, or for as long as another
     `install()` is in force.

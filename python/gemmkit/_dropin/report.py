@@ -28,6 +28,9 @@ _UNPINNED = """\
 gemmkit: strict mode covers only what ran on gemmkit. Elsewhere bits can change with the CPU and
   the threads, unless `run --strict` pins them"""
 
+# How the names of np.linalg's ufuncs begin, if their hooks count their calls.
+_HOOKED_UFUNCS = ("solve", "inv", "det", "slogdet", "cholesky", "qr", "eigh", "eigvalsh", "svd")
+
 
 class Report:
     def __init__(self) -> None:
@@ -70,7 +73,8 @@ class Report:
         if lapack := getattr(linalg, "_umath_linalg", None):
             linalg._umath_linalg = type(sys)(lapack.__name__)
             for name, value in vars(lapack).items():
-                watched = self._timed(value, caller) if hasattr(value, "nin") else value
+                is_unseen = hasattr(value, "nin") and not name.startswith(_HOOKED_UFUNCS)
+                watched = self._timed(value, caller) if is_unseen else value
                 setattr(linalg._umath_linalg, name, watched)
 
     def _watch_scipy(self, linalg: "Any") -> None:

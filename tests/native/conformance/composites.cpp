@@ -13,18 +13,6 @@ namespace {
 
 constexpr DType float_types[] = {DType::f32, DType::f64, DType::c64, DType::c128};
 
-// It ends where its region does, so that an overrun faults.
-class GuardedScratch final : public Scratch {
- public:
-  explicit GuardedScratch(Byte* region) : end_(region + region_bytes) {}
-  Byte* reserve(Index bytes) override {
-    return bytes <= region_bytes ? end_ - round_up(bytes, cache_line) : nullptr;
-  }
-
- private:
-  Byte* const end_;
-};
-
 class Composites {
  public:
   Composites(const Backend& backend, const Platform& platform)
@@ -45,12 +33,7 @@ class Composites {
     for (const auto& check : checks) {
       random_ = Random(check.cases), digest_ = 0;
       for (int i = 0; i < check.cases; ++i) (this->*check.one_case)();
-      if (digest_ == check.digest) continue;
-      char text[] = ": wrong, with digest 0x................\n";
-      for (int digit = 0; digit < 16; ++digit)
-        text[23 + digit] = "0123456789abcdef"[digest_ >> (60 - 4 * digit) & 15];
-      platform_.print(check.name), platform_.print(text);
-      passed = false;
+      passed &= has_digest(platform_, check.name, digest_, check.digest);
     }
     return passed;
   }
@@ -247,6 +230,16 @@ class Composites {
 };
 
 }  // namespace
+
+bool has_digest(const Platform& platform, const char* name, uint64_t found, uint64_t recorded) {
+  if (found == recorded) return true;
+  char text[] = ": wrong, with digest 0x................\n";
+  for (int digit = 0; digit < 16; ++digit)
+    text[23 + digit] = "0123456789abcdef"[found >> (60 - 4 * digit) & 15];
+  platform.print(name);
+  platform.print(text);
+  return false;
+}
 
 bool run_composites(const Backend& backend, const Platform& platform) {
   return Composites(backend, platform).run();

@@ -203,7 +203,8 @@ class Suite {
 
 bool run_suite(const Backend& backend, const Platform& platform) {
   const bool are_composites_right = run_composites(backend, platform);
-  return Suite(backend, platform).run() && are_composites_right;
+  const bool are_factorisations_right = run_factorisations(backend, platform);
+  return Suite(backend, platform).run() && are_composites_right && are_factorisations_right;
 }
 
 }  // namespace gemmkit::conformance

@@ -28,11 +28,27 @@ struct Platform {
   void (*print)(const char* text);
 };
 
+// It ends where its region does, so that an overrun faults.
+class GuardedScratch final : public Scratch {
+ public:
+  explicit GuardedScratch(Byte* region) : end_(region + region_bytes) {}
+  Byte* reserve(Index bytes) override {
+    return bytes <= region_bytes ? end_ - round_up(bytes, cache_line) : nullptr;
+  }
+
+ private:
+  Byte* const end_;
+};
+
 // Prints any failures, then one line that ends in the digest of the strict-mode results.
 bool run_suite(const Backend& backend, const Platform& platform);
 
-// The part of it that is in composites.cpp. It prints only failures.
+// The parts of it that are in composites.cpp and factorisations.cpp. They print only failures.
 bool run_composites(const Backend& backend, const Platform& platform);
+bool run_factorisations(const Backend& backend, const Platform& platform);
+
+// Prints the digest that was found, if it is not the recorded one.
+bool has_digest(const Platform& platform, const char* name, uint64_t found, uint64_t recorded);
 
 // One case that its seed describes in full: see fuzz.cpp. Prints it if it fails.
 enum class Verdict { right, refused, wrong };
