@@ -36,12 +36,22 @@ struct Gemm {
     r.multiply(g.problem(r), raw);
 }
 
+// Such integers mean the same at either width, which then need not be looked up.
+GEMMKIT_INLINE bool fit_31_bits(auto... values) { return uint64_t((values | ...)) <= INT32_MAX; }
+
 // A tiny product that this thread has made before needs neither its checks nor its Problem again.
-GEMMKIT_INLINE void gemm(const Routine& r, const Gemm& g) {
+// `read` gives the arguments at a Routine's width. The key holds only narrow ones.
+template <class Read>
+GEMMKIT_INLINE void gemm(const char* name, DType type, bool is_cblas, bool is_wide, int order,
+                         Read read) {
+  if (is_wide) [[unlikely]] {
+    const Routine wide{name, type, is_cblas, true, order};
+    return check_and_multiply(wide, read(wide), nullptr);
+  }
+  const Routine r{name, type, is_cblas, false, order};
+  const Gemm g = read(r);
   const bool are_bytes = uint32_t(r.order | g.a.operation | g.b.operation) < 256;
-  const bool are_ints =
-      uint64_t(g.m | g.n | g.k | g.a.leading | g.b.leading | g.c.leading) <= INT32_MAX;
-  if (!are_bytes || !are_ints || !g.alpha || !g.beta) return check_and_multiply(r, g, nullptr);
+  if (!are_bytes || !g.alpha || !g.beta) return check_and_multiply(r, g, nullptr);
   const Scalar alpha = r.scalar(g.alpha), beta = r.scalar(g.beta);
   const int flags = alpha.is_zero() | beta.is_zero() << 1 | (g.a.data == g.b.data) << 2;
   const runtime::RawKey raw{.m = int(g.m),
@@ -110,24 +120,24 @@ void gemm_batch(const Routine& r, const Gemm& g, StackAxis stack) {
   GEMMKIT_ENTRY cblas_##x##gemm(int order, int op_a, int op_b, Integer m, Integer n, Integer k,    \
                                 Factor alpha, const void* a, Integer lda, const void* b,           \
                                 Integer ldb, Factor beta, void* c, Integer ldc) {                  \
-    const Routine r = cblas_routine(#x "gemm", type, order);                                       \
-    gemm(r, {r.read(m),                                                                            \
-             r.read(n),                                                                            \
-             r.read(k),                                                                            \
-             {a, r.read(lda), op_a},                                                               \
-             {b, r.read(ldb), op_b},                                                               \
-             {c, r.read(ldc)},                                                                     \
-             address_of(alpha),                                                                    \
-             address_of(beta)});                                                                   \
+    const bool is_wide = !fit_31_bits(m, n, k, lda, ldb, ldc) && caller_has_wide_integers(true);   \
+    gemm(#x "gemm", type, true, is_wide, order, [&](const Routine& r) {                            \
+      const BlasOperand lhs{a, r.read(lda), op_a}, rhs{b, r.read(ldb), op_b},                      \
+          result{c, r.read(ldc)};                                                                  \
+      return Gemm{r.read(m), r.read(n), r.read(k),         lhs,                                    \
+                  rhs,       result,    address_of(alpha), address_of(beta)};                      \
+    });                                                                                            \
   }                                                                                                \
   GEMMKIT_ENTRY x##gemm_(const char* op_a, const char* op_b, const void* m, const void* n,         \
                          const void* k, const void* alpha, const void* a, const void* lda,         \
                          const void* b, const void* ldb, const void* beta, void* c,                \
                          const void* ldc) {                                                        \
-    const Routine r = fortran_routine(#x "gemm", type);                                            \
-    const BlasOperand lhs{a, r.read(lda), operation_of(op_a)},                                     \
-        rhs{b, r.read(ldb), operation_of(op_b)};                                                   \
-    gemm(r, {r.read(m), r.read(n), r.read(k), lhs, rhs, {c, r.read(ldc)}, alpha, beta});           \
+    const bool is_wide = caller_has_wide_integers(false);                                          \
+    gemm(#x "gemm", type, false, is_wide, col_major, [&](const Routine& r) {                       \
+      const BlasOperand lhs{a, r.read(lda), operation_of(op_a)};                                   \
+      const BlasOperand rhs{b, r.read(ldb), operation_of(op_b)};                                   \
+      return Gemm{r.read(m), r.read(n), r.read(k), lhs, rhs, {c, r.read(ldc)}, alpha, beta};       \
+    });                                                                                            \
   }                                                                                                \
   GEMMKIT_ENTRY cblas_##x##gemm_batch_strided(                                                     \
       int order, int op_a, int op_b, Integer m, Integer n, Integer k, Factor alpha, const void* a, \

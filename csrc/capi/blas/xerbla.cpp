@@ -1,5 +1,6 @@
 #include "capi/blas/xerbla.h"
 
+#include <bit>
 #include <cstdint>
 #include <cstdio>
 #include <cstring>
@@ -55,7 +56,9 @@ void report_to_xerbla(BadArgument bad) {
       reinterpret_cast<void (*)(const char*, const void*, size_t)>(find("xerbla_"));
   if (!handler) return print(bad);
   const int64_t wide = bad.position;
-  const void* const position = bad.is_wide ? static_cast<const void*>(&wide) : &bad.position;
+  // With the low half first, the wide number serves either kind of handler.
+  const bool passes_wide = bad.is_wide || std::endian::native == std::endian::little;
+  const void* const position = passes_wide ? static_cast<const void*>(&wide) : &bad.position;
   handler(bad.routine, position, std::strlen(bad.routine));
 }
 

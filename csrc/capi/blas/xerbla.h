@@ -6,7 +6,7 @@ namespace gemmkit::capi {
 struct BadArgument {
   const char* routine;
   int position;
-  bool is_wide = false;  // Whether xerbla_ takes a 64-bit integer.
+  bool is_wide = false;  // Whether xerbla_ is known to take a 64-bit integer.
 };
 
 // Both return when the handler does. Where there is none to call, they print a line instead.
