@@ -7,15 +7,27 @@ namespace gemmkit::runtime {
 namespace {
 
 // Unlike a thread's scratch, this is given back when the call ends: it may be as large as a matrix.
+// The heap can hand the next call the same pages, where a Buffer would have new ones cleared.
 class FactorCopies final : public Scratch {
  public:
   Byte* reserve(Index bytes) override {
-    if (bytes > buffer_.size()) buffer_ = Buffer(bytes);
-    return buffer_.data();
+    if (bytes > size_) {
+      heap_.reset();
+      pages_ = bytes > largest_on_heap ? Buffer(bytes) : Buffer();
+      if (bytes <= largest_on_heap) heap_.reset(new (std::nothrow) Byte[bytes + cache_line]);
+      size_ = heap_ || pages_.data() ? bytes : 0;
+    }
+    if (!heap_) return pages_.data();
+    return heap_.get() + -reinterpret_cast<uintptr_t>(heap_.get()) % cache_line;
   }
 
  private:
-  Buffer buffer_;
+  // Larger blocks glibc maps afresh anyway, and without huge pages.
+  static constexpr Index largest_on_heap = 30 << 20;
+
+  std::unique_ptr<Byte[]> heap_;
+  Buffer pages_;
+  Index size_ = 0;
 };
 
 // Whether each worker takes whole matrices. The thread count has no say, since these products

@@ -58,7 +58,7 @@ GEMMKIT_INLINE Index lane_scratch_elements(const LinalgShape& shape) {
 struct ColumnPanel {
   Matrix matrix;
   Index rows, cols;
-  Byte* scratch;  // For cols + 1 columns of `panel_column_elements`.
+  Byte* scratch;  // For columns of `panel_column_elements`.
 };
 
 // An odd number of cache lines, so that the columns do not share a few sets of L1.

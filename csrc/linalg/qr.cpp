@@ -14,12 +14,12 @@ class RecursiveQr {
   RecursiveQr(const LinalgProblem& problem, FactorSteps& steps, FactorMemory& memory)
       : shape_(problem.shape),
         steps_(steps),
-        own_factors_(shape_.operation == LinalgOperation::form_q
-                         ? memory.take_stand_in(problem.operands[operand::a], m_, n_)
-                         : memory.take_matrix(m_, n_)),
+        own_factors_(shape_.operation == LinalgOperation::qr
+                         ? memory.take_matrix(m_, n_)
+                         : memory.take_stand_in(problem.operands[holder_], m_, n_)),
         tau_(memory.take_matrix(count_, 1)),
         panel_(memory.take_panel(m_, min(leaf, count_))),
-        v_(memory.take_matrix(m_, block_)),
+        v_(memory.take_matrix(shape_.width > 0 || n_ > min(leaf, count_) ? m_ : 0, block_)),
         overlaps_(memory.take_matrix(block_, block_)),
         scaled_overlaps_(memory.take_matrix(block_, block_)),
         t_(memory.take_matrix(block_, block_)),
@@ -28,7 +28,7 @@ class RecursiveQr {
         stand_in_(memory.take_stand_in(problem.operands[operand::x], m_, shape_.width)) {}
 
   bool run(const LinalgStackWalk& walk) {
-    factors_ = own_factors_.data ? own_factors_ : walk.matrix(operand::a);
+    factors_ = own_factors_.data ? own_factors_ : walk.matrix(holder_);
     steps_.copy(walk.matrix(operand::a), factors_, m_, n_);
     if (shape_.operation == LinalgOperation::form_q) {
       steps_.copy(walk.matrix(operand::b), tau_, count_, 1);
@@ -123,6 +123,8 @@ class RecursiveQr {
   const Index m_ = shape_.m, n_ = shape_.n;
   const Index count_ = min(m_, n_);  // Of the reflectors.
   const Index block_ = min(count_, block_width(count_));
+  // The operand that has, or will have, the reflectors.
+  const int holder_ = shape_.operation == LinalgOperation::form_q ? operand::a : operand::x;
   FactorSteps& steps_;
   const Matrix own_factors_, tau_;
   Byte* const panel_;

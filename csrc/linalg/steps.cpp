@@ -92,7 +92,7 @@ Matrix FactorMemory::take_matrix(Index rows, Index cols) {
 }
 
 Byte* FactorMemory::take_panel(Index rows, Index cols) {
-  return take(panel_column_elements(rows), (cols + 1) * size_of(type_));
+  return take(panel_column_elements(rows), cols * size_of(type_));
 }
 
 Matrix FactorMemory::take_stand_in(const Matrix& result, Index rows, Index cols) {

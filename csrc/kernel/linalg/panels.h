@@ -88,39 +88,42 @@ class PanelColumns {
       if (square[0] <= 0) return false;
       const Real root = square_root(square);
       for (Index v = first; v < end; ++v) column[v] = column[v] / root;
-      column[first] = self.with_diagonal(j, N{}, from_real<N>(root), column[first]);
+      column[first] = with_diagonal(j, N{}, from_real<N>(root), column[first]);
     }
     return true;
   }
 
+  // The column itself holds v meanwhile, from the eight rows that have the diagonal on.
   static void reflect(const ColumnPanel& panel, Index j, Byte* tau) {
     const PanelColumns self(panel);
     const Index first = round_down(j, max_linalg_lanes) / lanes, count = self.vectors_ - first;
-    N* const column = self.columns_[j] + first;
-    N* const v = self.columns_[panel.cols] + first;
+    const Index diagonal = j / lanes - first;
+    N* const v = self.columns_[j] + first;
     const N head = self.element(j, j);
+    N above[max_linalg_lanes / lanes] = {};
+    for (Index i = 0; i <= diagonal; ++i) {
+      above[i] = v[i];
+      v[i] = select(rows_of(first + i) > double(j), v[i], N{});
+    }
     Real largest = largest_part(head);
     Mask has_tail{};
     for (Index i = 0; i < count; ++i) {
-      v[i] = select(rows_of(first + i) > double(j), column[i], N{});
       largest = larger(largest, largest_part(v[i]));
       has_tail |= is_nonzero(v[i]);
     }
     const Real power = binade(largest_lane(largest)), scale = reciprocal_of_binade(power);
-    for (Index i = 0; i < count; ++i) v[i] = v[i] * scale;
-    const Reflector<N> reflector(head, any(has_tail) ? ~Mask{} : Mask{}, power,
-                                 real_part(dot(v, v, count)));
-    const Index diagonal = j / lanes - first;
-    for (Index i = diagonal; i < count; ++i) v[i] = v[i] * reflector.tail_factor;
-    column[diagonal] =
-        self.with_diagonal(j, column[diagonal], from_real<N>(reflector.beta), v[diagonal]);
-    for (Index i = diagonal + 1; i < count; ++i) column[i] = v[i];
-    v[diagonal] = self.with_diagonal(j, N{}, one<N>(), v[diagonal]);
+    const Real squares = sum_over<Real>(count, [&](Index i) { return squared(v[i] * scale); });
+    const Reflector<N> reflector(head, any(has_tail) ? ~Mask{} : Mask{}, power, squares);
+    for (Index i = diagonal; i < count; ++i) v[i] = v[i] * scale * reflector.tail_factor;
+    v[diagonal] = with_diagonal(j, N{}, one<N>(), v[diagonal]);
 
     for (Index other = j + 1; other < panel.cols; ++other) {
       N* const x = self.columns_[other] + first;
-      subtract_multiple(x, v, inner(reflector.tau, dot(v, x, count)), count);
+      const N overlap = sum_over<N>(count, [&](Index i) { return inner(v[i], x[i]); });
+      subtract_multiple(x, v, inner(reflector.tau, overlap), count);
     }
+    for (Index i = 0; i < diagonal; ++i) v[i] = above[i];
+    v[diagonal] = with_diagonal(j, above[diagonal], from_real<N>(reflector.beta), v[diagonal]);
     N factor = reflector.tau;
     for (int part = 0; part < parts<N>; ++part)
       write<double>(tau + part * sizeof(double), parts_of(&factor)[part][0]);
@@ -141,13 +144,14 @@ class PanelColumns {
     return select(rows < double(j), above, select(rows == double(j), diagonal, below));
   }
 
-  // x^H y in every lane. On every ISA it has eight partial sums, which are added in one order.
-  GEMMKIT_INLINE static N dot(const N* x, const N* y, Index count) {
+  // The total in every lane. On every ISA it has eight partial sums, which are added in one order.
+  template <class Sum, class Term>
+  GEMMKIT_INLINE static Sum sum_over(Index count, Term term) {
     constexpr int ways = max_linalg_lanes / lanes;
-    N sums[ways] = {};
+    Sum sums[ways] = {};
     for (Index i = 0; i < count; i += ways) {
       GEMMKIT_UNROLL
-      for (int way = 0; way < ways; ++way) sums[way] += inner(x[i + way], y[i + way]);
+      for (int way = 0; way < ways; ++way) sums[way] += term(i + way);
     }
     if constexpr (ways == 4)
       return lane_sum((sums[0] + sums[2]) + (sums[1] + sums[3]));
