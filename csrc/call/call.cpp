@@ -118,16 +118,21 @@ bool Call::reverse_next_pass() {
   return backwards = !backwards;
 }
 
-bool Call::finds_cached(const Byte* const (&probes)[probe_count]) {
+bool Call::finds_cached(const Series (&series)[2], Index count) {
   // L3 answers in 10 to 35 ns, and memory in 80 to 150. The clock takes as long as one more load.
   constexpr Nanoseconds slowest_cache = 55;
+  constexpr int probes = 4;
   const Nanoseconds start = now();
+  // A sample that stayed the same from call to call would keep itself in the cache.
+  const Index chance = start % count;
   unsigned sum = 0;  // Each address waits for the load before it, though it adds nothing.
-  for (const Byte* probe : probes) {
+  for (int probe = 0; probe < probes; ++probe) {
+    const Series& one = series[probe % 2];
+    const Byte* place = one.first + (chance + probe * count / probes) % count * one.stride;
     asm volatile("" : "+r"(sum));
-    sum = static_cast<unsigned>(*static_cast<const volatile Byte*>(probe + (sum >> 8)));
+    sum = static_cast<unsigned>(*static_cast<const volatile Byte*>(place + (sum >> 8)));
   }
-  return now() - start < (probe_count + 1) * slowest_cache;
+  return now() - start < (probes + 1) * slowest_cache;
 }
 
 void Call::run(int workers, Index tasks, Task task, const void* context) {

@@ -139,7 +139,7 @@ class Call final : Scratch, Executor {
   Byte* reserve(Index bytes) override;
   void run(int workers, Index tasks, Task task, const void* context) override;
   bool reverse_next_pass() override;
-  bool finds_cached(const Byte* const (&probes)[probe_count]) override;
+  bool finds_cached(const Series (&series)[2], Index count) override;
   bool wants_stop(int worker) override {
     return worker == 0 ? interrupt_.check() : interrupt_.raised();
   }

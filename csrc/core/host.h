@@ -69,9 +69,13 @@ class Executor : public CancelSource {
   // Changes with every question, if the host can remember. See Schedule::alternates.
   virtual bool reverse_next_pass() { return false; }
 
-  // Whether these bytes are in a cache now, if the host can tell. It may read them.
-  static constexpr int probe_count = 4;
-  virtual bool finds_cached(const Byte* const (&)[probe_count]) { return false; }
+  // Whether two series of `count` bytes, each `stride` apart, are in a cache now, if the host can
+  // tell. It may read a sample of them.
+  struct Series {
+    const Byte* first;
+    Index stride;
+  };
+  virtual bool finds_cached(const Series (&)[2], Index /*count*/) { return false; }
 
  protected:
   ~Executor() = default;

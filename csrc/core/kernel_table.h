@@ -95,6 +95,11 @@ struct TileRun {
   Index zero_point_col_sums_from;  // The column of the first of those.
   // For quantised B: from `b` to its scales, and the steps in a group and left in the first one.
   Index scales_offset, group, first_group;
+
+  // A plain run has no partial sums, no epilogue and no prefetch of its own A or B.
+  GEMMKIT_INLINE bool is_plain(const Output& output) const {
+    return !partial_sums && !output.finish && !(a_ahead | b_ahead) && a_step;
+  }
 };
 using TileKernel = void (*)(const TileRun&, const Output&);
 
@@ -132,7 +137,7 @@ struct StreamRun {
 // Returns where in its first row the sums begin.
 using StreamKernel = const Byte* (*)(const StreamRun&);
 // The rows of A that stay in registers, as floats and as bytes; and the most of any stream kernel.
-inline constexpr int held_stream_rows = 2, byte_stream_rows = 4, max_stream_rows = 24;
+inline constexpr int held_stream_rows = 2, byte_stream_rows = 4, max_stream_rows = 18;
 inline constexpr int stream_depth = 8;  // The rows of B that are read side by side, at most.
 
 // One element of each of `count` products, side by side: vectors run across the stack, along which
@@ -169,7 +174,7 @@ struct TileSet {
   int max_vectors;
   int rows[max_tile_vectors + 1];                             // The tallest tile of each width.
   TileKernel tiles[max_tile_vectors + 1][max_tall_rows + 1];  // By vectors, then rows.
-  int tall_rows[max_tile_vectors + 1];  // If not 0, a sweep down may go beyond `rows`, to this.
+  int tall_rows[max_tile_vectors + 1];  // If not 0, a plain run may go beyond `rows`, to this.
   // By rows: how many prepacked panels `side_by_side` takes at once, or 0.
   int panels_side_by_side[max_side_by_side_rows + 1];
   TileKernel side_by_side[max_side_by_side_rows + 1];

@@ -34,6 +34,7 @@ void multiply_fixed(const TileRun& shared_run, const Output& shared_output) {
   const TileRun run = shared_run;
   const Output output = shared_output;
   GEMMKIT_ASSERT(!output.finish && run.steps == Size && run.cols == Cols);
+  const bool is_unscaled = output.is_unscaled();
   const Byte *a = run.a, *b = run.b;
   Byte* c = output.to.at(run.row, run.col);
   for (Index left = run.count; left > 0;
@@ -58,7 +59,10 @@ void multiply_fixed(const TileRun& shared_run, const Output& shared_output) {
       tile.collapse(run, i, 0);
       const Byte* to = c + i * output.to.row_stride;
       F::S::Isa::pin(to);
-      tile.store(output, const_cast<Byte*>(to), {tail});
+      if (is_unscaled) [[likely]]
+        tile.store_unscaled(const_cast<Byte*>(to), output.to.row_stride, {tail});
+      else
+        tile.store(output, const_cast<Byte*>(to), {tail});
     }
   }
 }

@@ -53,6 +53,7 @@ void multiply_side_by_side(const TileRun& run, const Output& output) {
                     for (int u = 0; u < unroll; ++u) step();
                     F::S::Isa::pin(b);
                   }
+                  F::S::Isa::pin(left);  // Or the compiler unrolls the rest too.
                   for (; left > 0; --left) step();
                   tile.conclude(run, output, n, c, whole);
                 });

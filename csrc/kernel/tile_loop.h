@@ -7,8 +7,7 @@ namespace gemmkit {
 
 // The rows of A while a loop runs along them. An offset counts up to zero, so that one instruction
 // both advances all rows and ends the loop. With `Moves`, the pointers advance instead and each
-// serves three rows: a tall tile has too few registers for more, and a multiply-add that reads
-// memory takes two slots on Intel if its address has an index.
+// serves three rows, where registers are too few for more.
 template <class Isa, int Rows, bool Moves>
 class LhsRows {
  public:
@@ -29,6 +28,8 @@ class LhsRows {
   GEMMKIT_INLINE void advance(Index bytes) {
     offset_ += bytes;
     if constexpr (Moves) {
+      // Or GCC adds every displacement to it beforehand, and runs out of registers.
+      row_stride_ = pinned(row_stride_);
       GEMMKIT_UNROLL
       for (int p = 0; p < pointers; ++p) rows_[p] = pinned(rows_[p] + bytes);
     }
@@ -49,8 +50,7 @@ class LhsRows {
   }
 
   const Byte* rows_[pointers];
-  const Index row_stride_;
-  Index offset_;
+  Index row_stride_, offset_;
 };
 
 template <class F, int Rows, int Vectors, bool Masked>
@@ -82,12 +82,12 @@ class TileLoop {
         });
   }
 
-  // A plain run has no partial sums, no epilogue and no prefetch of its own A or B. A small product
-  // would spend as long on asking for those as on its sums.
+  // A small product would spend as long on asking for what a plain run lacks as on its sums.
   GEMMKIT_INLINE static void run_if_plain(const TileRun& run, const Output& output) {
-    if (run.partial_sums || output.finish || (run.a_ahead | run.b_ahead) || !run.a_step)
-        [[unlikely]]
-      return TileLoop::run(run, output);
+    if constexpr (Rows <= F::outline().rows[Vectors])
+      if (!run.is_plain(output)) [[unlikely]]
+        return TileLoop::run(run, output);
+    GEMMKIT_ASSERT(run.is_plain(output));
     const Edge edge = edge_of(run);
     const Index length = run.steps * run.a_step;
     const bool is_unrolled = unrolls(run), is_unscaled = output.is_unscaled();
@@ -96,7 +96,8 @@ class TileLoop {
     const auto look_ahead = [&ahead, later](int steps, Index) GEMMKIT_INLINE_LAMBDA {
       if (!ahead) [[likely]]
         return;
-      const int turns = min(steps, 2);
+      // A step of a single vector uses up a line of B, or half of one.
+      const int turns = Vectors == 1 ? steps : min(steps, 2);
       GEMMKIT_UNROLL
       for (int turn = 0; turn < turns; ++turn) {
         __builtin_prefetch(ahead);
@@ -129,13 +130,15 @@ class TileLoop {
   static constexpr bool holds_lhs = F::by_lane && sums + Rows + 1 <= 32;
   // Enough that the loop's own instructions are few beside the multiply-adds, and no more: a small
   // product finds its code cold.
-  static constexpr int unroll = holds_lhs                                       ? Sums::vector_cols
-                                : !Isa::unrolls_tiles || !F::is_one_instruction ? 1
-                                : sums > 16                                     ? 2
-                                                                                : 4;
+  static constexpr int unroll = [] {
+    if (holds_lhs) return Sums::vector_cols;
+    const bool is_crowded = Masked && sums + 4 >= Isa::registers;
+    if (!Isa::unrolls_tiles || !F::is_one_instruction || is_crowded) return 1;
+    return sums > 16 ? 2 : 4;
+  }();
   // Only large products prefetch rows of A, and they run on the wide tiles.
   static constexpr bool warms_rows = Vectors > 1 && 2 < Rows&& Rows <= max_tile_rows;
-  using Lhs = LhsRows<Isa, Rows, (Rows > max_tile_rows || Sums::folds_lhs)>;
+  using Lhs = LhsRows<Isa, Rows, (Rows > max_tile_rows)>;
 
   // Only a row of less than one vector reads B through a mask. A padded B needs none, but its C
   // does.

@@ -48,10 +48,11 @@ Index products_per_call(const Job& job, const Schedule& s, bool takes_one_call) 
 
 bool is_cached(const Job& job, Executor& executor) {
   // From the caller's own share, and far from where a loop over the stack begins or ends.
-  const Index first = job.inner.size / 8, second = job.inner.size / 3;
-  return executor.finds_cached({job.a.data + first * job.inner.a, job.b.data + first * job.inner.b,
-                                job.a.data + second * job.inner.a,
-                                job.b.data + second * job.inner.b});
+  const StackAxis& next = job.inner;
+  const Index first = next.size / 8;
+  return executor.finds_cached(
+      {{job.a.data + first * next.a, next.a}, {job.b.data + first * next.b, next.b}},
+      next.size / 4 + 1);
 }
 
 void run_direct(const Job& job, const Plan& plan, const StackAxis& at, Index count,

@@ -26,10 +26,11 @@ class Sweep {
   // `rows` x `cols` elements from (row, col), at most one tile wide; `a` and `b` are theirs.
   GEMMKIT_INLINE void down(const Byte* a, const Byte* b, Index row, Index col, Index rows,
                            Index cols, const Output& output) {
-    const int vectors = static_cast<int>(count_of(cols, lanes_)),
-              height = fixed ? static_cast<int>(run.steps) : tiles_.tallest(vectors);
+    const int tallest = tallest_for(count_of(cols, lanes_), output);
+    const int height = fixed ? static_cast<int>(run.steps) : tallest;
     const Index whole = rows < 2 * height ? rows >= height : rows / height;
-    run.a_next = height * run.a_row, run.c_next = height * output.to.row_stride,
+    run.a_next = height * run.a_row;
+    run.c_next = height * output.to.row_stride;
     run.row_next = height;
     run.b_next = run.col_next = 0;
     if (whole > 0) launch(a, b, row, col, height, cols, whole, output, fixed);
@@ -37,7 +38,7 @@ class Sweep {
     const Index b_ahead = run.b_ahead;
     for (Index done = whole * height, rest; done < rows; done += rest) {
       if (done > 0) run.b_ahead = 0;
-      rest = min<Index>(rows - done, tiles_.tallest(vectors));
+      rest = min<Index>(rows - done, tallest);
       launch(a + done * run.a_row, b, row + done, col, rest, cols, 1, output);
     }
     run.b_ahead = b_ahead;
@@ -86,7 +87,8 @@ class Sweep {
                           const Output& output) {
     const Index row = region.rows.begin, rows = region.rows.size();
     a += row * run.a_row;
-    if (region.cols.size() > 2 * tile_cols_ && rows <= tiles_.tallest(count_of(tile_cols_, lanes_)))
+    if (region.cols.size() > 2 * tile_cols_ &&
+        rows <= tallest_for(count_of(tile_cols_, lanes_), output))
       return along(a, b.at(0, region.cols.begin), tile_cols_ * b.col_stride, row, region.cols.begin,
                    rows, region.cols.size(), output);
     for (Index col = region.cols.begin; col < region.cols.end; col += tile_cols_)
@@ -98,10 +100,14 @@ class Sweep {
   Launches* record = nullptr;  // If set, the kernels are only listed.
 
  private:
+  GEMMKIT_INLINE int tallest_for(Index vectors, const Output& output) const {
+    return run.is_plain(output) ? tiles_.tallest(vectors) : tiles_.rows[vectors];
+  }
+
   // With tiles of nearly equal heights: a low last one would wait for its few sums, or its loads.
   GEMMKIT_INLINE void down_evenly(const Byte* a, const Byte* b, Index row, Index col, Index rows,
                                   Index cols, const Output& output) {
-    const Index tallest = tiles_.tallest(count_of(cols, lanes_));
+    const Index tallest = tallest_for(count_of(cols, lanes_), output);
     if (fixed || rows <= tallest) return down(a, b, row, col, rows, cols, output);
     const Index tiles = ceil_div(rows, tallest), low = rows / tiles, tall = rows % tiles;
     const auto some = [&](Index first, Index height, Index count) {

@@ -103,7 +103,7 @@ def test_dots_on_a_narrow_b_have_the_bits_of_those_on_its_packed_columns(dtype, 
 @pytest.mark.parametrize("kind", ["f32", "f64", "f16", "bf16"])
 def test_every_stream_kernel_follows_the_definition(kind):
     """Each number of rows, over a B whose rows start anywhere in a vector or all at one place."""
-    most = 24 if gemmkit.info()["isa"] in ("avx2", "avxvnni") else 2
+    most = 18 if gemmkit.info()["isa"] in ("avx2", "avxvnni") else 2
     forced = {"route": "skinny", "form": "chain", "transposed": 0, "streams_rhs": 1}
     for m in range(1, most + 1):
         for k, n in ((7, 5), (19, 61), (275, 96)):
