@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-Sizes = tuple[int, ...]
+Dimensions = tuple[int, ...]
 
 _ALWAYS = re.compile(
     r"^\W*(grand |sub[ -]?)?totals?\b(?![./-]\w)|\stotals?\W*$|^(average|avg|median)\W*$"
@@ -18,12 +18,12 @@ class _Rows:
 
     def __init__(self) -> None:
         self.count = 0
-        self.sums: Sizes = (0, 0, 0)
-        self.least: Sizes = ()
-        self.most: Sizes = ()
+        self.sums: Dimensions = (0, 0, 0)
+        self.least: Dimensions = ()
+        self.most: Dimensions = ()
         self.are_alike = True  # Multiples of one shape, as in a sweep.
 
-    def add(self, sizes: Sizes) -> None:
+    def add(self, sizes: Dimensions) -> None:
         pairs = zip(sizes, self.sums, strict=True)
         self.are_alike &= all(x * self.sums[0] == total * sizes[0] for x, total in pairs)
         self.count += 1
@@ -31,7 +31,7 @@ class _Rows:
         self.least = tuple(map(min, self.least or sizes, sizes))
         self.most = tuple(map(max, self.most or sizes, sizes))
 
-    def have(self, statistic: str, sizes: Sizes) -> bool:
+    def have(self, statistic: str, sizes: Dimensions) -> bool:
         if self.count < 2:
             return False
         if statistic == "mean":
@@ -48,7 +48,7 @@ class Totals:
     def __init__(self) -> None:
         self._all, self._section = _Rows(), _Rows()
 
-    def sums_up(self, cells: Sequence[str], sizes: Sizes | None) -> bool:
+    def sums_up(self, cells: Sequence[str], sizes: Dimensions | None) -> bool:
         """`sizes` are the row's m, n and k, unless they are no whole numbers."""
         labels = [x.strip().lower() for x in cells if len(x) < _LONGEST_LABEL]
         statistic = next((x[1] for x in map(_STATISTIC.fullmatch, labels) if x), "")
