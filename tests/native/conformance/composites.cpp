@@ -81,7 +81,7 @@ class Composites {
   Status compose(Status (*operation)(const Operation&, const CompositeHost&),
                  const Operation& problem) {
     const Settings chosen = settings();
-    GuardedScratch own(platform_.regions[for_codes]);
+    RegionScratch own(platform_.regions[for_codes]);
     const auto product = [&](const Problem& p) {
       return multiply(p, machine_, chosen, scratch_, executor());
     };
@@ -222,7 +222,7 @@ class Composites {
 
   const Platform& platform_;
   const Machine machine_;
-  GuardedScratch scratch_{platform_.regions[for_scratch]};
+  RegionScratch scratch_{platform_.regions[for_scratch]};
   LoneWorker lone_;
   Random random_{0};
   uint64_t digest_ = 0;

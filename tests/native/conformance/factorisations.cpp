@@ -158,7 +158,7 @@ class Factorisations {
     settings.knobs.par_mnk_per_worker = 1;
     LoneWorker lone;
     Executor& executor = platform_.threads ? *platform_.threads : lone;
-    GuardedScratch products(platform_.regions[for_scratch]), own(platform_.regions[for_codes]),
+    RegionScratch products(platform_.regions[for_scratch]), own(platform_.regions[for_codes]),
         copies(platform_.regions[for_packed]);
     const auto product = [&](const Problem& p) {
       return multiply(p, machine_, settings, products, executor);

@@ -29,9 +29,9 @@ struct Platform {
 };
 
 // It ends where its region does, so that an overrun faults.
-class GuardedScratch final : public Scratch {
+class RegionScratch final : public Scratch {
  public:
-  explicit GuardedScratch(Byte* region) : end_(region + region_bytes) {}
+  explicit RegionScratch(Byte* region) : end_(region + region_bytes) {}
   Byte* reserve(Index bytes) override {
     return bytes <= region_bytes ? end_ - round_up(bytes, cache_line) : nullptr;
   }
