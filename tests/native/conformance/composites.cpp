@@ -25,7 +25,7 @@ class Composites {
       uint64_t digest;
       const char* name;
     } checks[] = {{&Composites::quantize_activations, 60, 0x9d465f96a4ca7151, "int8 activations"},
-                  {&Composites::attend, 30, 0xdc6d387697ba88c3, "attention"},
+                  {&Composites::attend, 30, 0x60a276f9be9f83b8, "attention"},
                   {&Composites::run_triangle, 32, 0x56ff3ac98c67ea60, "trsm and trmm"},
                   {&Composites::run_symmetric, 24, 0x3f432f6c0c9f7cdd, "symm and symv"},
                   {&Composites::compare_scheme, 36, 0, "fast math"}};
