@@ -86,10 +86,15 @@ PyObject* run_batched(PyObject*, PyObject* const* args, Py_ssize_t count) {
   if (!batch) PyErr_NoMemory();
   const Trust trust = args[6] == Py_True ? Trust::validated : Trust::none;
   Outcome outcome = batch ? read_batch(args, arguments, trust, *batch, results) : Outcome::failed;
-  if (outcome == Outcome::done)
-    outcome = run(options, nullptr, [&](runtime::Call& call) {
+  if (outcome == Outcome::done) {
+    Handlers handlers = Handlers::meanwhile;
+    for (const Problem& problem : batch->problems)
+      if (handlers_for(problem) == Handlers::afterwards) handlers = Handlers::afterwards;
+    const auto multiply = [&](runtime::Call& call) {
       return call.multiply_each(batch->problems.data(), std::ssize(batch->problems));
-    });
+    };
+    outcome = run(options, nullptr, multiply, handlers);
+  }
   delete batch;
   return result_of(outcome, results);
 }

@@ -113,7 +113,7 @@ PyObject* run_unchecked(PyObject*, PyObject* args) {
                         .alpha = scalar(alpha),
                         .beta = scalar(beta)};
   const auto multiply = [&](runtime::Call& call) { return call.multiply(problem); };
-  return result_of(run(options, nullptr, multiply), Py_NewRef(Py_None));
+  return result_of(run(options, nullptr, multiply, handlers_for(problem)), Py_NewRef(Py_None));
 }
 
 }  // namespace

@@ -31,12 +31,13 @@ PyObject* run_mapped(PyObject*, PyObject* const* args, Py_ssize_t positional, Py
   const RowMap map(product.problem, MappedFunction::call, &mapped);
   if (!product.problem.epilogue) product.problem.epilogue = new (&product.epilogue) Epilogue;
   product.epilogue.visitor = &map;
-  const Outcome outcome = run(options, nullptr, [&](runtime::Call& call) {
+  const auto multiply = [&](runtime::Call& call) {
     call.begin_long_work();  // However short: a worker's call of the function may need the GIL.
     mapped.stop_with(call.interrupt());
     const Status status = call.multiply(product.problem);
     return mapped.has_raised() ? Status::ok : status;  // `end` reports that.
-  });
+  };
+  const Outcome outcome = run(options, nullptr, multiply, handlers_for(product.problem));
   if (!mapped.end()) return result_of(Outcome::failed, c);
   if (outcome == Outcome::done && product.result_rank == 0 && !arguments[arg::c])
     return PyArray_Return(as_plain_array(c));

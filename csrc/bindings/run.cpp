@@ -70,10 +70,11 @@ PyObject* attempt(Rules rules, const KeptPlan* kept, Trust trust, arg::Set allow
   if (kept) options.threads = kept->threads;  // A log of shapes records them.
   PyObject* c = provide_result(arguments, product);
   if (!c) return nullptr;
-  const Outcome outcome =
-      run(options, rules == Rules::matmul ? "matmul" : nullptr, [&](runtime::Call& call) {
-        return kept ? call.execute(product.problem, kept->plan) : call.multiply(product.problem);
-      });
+  const auto multiply = [&](runtime::Call& call) {
+    return kept ? call.execute(product.problem, kept->plan) : call.multiply(product.problem);
+  };
+  const char* name = rules == Rules::matmul ? "matmul" : nullptr;
+  const Outcome outcome = run(options, name, multiply, handlers_for(product.problem));
   if (outcome == Outcome::done && product.result_rank == 0 && !arguments[arg::c])
     return PyArray_Return(reinterpret_cast<PyArrayObject*>(c));
   return result_of(outcome, c);

@@ -23,6 +23,11 @@ bool run_signal_handlers(void* thread);
 // hook writes to one.
 enum class Handlers { meanwhile, afterwards };
 
+// A product that adds to C cannot be repeated once it has been stopped halfway, so it finishes.
+inline Handlers handlers_for(const Problem& problem) {
+  return problem.beta.is_zero() ? Handlers::meanwhile : Handlers::afterwards;
+}
+
 // A thread that holds the GIL, and gives it up for long work.
 class PythonCaller final : public runtime::Caller {
  public:

@@ -5,6 +5,7 @@ pickle of its Process object, and the environment, which for a running fork serv
 So the settings travel in that pickle, in the part that multiprocessing keeps for all descendants.
 """
 
+import pickle
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -33,6 +34,23 @@ def attach() -> None:
 
 def attach_when_loaded() -> None:
     after_import("multiprocessing.process", _attach_to)
+    after_import("joblib._parallel_backends", _renew_stale_joblib_workers)
+
+
+def _renew_stale_joblib_workers(backends: Any) -> None:
+    """joblib reuses its workers until their variables change, so let one follow the settings."""
+    import hashlib  # Here, since it would slow `import gemmkit`.
+
+    backend = getattr(backends, "LokyBackend", None)  # Another thread may still be importing it.
+    if backend is None or not hasattr(backend, "_prepare_worker_env"):
+        return
+    prepare = backend._prepare_worker_env
+
+    def with_settings(*arguments: Any, **keywords: Any) -> Any:
+        digest = hashlib.sha256(pickle.dumps(_Settings()))
+        return {**prepare(*arguments, **keywords), "_GEMMKIT_SETTINGS": digest.hexdigest()}
+
+    backend._prepare_worker_env = with_settings
 
 
 def _attach_to(process_module: Any) -> None:

@@ -195,6 +195,31 @@ def test_an_installed_product_finishes_its_out(name):
             k *= 2
 
 
+def add_by_addresses(a, c):
+    m, k = a.shape
+    first = a.ctypes.data
+    gk.unchecked.gemm(m, m, k, 1, first, 0, 0, first, 0, 0, 1, c.ctypes.data, m, 1, dtype="d")
+
+
+ADDERS = {
+    "gemm": lambda a, c: gk.gemm(a, a.T, c, beta=1),
+    "gemm_fused": lambda a, c: gk.gemm_fused(a, a.T, c, beta=1, activation="relu"),
+    "gemm_batched": lambda a, c: gk.gemm_batched([a, a], [a.T, a.T], [c * 0, c], beta=[0, 1]),
+    "plan": lambda a, c: gk.plan(a, a.T, c, beta=1)(a, a.T, c),
+    "unchecked": add_by_addresses,
+}
+
+
+@pytest.mark.parametrize("name", ADDERS)
+def test_a_product_that_adds_to_c_finishes(name):
+    k = 2**14
+    while True:
+        a, c = repeated(8, k, dtype="d"), np.full((8, 8), 5.0)
+        if assert_all_new_once_interrupted(partial(ADDERS[name], a, c), c, k + 5):
+            break
+        k *= 2
+
+
 def test_the_installed_operator_finishes_in_place():
     n = 128
     with gk.install():

@@ -76,3 +76,22 @@ def test_a_worker_takes_the_settings_of_its_start_and_imports_gemmkit_only_for_t
         """
     )
     assert printed.split() == ["False", "True"]
+
+
+def test_joblib_renews_its_workers_when_the_settings_change_and_only_then():
+    pytest.importorskip("joblib")
+    run_script(
+        """
+        from joblib import Parallel, delayed
+        from joblib.externals.loky import reusable_executor
+        def ask():
+            [is_strict] = Parallel(2)([delayed(gemmkit.get_strict)()])
+            return is_strict, reusable_executor._executor
+        before = ask()
+        assert ask() == before and not before[0]
+        with gemmkit.strict():
+            inside = ask()
+            assert ask() == inside and inside[0]
+        assert not ask()[0]
+        """
+    )
