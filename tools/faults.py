@@ -21,7 +21,7 @@ FAULTS = [
     Fault("kernel", "an edge mask is off by one", "csrc/simd/avx2.h",
           "(mask_window + 8)", "(mask_window + 7)", FLOAT64),
     Fault("kernel", "the last vector of C is read whole", "csrc/kernel/tile.h",
-          "v < Vectors - 1 ? S::load(p) : S::load(p, tail)", "S::load(p)", FLOAT64),
+          "is_whole(lanes) ? S::load(p) : S::load(p, lanes)", "S::load(p)", FLOAT64),
     Fault("kernel", "spare lanes multiply by zero", "csrc/simd/vector.h",
           "fill = Zero ?", "fill = true ?", FLOAT64),
     Fault("kernel", "conjugating both factors loses a sign", "csrc/kernel/complex_family.h",
