@@ -21,7 +21,8 @@ struct LapackUfunc {
   std::string_view operands;  // Which of linalg/'s operands each of its arguments is.
 };
 
-// NumPy 2.0 has one QR and one SVD for wide matrices, and another for tall ones.
+// NumPy 2.0 has one QR and one SVD for wide matrices, and another for tall ones. The two share
+// their table of loops, so replacing one's replaces both.
 constexpr LapackUfunc lapack_ufuncs[] = {
     {"solve", "(m,m),(m,n)->(m,n)", Fn::solve, Kind::plain, "abx"},
     {"solve1", "(m,m),(m)->(m)", Fn::solve, Kind::plain, "abx"},
@@ -32,7 +33,6 @@ constexpr LapackUfunc lapack_ufuncs[] = {
     {"cholesky_up", "(m,m)->(m,m)", Fn::cholesky, Kind::upper, "ax"},
     {"qr_r_raw", "(m,n)->(p)", Fn::qr, Kind::raw, "ay"},
     {"qr_r_raw_m", "(m,n)->(m)", Fn::qr, Kind::raw, "ay"},
-    {"qr_r_raw_n", "(m,n)->(n)", Fn::qr, Kind::raw, "ay"},
     {"qr_reduced", "(m,n),(k)->(m,k)", Fn::qr, Kind::plain, "abx"},
     {"qr_complete", "(m,n),(n)->(m,m)", Fn::qr, Kind::complete, "abx"},
     {"eigh_lo", "(m,m)->(m),(m,m)", Fn::eigh, Kind::plain, "axy"},
@@ -41,13 +41,10 @@ constexpr LapackUfunc lapack_ufuncs[] = {
     {"eigvalsh_up", "(m,m)->(m)", Fn::eigvalsh, Kind::upper, "ax"},
     {"svd_s", "(m,n)->(m,p),(p),(p,n)", Fn::svd, Kind::plain, "axyz"},
     {"svd_m_s", "(m,n)->(m,m),(m),(m,n)", Fn::svd, Kind::plain, "axyz"},
-    {"svd_n_s", "(m,n)->(m,n),(n),(n,n)", Fn::svd, Kind::plain, "axyz"},
     {"svd_f", "(m,n)->(m,m),(p),(n,n)", Fn::svd, Kind::complete, "axyz"},
     {"svd_m_f", "(m,n)->(m,m),(m),(n,n)", Fn::svd, Kind::complete, "axyz"},
-    {"svd_n_f", "(m,n)->(m,m),(n),(n,n)", Fn::svd, Kind::complete, "axyz"},
     {"svd", "(m,n)->(p)", Fn::svdvals, Kind::plain, "ay"},
     {"svd_m", "(m,n)->(m)", Fn::svdvals, Kind::plain, "ay"},
-    {"svd_n", "(m,n)->(n)", Fn::svdvals, Kind::plain, "ay"},
 };
 
 // NumPy computes single precision in double, so each ufunc has two loops that matter.
@@ -66,8 +63,8 @@ struct Shortcut {
 constexpr int entry_of(Fn function) { return int(Entry::linalg) + int(function); }
 
 // `sizes` has the stack's and then those of the signature. `steps` has the stack's for each
-// argument, and then those of each argument's own axes. False if there is nothing to compute, or a
-// vector has a length that np.linalg would not give it.
+// argument, and then those of each argument's own axes. False if there is nothing to compute, or
+// QR's tau has a length that np.linalg would not give it.
 bool read_loop(size_t place, char** data, const npy_intp* sizes, const npy_intp* steps,
                LinalgProblem& problem, LinalgAxis& axis) {
   const LapackUfunc& row = lapack_ufuncs[place / 2];
@@ -84,7 +81,7 @@ bool read_loop(size_t place, char** data, const npy_intp* sizes, const npy_intp*
   for (int argument = 0; argument < ufunc.nargs; ++argument) {
     const int which = int(std::string_view("abxyz").find(row.operands[argument]));
     const int rank = ufunc.core_num_dims[argument];
-    if (rank == 1 && size_of_axis(argument, 0) != min(m, n)) return false;
+    if (which == operand::b && size_of_axis(argument, 0) != min(m, n)) return false;
     const DType type = loop.types[argument] == NPY_CDOUBLE ? DType::c128 : DType::f64;
     const npy_intp* const own = steps + ufunc.nargs + ufunc.core_offsets[argument];
     problem.operands[which] = {reinterpret_cast<Byte*>(data[argument]), rank > 0 ? own[0] : 0,
