@@ -174,19 +174,9 @@ PyObject* tensordot(PyObject*, PyObject* const* args, Py_ssize_t count) {
 
 PyObject* run_dot(DotKind kind, PyArrayObject* a, PyArrayObject* b, const TensorCall& call) {
   const int a_rank = PyArray_NDIM(a), b_rank = PyArray_NDIM(b);
-  if (call.is_hooked && (kind == DotKind::vdot || (a_rank == 1 && b_rank == 1)) &&
-      is_short_inner_product(PyArray_SIZE(a), PyArray_TYPE(a)) && !call.is_strict())
-    return declined();
   PairedAxes summed;
   if (kind != DotKind::vdot) {
     if (a_rank == 0 || b_rank == 0) return declined();
-    // NumPy takes a lone element for a scalar, and a zero one then hides an infinity. A hook keeps
-    // that habit, but not in strict mode, where a batch of one is like any other.
-    const auto is_lone = [](PyArrayObject* x, int rank) {
-      return rank <= 2 && PyArray_DIM(x, 0) == 1 && PyArray_DIM(x, rank - 1) == 1;
-    };
-    if (call.is_hooked && (is_lone(a, a_rank) || is_lone(b, b_rank)) && !call.is_strict())
-      return declined();
     // Larger integers may be quicker in NumPy.
     if (call.is_hooked && kind == DotKind::dot && !call.out && !PyArray_ISBOOL(a) &&
         (!PyArray_ISINTEGER(a) || PyArray_SIZE(a) + PyArray_SIZE(b) <= 128)) {

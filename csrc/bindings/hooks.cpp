@@ -52,6 +52,35 @@ bool read_out(PyObject* value, TensorCall& call) {
   return value == Py_None || PyArray_Check(value);
 }
 
+// Outside strict mode NumPy keeps short inner products, which it sums sooner. It also keeps a lone
+// element, which it takes for a scalar, so that a zero one hides an infinity as it always did.
+GEMMKIT_INLINE bool stays_with_numpy(Entry entry, PyArrayObject* a, PyArrayObject* b) {
+  const auto is_lone = [](PyArrayObject* x) {
+    const int rank = PyArray_NDIM(x);
+    return (rank == 1 || rank == 2) && PyArray_DIM(x, 0) == 1 && PyArray_DIM(x, rank - 1) == 1;
+  };
+  const bool are_vectors = PyArray_NDIM(a) == 1 && PyArray_NDIM(b) == 1;
+  const bool is_short =
+      (are_vectors || entry == Entry::vdot) &&
+      is_short_inner_product(are_vectors ? PyArray_DIM(a, 0) : PyArray_SIZE(a), PyArray_TYPE(a));
+  return (is_short || (entry != Entry::vdot && (is_lone(a) || is_lone(b)))) &&
+         !runtime::current_settings().strict;
+}
+
+// Whether a call of two plain arrays is NumPy's. These are so brief that reading their arguments in
+// full would add a tenth to their time.
+GEMMKIT_INLINE bool goes_straight_to_numpy(Entry entry, PyObject* self, Vectorcall given) {
+  const bool is_method = entry == Entry::array_dot;
+  if (given.keywords || given.positional + is_method != 2) return false;
+  PyObject *const a = is_method ? self : given.args[0], *const b = given.args[!is_method];
+  if (!PyArray_CheckExact(a) || !PyArray_CheckExact(b)) return false;
+  const auto is_extended = [](PyObject* x) {
+    return NPY_SIZEOF_LONGDOUBLE > 8 && PyArray_TYPE(as_array(x)) == NPY_LONGDOUBLE;
+  };
+  return (is_extended(a) || is_extended(b) || stays_with_numpy(entry, as_array(a), as_array(b))) &&
+         !is_timing.load(std::memory_order_relaxed);
+}
+
 // `self` is the first operand of ndarray.dot.
 PyObject* try_dot(Entry entry, PyObject* self, Vectorcall given, TensorCall call) {
   const bool is_method = entry == Entry::array_dot, is_dot = is_method || entry == Entry::dot;
@@ -66,6 +95,7 @@ PyObject* try_dot(Entry entry, PyObject* self, Vectorcall given, TensorCall call
   }
   if (!bound[0] || !bound[1] || (bound[2] && !read_out(bound[2], call))) return declined();
   if (!PyArray_Check(bound[0]) || !PyArray_Check(bound[1])) return declined();
+  if (stays_with_numpy(entry, as_array(bound[0]), as_array(bound[1]))) return declined();
   if (dot_warns && entry != Entry::vdot) call.warns_as = "dot";
   const DotKind kind = is_dot                  ? DotKind::dot
                        : entry == Entry::inner ? DotKind::inner
@@ -105,6 +135,7 @@ PyObject* try_einsum(Entry entry, Vectorcall given, TensorCall call) {
 template <Entry Which, class Theirs>
 GEMMKIT_INLINE PyObject* convert_and_dispatch(PyObject* self, Vectorcall given, Theirs theirs) {
   constexpr bool is_einsum = Which == Entry::einsum || Which == Entry::optimized_einsum;
+  if (!is_einsum && goes_straight_to_numpy(Which, self, given)) return theirs(given.args);
   PyObject* converted = nullptr;
   if (!(is_einsum ? convert_for_einsum(given, converted)
                   : convert_for_dot(Which == Entry::array_dot ? self : nullptr, given, converted)))
