@@ -18,7 +18,6 @@ from gemmkit._tuning.command import positive_integer
 
 SPAN = 0.001
 LIMIT = 1.1
-RETRIES = 3  # For a call over the limit, since among so many some meet noise in every round.
 TYPES = "?bBhilefffdddFDg"
 MAX_ELEMENTS = 4e6
 # Fewer multiply-adds where NumPy has only a plain loop.
@@ -99,6 +98,20 @@ def _slowdowns(calls: Sequence[RandomCall], rounds: int) -> list[float]:
     return list(ours / numpys)
 
 
+def _paired_slowdown(one: RandomCall, rounds: int) -> float:
+    """Time both in quick turns, since a machine's speed can drift during a sweep of all calls."""
+
+    def time_numpys() -> float:
+        return timing.seconds_per_call(one.call, SPAN)
+
+    def time_installed() -> float:
+        with gemmkit.install():
+            return time_numpys()
+
+    numpys, ours = timing.take_turns([time_numpys, time_installed], rounds)
+    return timing.paired_ratio(ours, numpys)
+
+
 def _check(one: RandomCall) -> None:
     expected = one.call()
     with gemmkit.install():
@@ -120,9 +133,9 @@ def run(args: argparse.Namespace) -> None:
     for one in calls:
         _check(one)
     found = dict(zip(calls, _slowdowns(calls, args.rounds), strict=True))
-    for _ in range(RETRIES):
-        if slow := [one for one in calls if found[one] > LIMIT]:
-            found.update(zip(slow, _slowdowns(slow, 2 * args.rounds), strict=True))
+    for one in calls:
+        if found[one] > LIMIT:
+            found[one] = _paired_slowdown(one, 2 * args.rounds + 1)
     by_entry = defaultdict(list)
     for one, ratio in found.items():
         by_entry[one.entry].append(ratio)
