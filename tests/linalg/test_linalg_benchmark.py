@@ -1,9 +1,9 @@
 import re
 
 import pytest
-
 from bench import factorisations
 from bench.__main__ import main
+
 from gemmkit import linalg
 
 
