@@ -5,7 +5,7 @@ import random
 
 import pytest
 import torch
-from operator_cases import CASES
+from operator_cases import CASES, last
 from torch.nn import functional as F
 
 import gemmkit
@@ -56,6 +56,32 @@ def test_a_sample_has_the_same_bits_in_any_batch_and_on_any_threads(name, dtype)
         assert torch.equal(got[11:12], one) and torch.equal(got[9:12], some)
         assert got.stride() == want.stride()
         assert_near(got, want, dtype)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("name", CASES)
+def test_a_slice_of_a_batch_has_the_bits_of_a_dense_sample(name, dtype):
+    """PyTorch chooses some kernels by contiguity, which a batch can lack where a sample has it."""
+    function, shape = CASES[name]
+    x = torch.randn(3, 2, *shape).to(dtype)[:, 1]
+    with torch.no_grad():
+        try:
+            usual = function(x)
+        except NotImplementedError:
+            pytest.skip("PyTorch lacks this type")
+        with invariant():
+            together, alone = function(x), function(x[1:2].clone())
+    assert torch.equal(together[1:2], alone) and together.stride() == usual.stride()
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_batch_norm_depends_neither_on_the_layout_nor_on_padding(dtype):
+    x, moments = torch.randn(2, 37, 5, 31).to(dtype), torch.rand(4, 37).to(dtype)
+    with invariant():
+        want = F.batch_norm(x, *moments)
+        assert torch.equal(F.batch_norm(last(x), *moments), want)
+        assert torch.equal(F.batch_norm(F.pad(x, (3, 4)), *moments)[..., 3:-4], want)
+        assert torch.equal(F.batch_norm(x[..., 2:3, 3:4], *moments), want[..., 2:3, 3:4])
 
 
 def test_every_operator_that_is_trusted_has_a_case():

@@ -135,6 +135,7 @@ def test_a_write_that_cannot_reach_it_raises_and_changes_nothing():
         lambda: weight.numpy().fill(0),
         lambda: np.asarray(weight).fill(0),
         lambda: np.from_dlpack(weight),
+        lambda: torch.to_dlpack(weight),
         lambda: weight.view(torch.int32),
         lambda: weight.t_(),
         lambda: weight.resize_(5),
@@ -209,7 +210,7 @@ def test_a_plain_model_loads_its_state(options):
 @pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16, torch.float32], ids=str)
 def test_to_keeps_the_weights_packed_and_tied(dtype, options):
     model, x = model_and_batch("decoder", count=2)
-    want, formats = pack_linears(model, **options)(x).detach(), bits_of(model)
+    want, formats = pack_linears(model, **options)(x), bits_of(model)  # Its graph stays alive.
     model.to("cpu", dtype)
     assert bits_of(model) == formats and model.unembed.weight is model.embedding.weight
     torch.testing.assert_close(model(x), want.to(dtype), atol=0.2, rtol=0)

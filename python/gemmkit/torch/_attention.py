@@ -80,7 +80,7 @@ def _scaled_dot_product_attention(
         q.shape[-1] == v.shape[-1] and not has_tangents() and (mask is None or is_unobserved(mask))
     )
     choice = torch._fused_sdp_choice(q, k, v, mask, 0.0, is_causal, **options)
-    is_flash = choice == SDPBackend.FLASH_ATTENTION.value
+    is_flash = choice == SDPBackend.FLASH_ATTENTION.value and q.ndim == 4
     if mask is not None and is_causal and not is_flash:  # PyTorch refuses that.
         return original(q, k, v, mask, dropout_p, is_causal, **options)
     if q.dtype not in SINGLES or not has_gradient:

@@ -106,12 +106,12 @@ def _vdot(original: OperatorKernel, x: Tensor, y: Tensor) -> Tensor:
 
 
 @register(REPLACEMENTS, "addr")
-def _addr(original: OperatorKernel, addend: Tensor, x: Tensor, y: Tensor, **factors: Any) -> Tensor:
-    result = original(addend, x, y, **factors)  # For its type and its strides.
+def _addr(original: OperatorKernel, addend: Tensor, x: Tensor, y: Tensor, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    result = original(addend, x, y, beta=beta, alpha=alpha)  # For its type and its strides.
     if not result.is_floating_point():
         return result
     addend, x, y = (operand.to(result.dtype) for operand in (addend, x, y))
-    return result.copy_(scale_and_add(torch.outer(x, y), addend, **factors))
+    return result.copy_(scale_and_add(torch.outer(x, y).mul_(alpha), addend, beta))
 
 
 @register(COMPOSITES, "einsum")

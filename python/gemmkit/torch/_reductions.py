@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import torch
+from torch._prims_common import suggest_memory_format
 
 from gemmkit._native import torch_softmax, torch_sum
 from gemmkit.torch._engine import REALS, SINGLES, Tensor, capsule, one_thread, threads, widened
@@ -214,6 +215,8 @@ def _group_norm(original: OperatorKernel, x: Tensor, *options: Any) -> tuple[Ten
 
 @register(WRAPPERS, "native_batch_norm", "_native_batch_norm_legit")
 def _batch_norm(original: OperatorKernel, x: Tensor, *options: Any, **outs: Tensor) -> Any:
+    if not x.is_contiguous():  # PyTorch has another formula for an input with gaps.
+        x = x.contiguous(memory_format=suggest_memory_format(x))
     is_training = options[-3]
     if not is_training:
         return original(x, *options, **outs)

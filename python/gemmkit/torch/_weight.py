@@ -22,6 +22,7 @@ from gemmkit.torch._products import is_fused_bias, scale_and_add
 _aten, _ops = torch.ops.aten, torch.ops.gemmkit
 _COMPOSITE = torch.DispatchKey.CompositeImplicitAutograd
 _PICKLE_VERSION = 1
+_HAS_NO_MEMORY = "A weight that gemmkit has packed has no strided memory. Clone it first."
 _exports: WeakValueDictionary[int, Tensor] = WeakValueDictionary()  # By the id of the panels.
 
 
@@ -71,6 +72,10 @@ class PackedWeight(torch.Tensor):  # type: ignore[misc]
             cls, shape, strides, offset, dtype=dtype, device=panels.device
         )
         self.panels, self.packing, self.geometry = panels, packing, geometry
+        if type(panels) is torch.Tensor:  # Or C++ code, such as jit.save, would read address 0.
+            with torch._C.DisableTorchFunctionSubclass():
+                storage = torch.Tensor.untyped_storage(self)
+            torch._C._set_storage_data_ptr_access_error_msg(storage._cdata, _HAS_NO_MEMORY)
         return self
 
     def __tensor_flatten__(self) -> tuple[list[str], Any]:
@@ -102,7 +107,8 @@ class PackedWeight(torch.Tensor):  # type: ignore[misc]
                 and (result := _HANDLERS[op](*args, **options)) is not NotImplemented
             ):
                 return result
-            if op.has_kernel_for_dispatch_key(_COMPOSITE):  # Inference mode leaves these whole.
+            # Inference mode leaves these whole. So do nested tensors, which have kernels for them.
+            if op.has_kernel_for_dispatch_key(_COMPOSITE) and not any(map(_is_nested, args)):
                 return op._op_dk(_COMPOSITE, *args, **options)
             if op is _aten.view.dtype or torch.Tag.inplace_view in op.tags:
                 raise RuntimeError(f"{op} cannot be applied to a packed weight. Clone it first.")
@@ -152,11 +158,21 @@ class PackedWeight(torch.Tensor):  # type: ignore[misc]
         return self._export().untyped_storage()
 
     def __dlpack__(self, **options: Any) -> Any:
-        raise BufferError("A packed weight has no strided memory to share. Clone it first.")
+        raise BufferError(_HAS_NO_MEMORY)
 
     def share_memory_(self) -> "PackedWeight":
         self.panels.share_memory_()
         return self
+
+    def _use_count(self) -> int:
+        """`Module.to` swaps such a tensor, and refuses to while an old output or a view lives.
+
+        A count of 2 lets it go on, and makes only a `backward()` of that output raise.
+        """
+        return int(min(super()._use_count(), 2 if self.requires_grad else 1))
+
+    def __format__(self, spec: str) -> str:
+        return format(self._snapshot() if self.ndim == 0 else repr(self), spec)
 
     def __repr__(self) -> str:
         form = f", {self.packing.bits} bits" * bool(self.packing.bits)
@@ -224,6 +240,10 @@ def become(weight: Tensor, value: Tensor) -> None:
     torch._C._swap_tensor_impl(weight, other)
     weight.__class__, other.__class__ = other.__class__, weight.__class__
     weight.__dict__, other.__dict__ = attributes | other.__dict__, weight.__dict__
+
+
+def _is_nested(x: Any) -> bool:
+    return isinstance(x, torch.Tensor) and x.is_nested
 
 
 def _flat(weight: PackedWeight) -> Tensor:
