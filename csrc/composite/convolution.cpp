@@ -2,6 +2,7 @@
 // its columns' patches, passes its filters over that, and keeps its sums in scratch until the end.
 #include "composite/convolution.h"
 
+#include "composite/depthwise.h"
 #include "route/sweep.h"
 
 namespace gemmkit {
@@ -34,10 +35,7 @@ Index first_at_least(Index bound, Index step) { return bound <= 0 ? 0 : ceil_div
 
 struct ConvolutionPlan {
   ConvolutionPlan(const ConvolutionProblem& problem, const CompositeHost& host)
-      : p(problem),
-        kernels(*host.table().families[static_cast<int>(
-            p.weights.type == DType::f64 ? Family::f64 : Family::f32)]),
-        tiles(kernels.tiles) {
+      : p(problem), kernels(kernels_for(problem, host)) {
     const double work = double(p.groups * p.filters) * double(cols) * double(depth);
     workers = useful_workers(host.settings, work);
     // The groups of a depthwise convolution are so shallow that several are packed together.
@@ -61,10 +59,9 @@ struct ConvolutionPlan {
 
   const ConvolutionProblem& p;
   const FamilyKernels& kernels;
-  const TileSet& tiles;
   const Index size = size_of(kernels.accumulator);
   const Index tile_cols = kernels.lanes * kernels.tiles.vectors;
-  const Index tile_rows = tiles.rows[kernels.tiles.vectors];
+  const Index tile_rows = kernels.tiles.rows[kernels.tiles.vectors];
   const Index panel_row = tile_cols * size;
   const Index taps = p.axes[0].taps * p.axes[1].taps * p.axes[2].taps;
   const Index depth = p.channels * taps;
@@ -187,7 +184,7 @@ class ConvolutionTask {
       output.from = output.to;
       output.beta = {1};
     }
-    Sweep sweep(Problem{}, plan_.kernels, plan_.tiles, plan_.tile_cols);
+    Sweep sweep(Problem{}, plan_.kernels, plan_.kernels.tiles, plan_.tile_cols);
     sweep.run.a_row = weights.row_stride;
     sweep.run.a_step = weights.col_stride;
     sweep.run.b_step = plan_.panel_row;
@@ -238,6 +235,7 @@ Status convolve(ConvolutionProblem p, const CompositeHost& host) {
   if (p.samples == 0 || p.axes[0].outputs * p.axes[1].outputs * p.axes[2].outputs == 0)
     return Status::ok;
   merge_pointwise_axes(p.axes);
+  if (suits_depthwise(p)) return convolve_depthwise(p, host);
   const ConvolutionPlan plan(p, host);
   const Index stride = round_up(plan.worker_bytes, cache_line) + worker_gap;
   Byte* const scratch = host.scratch.reserve(plan.workers * stride);

@@ -25,6 +25,11 @@ struct ConvolutionProblem {
   Matrix weights, bias;
 };
 
+inline const FamilyKernels& kernels_for(const ConvolutionProblem& p, const CompositeHost& host) {
+  const Family family = p.weights.type == DType::f64 ? Family::f64 : Family::f32;
+  return *host.table().families[static_cast<int>(family)];
+}
+
 Status convolve(ConvolutionProblem problem, const CompositeHost& host);
 
 }  // namespace gemmkit

@@ -290,6 +290,19 @@ def test_random_convolutions_and_their_gradients_are_exact_on_integers():
         assert all(map(torch.equal, gradients, torch.autograd.grad(want, operands, grad)))
 
 
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("sizes", [(50,), (13, 15), (5, 6, 7)])
+def test_a_depthwise_convolution_has_the_same_bits_on_either_route(sizes, dtype):
+    """A stride takes it to the packed patches."""
+    rank = len(sizes)
+    shapes = (2, 5, *sizes), (10, 1, *(3, 2, 4)[:rank]), (10,)
+    operands = [torch.randn(x).to(dtype) for x in shapes]
+    options = (2, 1, 0)[:rank], (2, 1, 1)[:rank], False, (0,), 5
+    with invariant():
+        every, some = (torch.convolution(*operands, (stride,), *options) for stride in (1, 2))
+    assert torch.equal(every[(..., *[slice(None, None, 2)] * rank)], some)
+
+
 def test_errors_integers_and_empty_tensors_are_as_in_pytorch():
     x = torch.ones(2, 4)
     mistakes = [
