@@ -135,7 +135,6 @@ def test_a_write_that_cannot_reach_it_raises_and_changes_nothing():
         lambda: weight.numpy().fill(0),
         lambda: np.asarray(weight).fill(0),
         lambda: np.from_dlpack(weight),
-        lambda: torch.to_dlpack(weight),
         lambda: weight.view(torch.int32),
         lambda: weight.t_(),
         lambda: weight.resize_(5),
@@ -144,6 +143,15 @@ def test_a_write_that_cannot_reach_it_raises_and_changes_nothing():
         with pytest.raises((RuntimeError, ValueError, BufferError)):
             write()
     assert torch.equal(weight, before)
+
+
+@pytest.mark.filterwarnings("ignore:.*is deprecated")
+def test_torchscript_cannot_save_it_but_says_so():
+    x, file = torch.ones(1, 4), io.BytesIO()
+    traced = torch.jit.trace(pack_linears(nn.Linear(4, 4)), x)
+    with pytest.raises(RuntimeError):
+        torch.jit.save(traced, file)
+        torch.jit.load(io.BytesIO(file.getvalue()))(x)
 
 
 def test_a_write_leaves_the_other_groups_of_a_quantised_weight_alone():

@@ -89,21 +89,13 @@ def _as_tensors(*pair: Any) -> tuple[Tensor, ...]:
     )
 
 
-def _replacement(name: str, family: list[str]) -> OperatorKernel:
+def _replacement(name: str, pure: str) -> OperatorKernel:
     """Fit a kernel that returns a new result to this overload, which may write to an argument."""
     schema = overload_of(name)._schema
-    pure = next(
-        x for x in family if not overload_of(x)._schema.is_mutable and _inputs(x) == _inputs(name)
-    )
-    compute, pure_original, original = (
-        REPLACEMENTS[family_of(name)],
-        _original(pure),
-        _original(name),
-    )
-
-    is_binary = (
-        _inputs(name) == ["Tensor", "Tensor"] and torch.Tag.pointwise in overload_of(pure).tags
-    )
+    compute = REPLACEMENTS[family_of(name)]
+    original, pure_original = _original(name), _original(pure)
+    is_pointwise = torch.Tag.pointwise in overload_of(pure).tags
+    is_binary = is_pointwise and _inputs(name) == ["Tensor", "Tensor"]
 
     def functional(*args: Any, **options: Any) -> Any:
         if is_binary:
@@ -129,6 +121,14 @@ def _replacement(name: str, family: list[str]) -> OperatorKernel:
         return out.copy_(result)
 
     return writing
+
+
+def _replacements(names: list[str]) -> Iterator[Override]:
+    """An overload that writes is paired with the pure one that has its inputs."""
+    pure = [x for x in names if not overload_of(x)._schema.is_mutable]
+    for name in names:
+        twin = next((x for x in pure if _inputs(x) == _inputs(name)), None)
+        yield Override(name, "CPU", _replacement(name, twin)) if twin else _refusal(name, "CPU")
 
 
 def _wrapper(compute: OperatorKernel, name: str) -> OperatorKernel:
@@ -171,7 +171,7 @@ def overrides() -> list[Override]:
     ]
     for family, names in cpu_families().items():
         if family in REPLACEMENTS:
-            found += (Override(name, "CPU", _replacement(name, names)) for name in names)
+            found += _replacements(names)
         elif family in WRAPPERS:
             found += (Override(name, "CPU", _wrapper(WRAPPERS[family], name)) for name in names)
         elif not is_left_to_pytorch(family, names):

@@ -39,6 +39,10 @@ class PanelLayout(NamedTuple):
             )
         return self[4:7]
 
+    @property
+    def numel(self) -> int:
+        return self.count * self.depth * self.width
+
     def matrices(self, flat: Tensor) -> Tensor:
         """View a weight's values as (count, depth, width)."""
         if self.is_transposed:
@@ -108,7 +112,7 @@ def unpack(panels: Tensor, layout: PanelLayout, dtype: Any) -> Tensor:
 
 
 def _new_values(panels: Tensor, layout: PanelLayout, dtype: Any) -> Tensor:
-    return panels.new_empty(layout.count * layout.depth * layout.width, dtype=dtype)
+    return panels.new_empty(layout.numel, dtype=dtype)
 
 
 def repack(panels: Tensor, layout: PanelLayout, flat: Tensor) -> Tensor:

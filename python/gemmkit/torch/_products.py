@@ -106,7 +106,9 @@ def _vdot(original: OperatorKernel, x: Tensor, y: Tensor) -> Tensor:
 
 
 @register(REPLACEMENTS, "addr")
-def _addr(original: OperatorKernel, addend: Tensor, x: Tensor, y: Tensor, beta: Any = 1, alpha: Any = 1) -> Tensor:
+def _addr(
+    original: OperatorKernel, addend: Tensor, x: Tensor, y: Tensor, beta: Any = 1, alpha: Any = 1
+) -> Tensor:
     result = original(addend, x, y, beta=beta, alpha=alpha)  # For its type and its strides.
     if not result.is_floating_point():
         return result

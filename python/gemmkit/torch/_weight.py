@@ -23,6 +23,8 @@ _aten, _ops = torch.ops.aten, torch.ops.gemmkit
 _COMPOSITE = torch.DispatchKey.CompositeImplicitAutograd
 _PICKLE_VERSION = 1
 _HAS_NO_MEMORY = "A weight that gemmkit has packed has no strided memory. Clone it first."
+# With it, C++ code that asks for the memory raises that. Only PyTorch's builds for GPUs have it.
+_forbid_storage = getattr(torch._C, "_set_storage_access_error_msg", None)
 _exports: WeakValueDictionary[int, Tensor] = WeakValueDictionary()  # By the id of the panels.
 
 
@@ -68,14 +70,16 @@ class PackedWeight(torch.Tensor):  # type: ignore[misc]
         cls: Any, panels: Tensor, packing: PanelLayout, geometry: Geometry, dtype: Any
     ) -> "PackedWeight":
         shape, strides, offset = geometry
+        is_real = type(panels) is torch.Tensor
         self: PackedWeight = torch.Tensor._make_wrapper_subclass(
-            cls, shape, strides, offset, dtype=dtype, device=panels.device
+            *(cls, shape, strides, offset),
+            dtype=dtype,
+            device=panels.device,
+            storage_size=0 if is_real else None,  # Or jit.save would read from address 0.
         )
         self.panels, self.packing, self.geometry = panels, packing, geometry
-        if type(panels) is torch.Tensor:  # Or C++ code, such as jit.save, would read address 0.
-            with torch._C.DisableTorchFunctionSubclass():
-                storage = torch.Tensor.untyped_storage(self)
-            torch._C._set_storage_data_ptr_access_error_msg(storage._cdata, _HAS_NO_MEMORY)
+        if is_real and _forbid_storage:
+            _forbid_storage(self, _HAS_NO_MEMORY)
         return self
 
     def __tensor_flatten__(self) -> tuple[list[str], Any]:
@@ -152,9 +156,10 @@ class PackedWeight(torch.Tensor):  # type: ignore[misc]
         return int(self._export().data_ptr())
 
     def untyped_storage(self) -> Any:
-        is_traced = torch.compiler.is_compiling() or type(self.panels) is not torch.Tensor
-        if is_traced or isinstance(self, torch.nn.Parameter):
+        if type(self.panels) is not torch.Tensor:
             return super().untyped_storage()
+        if torch.compiler.is_compiling() or isinstance(self, torch.nn.Parameter):
+            return torch.UntypedStorage(self.packing.numel * self.element_size(), device="meta")
         return self._export().untyped_storage()
 
     def __dlpack__(self, **options: Any) -> Any:
@@ -261,9 +266,8 @@ def _alias(weight: PackedWeight, geometry: Geometry) -> PackedWeight:
 
 
 def _view(op: Any, weight: Tensor, *args: Any, **options: Any) -> Any:
-    count, depth, width = weight.packing[:3]
     with _disable_current_modes():
-        model = torch.empty(count * depth * width, device="meta").as_strided(*weight.geometry)
+        model = torch.empty(weight.packing.numel, device="meta").as_strided(*weight.geometry)
         views = op(model, *args, **options)
     return tree_map(lambda view: _alias(weight, Geometry.of(view)), views)
 
@@ -293,8 +297,7 @@ def _write(op: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
 
 
 def _is_whole(weight: PackedWeight) -> bool:
-    count, depth, width = weight.packing[:3]
-    return bool(weight.is_contiguous() and weight.numel() == count * depth * width)
+    return bool(weight.is_contiguous() and weight.numel() == weight.packing.numel)
 
 
 def _copy(target: Tensor, source: Tensor, non_blocking: bool = False) -> Tensor:
