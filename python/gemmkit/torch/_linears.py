@@ -1,5 +1,7 @@
 """Finds the weights of a model's products, and packs each in place."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar
@@ -124,6 +126,12 @@ def _pack(found: Found, sharers: list[Tensor], bits: int, group: int, quantizes_
         become(tensor, packed)
 
 
+def _return_freed_memory() -> None:
+    """glibc keeps the holes that the float weights leave in its heap, unless it is asked."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def pack_linears(
     model: Model,
     *,
@@ -170,6 +178,7 @@ def pack_linears(
             _pack(found, sharing, head_bits or 0, group, False)
         else:
             _pack(found, sharing, bits or 0, group, activations is not None)
+    _return_freed_memory()
     return model
 
 
