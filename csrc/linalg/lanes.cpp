@@ -18,6 +18,25 @@ const LinalgKernels& kernels_for(const LinalgProblem& problem, const CompositeHo
   return linalg_kernels(*host.machine.backend, problem.is_complex());
 }
 
+// Gives the lanes the next of the matrices that are `left`.
+void fill_lanes(LaneGroup& group, int lanes, Index left, LinalgStackWalk& walk) {
+  if (min(left, walk.run()) < lanes) {
+    for (int lane = 0; lane < lanes; ++lane) {
+      for (int place = 0; place < operand::count; ++place)
+        group.operands[place].data[lane] = walk.data(place);
+      if (lane + 1 < left) walk.advance();
+    }
+    return;
+  }
+  for (int place = 0; place < operand::count; ++place) {
+    Byte* const first = walk.data(place);
+    const Index stride = walk.stride(place);
+    for (int lane = 0; first && lane < lanes; ++lane)
+      group.operands[place].data[lane] = first + lane * stride;
+  }
+  walk.advance(lanes);
+}
+
 bool run_groups(const LinalgProblem& problem, const LinalgKernels& kernels, Span matrices,
                 Byte* scratch) {
   LaneGroup group;
@@ -32,11 +51,7 @@ bool run_groups(const LinalgProblem& problem, const LinalgKernels& kernels, Span
   LinalgStackWalk walk(problem, matrices.begin);
   bool has_succeeded = true;
   for (Index first = matrices.begin; first < matrices.end; first += kernels.lanes) {
-    for (int lane = 0; lane < kernels.lanes; ++lane) {
-      for (int place = 0; place < operand::count; ++place)
-        group.operands[place].data[lane] = walk.data(place);
-      if (first + lane + 1 < matrices.end) walk.advance();
-    }
+    fill_lanes(group, kernels.lanes, matrices.end - first, walk);
     has_succeeded &= kernels.run_group(group);
   }
   return has_succeeded;

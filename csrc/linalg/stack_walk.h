@@ -16,10 +16,15 @@ class LinalgStackWalk {
     return matrix;
   }
 
-  void advance() {
-    if (--left_on_axis_ == 0) return seek(next_seek_);
-    const LinalgAxis& inner = problem_.axes[problem_.rank - 1];
-    for (int place = 0; place < operand::count; ++place) offsets_[place] += inner.strides[place];
+  // How many matrices, from this one on, lie a `stride` apart.
+  Index run() const { return left_on_axis_; }
+  Index stride(int place) const { return problem_.axes[problem_.rank - 1].strides[place]; }
+
+  // By no more than the `run`.
+  void advance(Index count = 1) {
+    left_on_axis_ -= count;
+    if (left_on_axis_ == 0) return seek(next_seek_);
+    for (int place = 0; place < operand::count; ++place) offsets_[place] += count * stride(place);
   }
 
  private:
