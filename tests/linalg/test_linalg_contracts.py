@@ -1,15 +1,19 @@
 """gemmkit.linalg takes NumPy's arguments, and gives its shapes, types, errors and warnings."""
 
 import pickle
+import subprocess
+import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from numpy._core._multiarray_umath import __cpu_features__
 from numpy.lib.stride_tricks import as_strided
 
 import gemmkit as gk
 from gemmkit import linalg
+from gemmkit._dropin import openblas
 from support.hard_matrices import adjoint, noise
 
 UNARY = ("inv", "det", "slogdet", "cholesky", "qr", "eigh", "eigvalsh", "svd", "svdvals")
@@ -157,6 +161,16 @@ def test_a_large_eigh_or_svd_is_numpys_and_never_strict():
         with gk.strict(), pytest.raises(ValueError, match="too large"):
             getattr(linalg, name)(a)
     assert linalg.svd(np.ones((1000, 4)), False, strict=True).U.shape == (1000, 4)
+
+
+@pytest.mark.skipif(
+    not (__cpu_features__.get("AVX2") and openblas.can_choose_kernels()),
+    reason="pinning needs AVX2, and a NumPy with OpenBLAS",
+)
+def test_a_pinned_lapack_may_serve_strict_mode():
+    code = "import gemmkit, numpy; print(gemmkit.linalg.eigvalsh(numpy.eye(65), strict=True).sum())"
+    command = [sys.executable, "-m", "gemmkit", "run", "--strict", "-c", code]
+    assert subprocess.check_output(command, text=True) == "65.0\n"
 
 
 def test_bad_options_and_views_are_named():
