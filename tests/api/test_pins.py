@@ -186,6 +186,17 @@ def test_a_library_with_kernels_of_its_own_is_named(tmp_path):
     assert done.stderr.startswith("gemmkit: --strict cannot pin the kernels of numba")
 
 
+def test_a_program_that_clears_its_environment_is_told():
+    done = python(*STRICT, "-c", "import os; os.environ.clear(); import numpy")
+    assert done.returncode == 0
+    assert "the program has cleared its environment" in done.stderr
+
+
+def test_a_large_strict_eigh_may_use_the_pinned_lapack():
+    code = "import gemmkit, numpy; print(gemmkit.linalg.eigvalsh(2 * numpy.eye(99)).sum())"
+    assert answer(*STRICT, "-c", code, **HOSTILE) == 198
+
+
 def test_the_report_says_what_holds():
     report = " ".join(python(*STRICT, "--report", "-c", "import numpy").stderr.split())
     assert "cannot see compiled code" in report

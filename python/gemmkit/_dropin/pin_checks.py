@@ -38,6 +38,9 @@ def _note_library(library: ModuleType) -> None:
 def check_pins() -> None:
     """Call it once NumPy is loaded. What the launcher could not pin, it has named already."""
     global has_gaps
+    if pins.VARIABLE not in os.environ:
+        _note_gap("this process", "the program has cleared its environment")
+        return
     variables = pins.kernel_variables()
     if features := variables["NPY_ENABLE_CPU_FEATURES"]:
         _check_instructions(features.split())
