@@ -174,7 +174,7 @@ def test_only_the_launcher_pins():
 def test_inside_a_profiler_strict_mode_holds_and_the_rest_is_named():
     code = "import gemmkit; print(gemmkit.get_strict())"
     profiler = ("-m", "cProfile", "-o", os.devnull)
-    done = python(*profiler, *STRICT, "--report", "-c", code, **HOSTILE)
+    done = python(*profiler, *STRICT, "--report", "-c", code, OPENBLAS_CORETYPE="Sandybridge")
     assert done.stdout == "True\n"
     assert "cannot pin the LAPACK of numpy: it was loaded too early" in done.stderr
     assert "bits can change between machines" in done.stderr

@@ -36,16 +36,14 @@ def _unmask_glibc() -> None:
 def _choose_kernels() -> dict[str, str]:
     """Ask NumPy what this CPU and this build allow, and say what cannot be pinned."""
     core = import_module("numpy._core._multiarray_umath")
-    if not (core.__cpu_features__.get("AVX2") and core.__cpu_features__.get("FMA3")):
-        pins.say_unpinned(
-            "the kernels of NumPy, SciPy and the C library", "this is no x86-64 CPU with AVX2"
-        )
-        return {}
-
     # NumPy turns off every feature that is not named, and warns of a name that it lacks.
     known = {*core.__cpu_baseline__, *core.__cpu_dispatch__}
-    features = " ".join(name for name in _NUMPY_FEATURES.split() if name in known)
-    variables = {"NPY_ENABLE_CPU_FEATURES": features}
+    features = [name for name in _NUMPY_FEATURES.split() if name in known]
+    if not all(core.__cpu_features__.get(name) for name in ("AVX2", "FMA3", *features)):
+        pins.say_unpinned("the kernels of NumPy, SciPy and the C library", "NumPy finds no AVX2")
+        return {}
+
+    variables = {"NPY_ENABLE_CPU_FEATURES": " ".join(features)}
     if openblas.can_choose_kernels():
         return variables | _OPENBLAS
     pins.say_unpinned("the kernels of LAPACK", "this NumPy lacks the OpenBLAS of pip's wheels")
