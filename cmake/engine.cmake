@@ -19,8 +19,10 @@ else()
 endif()
 set(gemmkit_flags_avxvnni ${gemmkit_flags_avx2} -mavxvnni)
 set(gemmkit_flags_avx512 ${gemmkit_flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
-# Tuned for no CPU, GCC parks integers in the vector registers that the largest tiles need.
-list(APPEND gemmkit_flags_avx512 $<$<CXX_COMPILER_ID:GNU>:-mtune=icelake-server>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # With these passes, GCC moves sums between registers in the inner loops of the main tiles.
+  list(APPEND gemmkit_flags_avx512 -fno-tree-sink -fno-thread-jumps)
+endif()
 set(gemmkit_flags_avx512vnni ${gemmkit_flags_avx512} -mavx512vnni)
 set(gemmkit_flags_avx512bf16 ${gemmkit_flags_avx512vnni} -mavx512bf16)
 # On Arm, GCC would hoist all of a step's loads before allocating registers, and then spill.

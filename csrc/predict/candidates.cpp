@@ -89,13 +89,14 @@ class Enumeration {
     for (const Index value : values) choices.*field = value, next(choices);
   }
 
-  bool make(const PlanOverrides& forced, Plan& plan) const {
+  // A Job takes 5 KiB, and a thread may have only 64 of stack. So these two keep their own frames.
+  [[gnu::noinline]] bool make(const PlanOverrides& forced, Plan& plan) const {
     Job job(problem_, machine_, settings_.strict);
     return plan_job(job, machine_, settings_, forced, plan);
   }
 
   // False if no Plan has these choices.
-  bool offer(const PlanOverrides& forced, Plan& plan) {
+  [[gnu::noinline]] bool offer(const PlanOverrides& forced, Plan& plan) {
     Job job(problem_, machine_, settings_.strict);
     if (!plan_job(job, machine_, settings_, forced, plan)) return false;
     if (allows(plan.route) && (!space_.same_bits_as || same_bits(plan, reference_)) &&

@@ -8,7 +8,7 @@
 namespace gemmkit::predict {
 
 // Ranking takes 26 bytes of the stack for each, and a thread may have only 64 KiB.
-inline constexpr Index max_candidates = 1024;
+inline constexpr Index max_candidates = 768;
 
 struct Space {
   PlanOverrides fixed;    // Every candidate forces these fields to these values.

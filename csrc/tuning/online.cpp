@@ -74,11 +74,17 @@ class TrialRun {
         run_(run),
         problem_(problem) {}
 
+  // In a frame of its own, so that its Job has left the stack before the ranking begins.
+  [[gnu::noinline]] bool plan_and_estimate(Plan& usual) {
+    Job job(problem_, runtime::machine(), settings_.strict);
+    if (!plan_job(job, runtime::machine(), settings_, {}, usual)) return false;
+    each_ = predict::estimate_seconds(job, usual, hardware_) * 1e9;
+    return true;
+  }
+
   std::optional<PlanOverrides> winner() {
     Plan usual;
-    Job job(problem_, runtime::machine(), settings_.strict);
-    if (!plan_job(job, runtime::machine(), settings_, {}, usual)) return {};
-    each_ = predict::estimate_seconds(job, usual, hardware_) * 1e9;
+    if (!plan_and_estimate(usual)) return {};
     if (!has_time_for(4 + 2 * min_duels) || !redirect_output(problem_, output_)) return {};
 
     const PlanOverrides default_bits;
