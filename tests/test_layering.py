@@ -163,6 +163,7 @@ def test_no_two_types_share_a_name():
         name
         for path in PYTHON.rglob("*.py")
         for name in re.findall(PYTHON_TYPE, path.read_text("utf-8"), re.M)
+        if (path.name, name) != ("_linears.py", "PackedWeight")  # Stored pickles name it.
     ]
     assert {"Problem", "Route", "Job"} <= set(native) and {"Plan", "Array"} <= set(python)
     for names in (native, python):

@@ -15,7 +15,7 @@ from gemmkit._import_hook import after_import
 from gemmkit.torch._overrides import overrides
 
 
-class _Installation:
+class _Registration:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.blocks: set[object] = set()
@@ -65,17 +65,17 @@ class _Installation:
             self._undo.enter_context(torch.compiler.set_stance("force_eager"))
 
 
-_installation = _Installation()
-if sys.platform != "win32":  # A child must not inherit half an installation, nor a taken lock.
+_registration = _Registration()
+if sys.platform != "win32":  # A child must not inherit half a registration, nor a taken lock.
     os.register_at_fork(
-        before=_installation.lock.acquire,
-        after_in_parent=_installation.lock.release,
-        after_in_child=_installation.lock._at_fork_reinit,  # type: ignore[attr-defined]
+        before=_registration.lock.acquire,
+        after_in_parent=_registration.lock.release,
+        after_in_child=_registration.lock._at_fork_reinit,  # type: ignore[attr-defined]
     )
 
 
 def is_invariant() -> bool:
-    return bool(_installation.blocks)
+    return bool(_registration.blocks)
 
 
 @contextmanager
@@ -87,7 +87,7 @@ def invariant() -> Iterator[None]:
     """
     block = object()
     try:
-        _installation.join(block)
+        _registration.join(block)
         yield
     finally:
-        _installation.leave(block)
+        _registration.leave(block)
