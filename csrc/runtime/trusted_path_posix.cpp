@@ -1,9 +1,5 @@
 #include "runtime/trusted_path.h"
 
-#if defined(_WIN32)
-std::string gemmkit::runtime::why_untrusted(const std::string&) { return ""; }
-#else
-
 #include <grp.h>
 #include <pwd.h>
 #include <sys/stat.h>
@@ -105,4 +101,3 @@ std::string why_untrusted(const std::string& path) {
 }
 
 }  // namespace gemmkit::runtime
-#endif
