@@ -6,8 +6,6 @@ is Python that sets up `__main__`, prints tracebacks and exits.
 
 import argparse
 import os
-import signal
-import subprocess
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -64,10 +62,9 @@ def launch(flags: list[str], argv: Sequence[str]) -> NoReturn:
     if coerced and not os.environ.get("LC_ALL"):
         os.environ["LC_CTYPE"] = "C"
     if sys.platform == "win32":  # Its exec would return to the shell at once.
-        signal.signal(signal.SIGINT, lambda *_: None)  # The child gets Ctrl-C too, and decides.
-        signal.signal(signal.SIGBREAK, lambda *_: None)
-        status = subprocess.call([sys.executable, *arguments], close_fds=False)
-        os._exit(status - (status >> 31 << 32))  # As a signed 32-bit number.
+        from gemmkit._dropin.windows_child import run_and_exit
+
+        run_and_exit([sys.executable, *arguments])
     os.execv(sys.executable, [sys.orig_argv[0], *arguments])
 
 
