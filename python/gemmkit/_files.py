@@ -14,7 +14,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-if sys.platform != "win32":
+if sys.platform == "win32":
+    from gemmkit import _windows_files
+else:
     import fcntl
 
 _ACL = "system.posix_acl_access"
@@ -72,9 +74,9 @@ def exclusive_update(path: Path) -> Iterator[None]:
 def _acquire(lock: Path) -> int:
     while True:
         if sys.platform == "win32":
-            try:  # Windows deletes such a file when its process ends.
-                return os.open(lock, os.O_RDWR | os.O_CREAT | os.O_EXCL | os.O_TEMPORARY)
-            except (FileExistsError, PermissionError):  # The second: it is being deleted.
+            try:
+                return _windows_files.hold(lock)
+            except PermissionError:
                 time.sleep(0.01)
         else:
             # NFS locks only a file that is open for writing, which another user's may not be.
@@ -94,6 +96,12 @@ def _prefix(target: Path) -> str:
     return f".gemmkit-{zlib.crc32(os.fsencode(target.name)):08x}-"
 
 
+def _is_read_only(path: Path) -> bool:
+    if sys.platform == "win32" and _windows_files.denies_writing(path):
+        return True
+    return not os.access(path, os.W_OK, effective_ids=os.access in os.supports_effective_ids)
+
+
 def _replaceable(path: Path) -> os.stat_result | None:
     """Return the status of the file, or None if there is none yet."""
     try:
@@ -104,7 +112,7 @@ def _replaceable(path: Path) -> os.stat_result | None:
         raise OSError(errno.EISDIR, "it is a directory")
     if not stat.S_ISREG(status.st_mode):
         raise OSError(errno.EINVAL, "it is not a regular file")
-    if not os.access(path, os.W_OK, effective_ids=os.access in os.supports_effective_ids):
+    if _is_read_only(path):
         raise OSError(errno.EACCES, "it is read-only")
     return status
 
@@ -118,10 +126,15 @@ class _Draft:
         self._name = self._target.with_name(f"{_prefix(self._target)}{os.urandom(8).hex()}.tmp")
         self._mode = 0o600 if self._old else 0o666
         self._has_name = False
+        self._marker: int | None = None
 
     def __enter__(self) -> "_Draft":
         # With no buffer, a child that is forked meanwhile has nothing to write a second time.
-        self._file = io.FileIO(self._name, "x", opener=self._create)
+        try:
+            self._file = io.FileIO(self._name, "x", opener=self._create)
+        except BaseException:
+            self._release_marker()
+            raise
         try:
             if sys.platform != "win32":
                 with suppress(OSError):  # The lock tells that this draft is not abandoned.
@@ -137,7 +150,13 @@ class _Draft:
         try:
             self._file.close()
         finally:
+            self._release_marker()
             self._name.unlink(missing_ok=True)
+
+    def _release_marker(self) -> None:
+        if self._marker is not None:
+            os.close(self._marker)
+            self._marker = None
 
     def _create(self, name: object, flags: int) -> int:
         # A file without a name vanishes with its process, however that ends.
@@ -146,6 +165,14 @@ class _Draft:
                 return os.open(self._target.parent, os.O_TMPFILE | os.O_WRONLY, self._mode)
         _remove_abandoned_drafts(self._target)
         self._has_name = True
+        if sys.platform == "win32":
+            marker = _marker_of(self._name)
+            self._marker = _windows_files.hold(marker)
+            if self._old:
+                try:
+                    return _windows_files.create_like(self._name, self._target, new_sibling=marker)
+                except _windows_files.OwnerError as error:
+                    raise _would_change("owner") from error
         return os.open(self._name, flags, self._mode)
 
     def write(self, offset: int, data: bytes) -> None:
@@ -162,13 +189,20 @@ class _Draft:
             os.link(f"/proc/self/fd/{descriptor}", self._name, src_dir_fd=descriptor)
         if sys.platform == "win32":
             self._file.close()  # It cannot rename an open file.
-        self._name.replace(self._target)
+            _windows_files.replace(self._name, self._target)
+        else:
+            self._name.replace(self._target)
         with suppress(OSError):  # Makes the new name last, where a folder can be synchronised.
             folder = os.open(self._target.parent, os.O_RDONLY)
             try:
                 os.fsync(folder)
             finally:
                 os.close(folder)
+
+
+def _marker_of(draft: Path) -> Path:
+    """On Windows a writer holds this file, since it has to close its draft before renaming it."""
+    return draft.with_suffix(".lock")
 
 
 def _remove_abandoned_drafts(target: Path) -> None:
@@ -179,7 +213,8 @@ def _remove_abandoned_drafts(target: Path) -> None:
             if not (stat.S_ISREG(status.st_mode) and status.st_size):
                 continue
             if sys.platform == "win32":
-                draft.unlink()  # This fails while the writer has it open.
+                os.close(_windows_files.hold(_marker_of(draft)))  # Fails while the writer lives.
+                draft.unlink()
             else:
                 with draft.open("r+b") as file:
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -222,6 +257,9 @@ def _copy_ownership(old: os.stat_result, draft: int, *, has_acl: bool) -> None:
             raise
         group_matters = has_acl or (old.st_mode >> 3 ^ old.st_mode) & 0o7
         if new.st_uid != old.st_uid or group_matters:
-            lost = "owner" if new.st_uid != old.st_uid else "group"
-            reason = f"replacing it would change its {lost}; remove it first, or use another name"
-            raise OSError(errno.EPERM, reason) from error
+            raise _would_change("owner" if new.st_uid != old.st_uid else "group") from error
+
+
+def _would_change(what: str) -> OSError:
+    reason = f"replacing it would change its {what}; remove it first, or use another name"
+    return OSError(errno.EPERM, reason)
