@@ -21,9 +21,9 @@ double kernel_cycles(const Job& job) {
 
 // Searches a run of the rows of a stack. A step, which takes about two cycles, reads up to eight
 // terms. The search may take a quarter of the kernels' time, and an eighth of that in advance.
-class Search {
+class TrueTermSearch {
  public:
-  Search(const Job& job, Index rows, CancelPoller poller)
+  TrueTermSearch(const Job& job, Index rows, CancelPoller poller)
       : job_(job),
         poller_(poller),
         steps_per_element_(kernel_cycles(job) / 8),
@@ -98,7 +98,7 @@ bool finds_true_terms(const Job& job, const Plan& plan, Executor& executor) {
   bool has_given_up = false;
   for_each_task(executor, plan.schedule.workers, tasks, [&](Index task, int worker) {
     const Span own = part_of(rows, 1, tasks, task);
-    Search search(job, own.size(), CancelPoller(executor, worker));
+    TrueTermSearch search(job, own.size(), CancelPoller(executor, worker));
     for (Index row = own.begin; row < own.end;) {
       const StackAxis at = job.locate(row / job.m);
       const Matrix a = moved(job.a, at.a), b = moved(job.b, at.b), c = moved(job.c, at.c);

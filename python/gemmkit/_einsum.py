@@ -27,8 +27,9 @@ def einsum(
     """Return the Einstein sum of the operands, as `numpy.einsum` defines it.
 
     Operands are multiplied two at a time, in the order of `optimize` if that is a path from
-    `numpy.einsum_path`, and otherwise in one of gemmkit's choice. What holds no product, such as a
-    transpose or a trace, goes to NumPy. `threads`, `strict` and `workspace` are as in `gemm`.
+    `numpy.einsum_path`, and otherwise in one of gemmkit's choice. NumPy handles an expression with
+    no contraction, such as a transpose or a trace. `threads`, `strict` and `workspace` are as in
+    `gemm`.
     """
     result = _native.einsum(
         operands, out, dtype, order, casting, optimize, threads, strict, workspace

@@ -47,7 +47,7 @@ def _renew_stale_joblib_workers(backends: Any) -> None:
     prepare = backend._prepare_worker_env
 
     def with_settings(*arguments: Any, **keywords: Any) -> Any:
-        digest = hashlib.sha256(pickle.dumps(_Settings()))
+        digest = hashlib.sha256(pickle.dumps(_InheritedSettings()))
         return {**prepare(*arguments, **keywords), "_GEMMKIT_SETTINGS": digest.hexdigest()}
 
     backend._prepare_worker_env = with_settings
@@ -55,10 +55,10 @@ def _renew_stale_joblib_workers(backends: Any) -> None:
 
 def _attach_to(process_module: Any) -> None:
     if hasattr(process_module, "_current_process"):  # Another thread may still be importing it.
-        process_module.current_process()._config["gemmkit"] = _Settings()
+        process_module.current_process()._config["gemmkit"] = _InheritedSettings()
 
 
-class _Settings:
+class _InheritedSettings:
     """It is pickled by the thread that starts a worker, and holds the settings of that moment."""
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -68,9 +68,9 @@ class _Settings:
         return tuple, ()  # The worker need not import gemmkit.
 
 
-def _inherit(calls: list[Callable[[], object]], overrides: tuple[int, ...]) -> _Settings:
+def _inherit(calls: list[Callable[[], object]], overrides: tuple[int, ...]) -> _InheritedSettings:
     for call in calls:
         call()
     if overrides:
         _native.set_overrides(overrides)
-    return _Settings()
+    return _InheritedSettings()

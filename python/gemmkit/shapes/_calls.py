@@ -16,7 +16,7 @@ _HAS_SIZE_FLAG = re.compile(r"(?<!\S)(-m\s|--sizem[\s=])")
 _HAS_SIZE_KEY = re.compile(r"\b[Mm]:")
 
 
-class Call(NamedTuple):
+class BenchCall(NamedTuple):
     line: int
     kind: str  # "flags", "mapping" or "tuple".
     text: str
@@ -32,23 +32,23 @@ class Call(NamedTuple):
         return list(zip(("m", "n", "k", "a_t", "b_t"), values, strict=True))
 
 
-def _calls_of_line(number: int, line: str) -> Iterator[Call]:
+def _calls_of_line(number: int, line: str) -> Iterator[BenchCall]:
     if mapping := _MAPPING.match(line):
         text = line[mapping.end() :].rpartition("}")[0]
         if _HAS_SIZE_KEY.search(text):
-            yield Call(number, "mapping", text)
+            yield BenchCall(number, "mapping", text)
         return
     marks = list(_MARK.finditer(line))
     ends = [*(mark.start() for mark in marks), len(line)][1:]
     for mark, end in zip(marks, ends, strict=True):
         text = line[mark.end() : end]
         if mark["tuple"] and ")" in text:
-            yield Call(number, "tuple", text.partition(")")[0])
+            yield BenchCall(number, "tuple", text.partition(")")[0])
         elif mark["flags"] and _HAS_SIZE_FLAG.search(text):
-            yield Call(number, "flags", _END_OF_COMMAND.split(text, maxsplit=1)[0])
+            yield BenchCall(number, "flags", _END_OF_COMMAND.split(text, maxsplit=1)[0])
 
 
-def find_calls(text: str) -> Iterator[Call]:
+def find_calls(text: str) -> Iterator[BenchCall]:
     """Whatever lies between them is the output of the program that was logged."""
     number = 1
     for found in _CONTINUED_LINE.finditer(text):

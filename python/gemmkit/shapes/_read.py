@@ -11,7 +11,7 @@ from itertools import islice
 
 from gemmkit._text import PathLike, check_version, decode_json, read_text
 from gemmkit._tuning.shape import NoKernelError, Shape, combined
-from gemmkit.shapes._calls import Call, find_calls
+from gemmkit.shapes._calls import BenchCall, find_calls
 from gemmkit.shapes._fields import (
     check_harmless,
     field_name,
@@ -21,7 +21,7 @@ from gemmkit.shapes._fields import (
     sizes_of,
     unknown_names,
 )
-from gemmkit.shapes._totals import Totals
+from gemmkit.shapes._totals import TotalRows
 
 LOG_VERSION = 1
 _MAX_BYTES = 32 << 20
@@ -114,7 +114,7 @@ class _Reader:
             else:
                 raise ValueError(f"expected a shape with its count and seconds, not {line!r:.60}.")
 
-    def _calls(self, calls: Iterable[Call]) -> Iterator[Pairs]:
+    def _calls(self, calls: Iterable[BenchCall]) -> Iterator[Pairs]:
         for call in calls:
             self.line, self.is_rocblas = call.line, call.kind != "tuple"
             yield call.pairs()
@@ -155,12 +155,12 @@ class _Reader:
         is_output = "trans_a" in map(field_name, header)  # Of a BLAS benchmark, probably.
         lines = map(_single_spaced, stream) if separator == " " else stream
         rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        width, totals = _width(header), Totals()
+        width, totals = _width(header), TotalRows()
         for row in rows:
             self.line = before + rows.line_num
             if {"m", "n", "k"} <= {cell.strip().lower() for cell in row}:
                 header = [cell.lstrip("# ") for cell in row]
-                width, totals = _width(header), Totals()
+                width, totals = _width(header), TotalRows()
             elif re.fullmatch(r"[-:=+\s]*", "".join(row)) or row[0].lstrip().startswith("#"):
                 continue  # Empty, a comment or a rule as in Markdown.
             elif is_output and len(row) < width and not any(x.isdigit() for x in row[:-1]):

@@ -42,7 +42,7 @@ class _Rows:
         return sizes == {"sum": self.sums, "min": self.least, "max": self.most}[statistic]
 
 
-class Totals:
+class TotalRows:
     """It is shown the rows of one table, in their order."""
 
     def __init__(self) -> None:

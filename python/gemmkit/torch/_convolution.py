@@ -13,7 +13,7 @@ from gemmkit.torch._engine import REALS, Tensor, capsule, threads, widened
 from gemmkit.torch._registry import REPLACEMENTS, OperatorKernel, register
 
 
-class Window(NamedTuple):
+class SlidingWindow(NamedTuple):
     """How a filter moves along each axis of the image."""
 
     stride: tuple[int, ...]
@@ -25,7 +25,9 @@ def _per_axis(values: Sequence[int], weight: Tensor) -> tuple[int, ...]:
     return tuple(values) * (weight.ndim - 2) if len(values) == 1 else tuple(values)
 
 
-def _convolve(image: Tensor, weight: Tensor, bias: Tensor, out: Tensor, window: Window) -> None:
+def _convolve(
+    image: Tensor, weight: Tensor, bias: Tensor, out: Tensor, window: SlidingWindow
+) -> None:
     addend = None if bias is None else capsule(widened(bias))
     filters = capsule(widened(weight).contiguous())
     if not torch_convolve(threads(), capsule(image), filters, addend, capsule(out), *window):
@@ -58,7 +60,7 @@ def _phases(size: int, taps: int, stride: int, padding: int, dilation: int) -> l
 
 
 def _convolve_transposed(
-    image: Tensor, weight: Tensor, bias: Tensor, out: Tensor, window: Window, groups: int
+    image: Tensor, weight: Tensor, bias: Tensor, out: Tensor, window: SlidingWindow, groups: int
 ) -> None:
     """Each phase of the output is an ordinary convolution, so no inserted zero is multiplied."""
     rank = weight.ndim - 2
@@ -69,7 +71,7 @@ def _convolve_transposed(
         out.zero_() if bias is None else out.copy_(bias.view(-1, *(1,) * rank))
     for phases in itertools.product(*axes):
         outputs, taps, padding, dilation = zip(*phases, strict=True)
-        part = Window((1,) * rank, padding, dilation)
+        part = SlidingWindow((1,) * rank, padding, dilation)
         _convolve(image, filters[(..., *taps)], bias, out[(..., *outputs)], part)
 
 
@@ -121,7 +123,7 @@ def _convolution(
     layout = _memory_format(
         image, weight, bias, stride, padding, dilation, transposed, output_padding, groups
     )
-    window = Window(*(_per_axis(x, weight) for x in (stride, padding, dilation)))
+    window = SlidingWindow(*(_per_axis(x, weight) for x in (stride, padding, dilation)))
     axes = zip(image.shape[2:], weight.shape[2:], *window, strict=True)
     if not transposed:
         sizes = [(n + 2 * p - (t - 1) * d - 1) // s + 1 for n, t, s, p, d in axes]
@@ -141,7 +143,9 @@ def _convolution(
     return out
 
 
-def _correlate(image: Tensor, result: Tensor, out: Tensor, window: Window, groups: int) -> None:
+def _correlate(
+    image: Tensor, result: Tensor, out: Tensor, window: SlidingWindow, groups: int
+) -> None:
     """Write the gradient of the filters, given that of the `result`: a product for each tap."""
 
     def by_group(x: Tensor) -> Tensor:
@@ -175,7 +179,7 @@ def _convolution_backward(
     layout = _memory_format(
         image, weight, None, stride, padding, dilation, transposed, output_padding, groups
     )
-    window = Window(*(_per_axis(x, weight) for x in (stride, padding, dilation)))
+    window = SlidingWindow(*(_per_axis(x, weight) for x in (stride, padding, dilation)))
     for_image = _new(image, image.shape, layout) if wanted[0] else None
     for_weight = _new(weight, weight.shape, layout) if wanted[1] else None
     if wanted[0] and transposed:
