@@ -27,8 +27,10 @@ class PrefetchStep : public PlanStep {
                                                job_.m > s_.tile_rows && wants_lhs_prefetch());
     const bool is_c_far =
         stack_bytes(job_.m, job_.n, job_.c.type) > cpu_.unprefetched_c_fast * fast_cache();
-    s_.prefetch_c = forced_or(in_.forced.prefetch_c,
-                              is_c_far && job_.c.has_contiguous_rows() && job_.n > s_.tile_cols);
+    // A C of one tile's width is a single stream, whose stores stall only beside a far A.
+    const bool is_followed = job_.n <= s_.tile_cols && !s_.prefetch_lhs;
+    s_.prefetch_c =
+        forced_or(in_.forced.prefetch_c, is_c_far && job_.c.has_contiguous_rows() && !is_followed);
   }
 
  private:

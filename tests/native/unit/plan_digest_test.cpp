@@ -28,18 +28,18 @@ using enum Vendor;
 // clang-format off
 constexpr DescribedCpu described_cpus[] = {
     {"zen2",            "avx2",       32,  512,  16384, 16, {amd, 0x17, 0x31}, "zen2",       "140c9a10edf2887f"},
-    {"zen3",            "avx2",       32,  512,  32768,  2, {amd, 0x19, 0x01}, "zen3",       "61430a2bdf54bee"},
-    {"zen4",            "avx512bf16", 32, 1024,  32768, 96, {amd, 0x19, 0x11}, "zen4",       "3faba43e1c6f12ef"},
-    {"zen5",            "avx512bf16", 48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "zen5",       "b58b87bf165248ca"},
-    {"zen5-avx2",       "avx2",       48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "amd-avx2",   "524eebcffcc71a19"},
-    {"skylake",         "avx512",     32, 1024,  33792, 24, {intel, 6, 0x55},  "intel",      "22cfa8f8cd74f8de"},
-    {"icelake",         "avx512vnni", 48, 1280,  55296,  2, {intel, 6, 0x6a},  "icelake",    "e0ec8935f158a12f"},
-    {"icelake-avx2",    "avx2",       48, 1280,  55296, 32, {intel, 6, 0x6a},  "icelake",    "8382c302dbc4db7c"},
-    {"alderlake",       "avxvnni",    48, 1280,  25600, 20, {intel, 6, 0x97},  "intel",      "a4acd82961271947"},
-    {"sapphirerapids",  "avx512bf16", 48, 2048, 107520, 56, {intel, 6, 0x8f},  "intel",      "902527321742824"},
-    {"neoverse-n1",     "neondot",    64, 1024,  32768, 64, {arm, 0, 0xd0c},   "neoverse",   "8558f02dfbad62c4"},
-    {"apple-m1",        "neondot",   128, 3072,      0,  8, {apple},           "apple",      "f05188a6ec8f5497"},
-    {"unknown",         "neon",        0,    0,      0,  0, {other},           "generic",    "ed6e8d456f4c3a0d"},
+    {"zen3",            "avx2",       32,  512,  32768,  2, {amd, 0x19, 0x01}, "zen3",       "7d70c09f61d67a12"},
+    {"zen4",            "avx512bf16", 32, 1024,  32768, 96, {amd, 0x19, 0x11}, "zen4",       "97b4095dcd4d9439"},
+    {"zen5",            "avx512bf16", 48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "zen5",       "375af576d910fdb9"},
+    {"zen5-avx2",       "avx2",       48, 1024,  32768,  8, {amd, 0x1a, 0x02}, "amd-avx2",   "e3384bc25a5125e5"},
+    {"skylake",         "avx512",     32, 1024,  33792, 24, {intel, 6, 0x55},  "intel",      "253dafd1e5dfc577"},
+    {"icelake",         "avx512vnni", 48, 1280,  55296,  2, {intel, 6, 0x6a},  "icelake",    "75a848f9e47ea51d"},
+    {"icelake-avx2",    "avx2",       48, 1280,  55296, 32, {intel, 6, 0x6a},  "icelake",    "7a2bb8f975a5a994"},
+    {"alderlake",       "avxvnni",    48, 1280,  25600, 20, {intel, 6, 0x97},  "intel",      "c0ebd143143ccdc0"},
+    {"sapphirerapids",  "avx512bf16", 48, 2048, 107520, 56, {intel, 6, 0x8f},  "intel",      "74551feae67fe454"},
+    {"neoverse-n1",     "neondot",    64, 1024,  32768, 64, {arm, 0, 0xd0c},   "neoverse",   "381b6290ab6df46b"},
+    {"apple-m1",        "neondot",   128, 3072,      0,  8, {apple},           "apple",      "63aabc990c8533c2"},
+    {"unknown",         "neon",        0,    0,      0,  0, {other},           "generic",    "d61ba7ec2d183da2"},
 };
 // clang-format on
 
