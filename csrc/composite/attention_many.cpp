@@ -103,13 +103,18 @@ class ManyQueries {
     const Matrix values = widened(block_.v, keys, p_.width);
     alignas(widest_vector) int32_t excess[max_softmax_lanes], cuts[max_softmax_lanes];
     int32_t most = 0;
+    bool are_all_at_start = true;
     for (Index i = 0; i < cols_; ++i) {
       excess[i] = i < count_ ? lanes_.terms[i] - chunk_terms : 0;
       most = max(most, excess[i]);
+      are_all_at_start &= (excess[i] <= 0) | (excess[i] == keys.size());
     }
     if (most == 0) return add_values(values, {0, keys.size()}, weights);
 
-    softmax_.find_cuts(rows_of(weights, keys.size()), excess, cuts);
+    if (are_all_at_start)
+      __builtin_memset(cuts, 0, sizeof cuts);
+    else
+      softmax_.find_cuts(rows_of(weights, keys.size()), excess, cuts);
     Span between{keys.size(), 0};
     for (Index i = 0; i < count_; ++i) {
       if (excess[i] <= 0) continue;

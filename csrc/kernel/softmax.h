@@ -48,11 +48,9 @@ class Softmax {
       low += Wide::template load<float>(floats);
       high += Wide::template load<float>(floats + bytes / 2);
     }
-    GEMMKIT_INLINE Vector rounded() const {
-      alignas(bytes) Byte floats[bytes];
+    GEMMKIT_INLINE void round_into(Byte* floats) const {
       write(floats, Wide::template to<float>(low));
       write(floats + bytes / 2, Wide::template to<float>(high));
-      return S::load(floats);
     }
     GEMMKIT_INLINE static Doubles load(const Byte* p) {
       return {Wide::load(p), Wide::load(p + bytes)};
@@ -99,15 +97,15 @@ class Softmax {
       Byte* const end = first + block.rows * row_bytes;
       Vector peak = S::load(lanes_of(lanes.peaks, v));
       peak = peak == hidden_score ? Vector{} : peak;
-      for (Byte* p = first; p != end; p += row_bytes)
-        S::store(p, Activations<S>::exp_of_minus(peak - S::load(p)));
-
-      // In a loop of their own, the conversions read memory and need no shuffle.
       Doubles total = Doubles::load(lanes_of(lanes.totals, v));
       Integers terms = read<Integers>(lanes_of(lanes.terms, v));
-      for (const Byte* p = first; p != end; p += row_bytes) {
-        total.add(p);
-        terms = S::load(p) != 0 ? terms + 1 : terms;
+      for (Byte* p = first; p != end; p += row_bytes) {
+        const Vector weight = Activations<S>::exp_of_minus(peak - S::load(p));
+        S::store(p, weight);
+        terms = weight != 0 ? terms + 1 : terms;
+        const Byte* stored = p;
+        Isa::pin(stored);  // So that the conversions read memory, and need no shuffle.
+        total.add(stored);
       }
       total.store(lanes_of(lanes.totals, v));
       write(lanes_of(lanes.terms, v), terms);
@@ -161,20 +159,22 @@ class Softmax {
 
   static void normalize(const SoftmaxBlock& shared_block, const Byte* wide, SoftmaxLanes& lanes) {
     const SoftmaxBlock block = shared_block;
+    // In a pass of its own: a load waits long for two stores that it spans.
+    for (Index at = 0; wide && at < block.rows * block.vectors * bytes; at += bytes) {
+      Doubles sum = Doubles::load(wide + 2 * at);
+      sum.add(block.data + at);
+      sum.round_into(block.data + at);
+    }
     for (int v = 0; v < block.vectors; ++v) {
+      alignas(bytes) Byte total[bytes];
+      Doubles::load(lanes_of(lanes.totals, v)).round_into(total);
       // A total is at least 1, unless every key is hidden.
-      const Vector total = Doubles::load(lanes_of(lanes.totals, v)).rounded();
-      const Vector factor = 1 / larger(total, S::splat(1));
+      const Vector factor = 1 / larger(S::load(total), S::splat(1));
       Vector alarm{};
       for (Index row = 0; row < block.rows; ++row) {
         const Index at = (row * block.vectors + v) * bytes;
-        Vector x = S::load(block.data + at);
-        if (wide) {
-          Doubles sum = Doubles::load(wide + 2 * at);
-          sum.add(block.data + at);
-          x = sum.rounded();
-        }
-        x = x * factor + 0;  // A hidden key can decide the sign of a zero.
+        // A hidden key can decide the sign of a zero.
+        const Vector x = S::load(block.data + at) * factor + 0;
         S::store(block.data + at, x);
         alarm += x - x;
       }
