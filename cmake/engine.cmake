@@ -69,6 +69,10 @@ using Vocabulary = gemmkit::@vocabulary@;
 ]] @ONLY)
     set_source_files_properties(${source} PROPERTIES
       COMPILE_OPTIONS "${gemmkit_kernel_flags};${gemmkit_flags_${name}}")
+    if(name STREQUAL avx512 AND family STREQUAL softmax AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+      # Or GCC leaves the exponentials of several rows one after another.
+      set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS -fschedule-insns)
+    endif()
     list(PREPEND gemmkit_engine_sources ${source})  # The slowest to compile start first.
   endforeach()
   set(gemmkit_engine_sources ${gemmkit_engine_sources} PARENT_SCOPE)

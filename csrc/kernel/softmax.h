@@ -16,6 +16,7 @@ class Softmax {
   using Vector = typename S::Vector;
   using Integers = typename S::Bits;
   static constexpr int bytes = sizeof(Vector);
+  static constexpr int together = Isa::registers == 32 ? 4 : 1;  // With fewer, they would spill.
 
  public:
   static constexpr SoftmaxKernels kernels() {
@@ -99,13 +100,23 @@ class Softmax {
       peak = peak == hidden_score ? Vector{} : peak;
       Doubles total = Doubles::load(lanes_of(lanes.totals, v));
       Integers terms = read<Integers>(lanes_of(lanes.terms, v));
-      for (Byte* p = first; p != end; p += row_bytes) {
-        const Vector weight = Activations<S>::exp_of_minus(peak - S::load(p));
-        S::store(p, weight);
-        terms = weight != 0 ? terms + 1 : terms;
-        const Byte* stored = p;
-        Isa::pin(stored);  // So that the conversions read memory, and need no shuffle.
-        total.add(stored);
+      // An exponential is one long chain, so several take turns.
+      const auto weigh = [&]<int Rows>(Byte* p) GEMMKIT_INLINE_LAMBDA {
+        Vector weights[Rows];
+        GEMMKIT_UNROLL
+        for (int i = 0; i < Rows; ++i)
+          weights[i] = Activations<S>::exp_of_minus(peak - S::load(p + i * row_bytes));
+        GEMMKIT_UNROLL
+        for (int i = 0; i < Rows; ++i) S::store(p + i * row_bytes, weights[i]);
+      };
+      Byte* p = first;
+      for (; end - p >= together * row_bytes; p += together * row_bytes)
+        weigh.template operator()<together>(p);
+      for (; p != end; p += row_bytes) weigh.template operator()<1>(p);
+      // In a loop of their own, the conversions read memory and need no shuffle.
+      for (p = first; p != end; p += row_bytes) {
+        total.add(p);
+        terms = S::load(p) != 0 ? terms + 1 : terms;
       }
       total.store(lanes_of(lanes.totals, v));
       write(lanes_of(lanes.terms, v), terms);
