@@ -44,6 +44,7 @@ class Encoder:
             + tensors["embeddings.token_type_embeddings.weight"][0]
         )
         self.width = self.words.shape[1]
+        self.wide = len(tensors["encoder.layer.0.intermediate.dense.bias"])
         self.average = np.full((self.width, 1), 1 / self.width, np.float32)
 
         def pair(*names: str) -> list[Array]:
@@ -55,7 +56,7 @@ class Encoder:
         def dense(*names: str) -> Callable[..., Array]:
             weight, bias = pair(*names)
             packed = gemmkit.pack_rhs(weight.T)
-            return lambda x, **steps: gemmkit.gemm_fused(x, packed, bias=bias, **steps)
+            return lambda x, out, **steps: gemmkit.gemm_fused(x, packed, out, bias=bias, **steps)
 
         self.first_norm = pair("embeddings.LayerNorm")
         self.blocks = [
@@ -85,13 +86,17 @@ class Encoder:
         mask = None if is_token.all() else is_token[:, None, None]
         x = (self.words[tokens] + self.places[:length]).reshape(-1, self.width)
         x = self.normalize(x, *self.first_norm)
-        mixed = np.empty_like(x)
+        # All layers share these, since the system clears every page of a new array.
+        widths = 3 * self.width, self.width, self.width, self.wide
+        qkv, mixed, merged, wide = (np.empty((len(x), width), np.float32) for width in widths)
+        q, k, v = qkv.reshape(batch, length, 3, self.heads, -1).transpose(2, 0, 3, 1, 4)
         by_head = mixed.reshape(batch, length, self.heads, -1).swapaxes(1, 2)
         for project, merge, norm_1, expand, contract, norm_2 in self.blocks:
-            q, k, v = project(x).reshape(batch, length, 3, self.heads, -1).transpose(2, 0, 3, 1, 4)
+            project(x, qkv)
             gemmkit.attention(q, k, v, by_head, mask=mask)
-            x = self.normalize(merge(mixed, residual=x), *norm_1)
-            x = self.normalize(contract(expand(x, activation="gelu"), residual=x), *norm_2)
+            self.normalize(merge(mixed, merged, residual=x), *norm_1)
+            expand(merged, wide, activation="gelu")
+            self.normalize(contract(wide, x, residual=merged), *norm_2)
         return x.reshape(batch, length, -1)
 
 
