@@ -106,10 +106,14 @@ struct Routine {
     return x.increment < 0 ? lying.from(1 - length, 0) : lying;
   }
 
+  // GCC 16 loses track of `type`, and then warns of a read beyond a lone float.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Warray-bounds"
   Scalar real_scalar(const void* value, int part = 0) const {
     return {type == DType::f32 || type == DType::c64 ? static_cast<const float*>(value)[part]
                                                      : static_cast<const double*>(value)[part]};
   }
+#pragma GCC diagnostic pop
   Scalar scalar(const void* value) const {
     return {real_scalar(value).real, is_complex(type) ? real_scalar(value, 1).real : 0};
   }
