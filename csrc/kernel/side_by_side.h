@@ -38,6 +38,7 @@ void multiply_side_by_side(const TileRun& run, const Output& output) {
                     tile.step_by_vector(family, rows_from(a, a_row), b);
                     a += a_step;
                     b += step_bytes;
+                    F::S::Isa::pin(b);  // Or Clang loads the next step's vectors too, and spills.
                   };
                   Index left = run.steps;
                   for (; left >= unroll; left -= unroll) {
@@ -51,7 +52,6 @@ void multiply_side_by_side(const TileRun& run, const Output& output) {
                     }
                     GEMMKIT_UNROLL
                     for (int u = 0; u < unroll; ++u) step();
-                    F::S::Isa::pin(b);
                   }
                   F::S::Isa::pin(left);  // Or the compiler unrolls the rest too.
                   for (; left > 0; --left) step();
