@@ -15,7 +15,8 @@ NATIVE_LAYERS = {
     "simd": ["core"],
     "kernel": ["simd"],
     "isa": ["kernel"],
-    "plan": ["core"],  # From here up, kernels are reached only through the kernel table.
+    "problem": ["core"],  # From here up, kernels are reached only through the kernel table.
+    "plan": ["problem"],
     "route": ["plan"],
     "predict": ["plan"],
     "engine": ["route"],

@@ -2,7 +2,7 @@
 // its chunks. So C is cut into blocks whose first terms agree, and the chunks count from there.
 #include "composite/padded_product.h"
 
-#include "plan/packed_layout.h"
+#include "problem/packed_layout.h"
 
 namespace gemmkit {
 namespace {

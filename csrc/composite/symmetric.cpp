@@ -1,7 +1,7 @@
 #include "composite/symmetric.h"
 
 #include "core/blas_kernels.h"
-#include "plan/packed_layout.h"
+#include "problem/packed_layout.h"
 
 namespace gemmkit {
 namespace {

@@ -2,7 +2,7 @@
 #include "composite/triangular.h"
 
 #include "core/blas_kernels.h"
-#include "plan/packed_layout.h"
+#include "problem/packed_layout.h"
 
 namespace gemmkit {
 namespace {

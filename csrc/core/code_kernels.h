@@ -1,7 +1,7 @@
 // Quantised weights times activations that are quantised to int8: route/quantized.cpp.
 //
 // A strip of A holds, for each group of k: three words for each row (see `GroupWord`), and then for
-// each four k the codes of each row. plan/packed_layout.h describes the panels of B.
+// each four k the codes of each row. problem/packed_layout.h describes the panels of B.
 #pragma once
 
 #include "core/kernel_table.h"

@@ -36,6 +36,14 @@ struct Caches {
   }
 };
 
+// The cores that the process may use, as the planner sees them. A group shares one last cache.
+struct Cores {
+  int count = 0;          // 0 if unknown.
+  int per_group = 0;      // In the largest group; 0 if all share one cache.
+  int slow = 0;           // Those of them that are of a slower class,
+  double slow_speed = 1;  // and the speed of one of those over a fast one's.
+};
+
 struct KernelTable;
 
 struct Backend {
@@ -55,6 +63,7 @@ struct Machine {
   const Backend* backend = nullptr;
   Caches caches;
   const CpuProfile* profile = &generic_profile;
+  Cores cores{};
 };
 
 }  // namespace gemmkit

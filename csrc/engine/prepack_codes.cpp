@@ -1,7 +1,7 @@
 // Quantised weights to and from their panels. The loops are simple enough for the compiler to
 // vectorise, which is what makes a model quick to load.
 #include "engine/prepack.h"
-#include "plan/packed_layout.h"
+#include "problem/packed_layout.h"
 
 namespace gemmkit {
 namespace {

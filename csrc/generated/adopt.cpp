@@ -1,7 +1,7 @@
 #include "generated/adopt.h"
 
 #include "generated/run.h"
-#include "plan/packed_layout.h"
+#include "problem/packed_layout.h"
 
 namespace gemmkit {
 namespace {

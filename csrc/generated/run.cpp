@@ -1,6 +1,6 @@
 #include "generated/run.h"
 
-#include "plan/packed_layout.h"
+#include "problem/packed_layout.h"
 
 namespace gemmkit {
 namespace {

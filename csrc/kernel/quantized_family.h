@@ -1,5 +1,5 @@
 // The float32 kernel on quantised weights, decoded in registers to exactly code * scale.
-// plan/packed_layout.h describes the panels.
+// problem/packed_layout.h describes the panels.
 #pragma once
 
 #include "kernel/real_family.h"

@@ -1,6 +1,6 @@
 #include "plan/planner.h"
 
-#include "plan/packed_layout.h"
+#include "problem/packed_layout.h"
 
 namespace gemmkit {
 namespace {

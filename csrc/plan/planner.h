@@ -5,7 +5,7 @@
 
 #include "core/knobs.h"
 #include "plan/cpu_profile.h"
-#include "plan/job.h"
+#include "problem/job.h"
 
 namespace gemmkit {
 

@@ -1,6 +1,6 @@
 // What the kernels fetch ahead of its use.
-#include "plan/packed_layout.h"
 #include "plan/step.h"
+#include "problem/packed_layout.h"
 
 namespace gemmkit {
 namespace {

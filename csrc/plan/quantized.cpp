@@ -1,6 +1,6 @@
 // The Plan for weights that quantise A. Its arithmetic leaves nothing to choose.
-#include "plan/packed_layout.h"
 #include "plan/planner.h"
+#include "problem/packed_layout.h"
 
 namespace gemmkit {
 

@@ -1,7 +1,7 @@
 // The GotoBLAS loops, mirrored for a row-major C: a block of B stays in L2 while strips of A pass
 // over it. The small-K, skinny and gemv routes are the same loops with other blocks and less
 // packing.
-#include "plan/packed_layout.h"
+#include "problem/packed_layout.h"
 #include "route/routes.h"
 #include "route/sweep.h"
 #include "route/triangle.h"

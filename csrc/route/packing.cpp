@@ -1,6 +1,6 @@
 #include "route/routes.h"
 
-#include "plan/packed_layout.h"
+#include "problem/packed_layout.h"
 #include "route/gather.h"
 
 namespace gemmkit {

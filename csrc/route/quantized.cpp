@@ -1,6 +1,6 @@
 // Weights that quantise A: the workers quantise a block of its rows together, and then each passes
 // its own panels over that block.
-#include "plan/packed_layout.h"
+#include "problem/packed_layout.h"
 #include "route/routes.h"
 
 namespace gemmkit {

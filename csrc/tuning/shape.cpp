@@ -3,7 +3,7 @@
 #include "core/knobs.h"
 #include "core/type_rules.h"
 #include "engine/prepack.h"
-#include "plan/job.h"
+#include "problem/job.h"
 #include "tuning/words.h"
 
 namespace gemmkit::tuning {

@@ -1,7 +1,7 @@
-#include "plan/job.h"
+#include "problem/job.h"
 
 #include "core/type_rules.h"
-#include "plan/packed_layout.h"
+#include "problem/packed_layout.h"
 
 namespace gemmkit {
 namespace {

@@ -1,4 +1,4 @@
-#include "plan/packed_layout.h"
+#include "problem/packed_layout.h"
 
 namespace gemmkit {
 namespace {
