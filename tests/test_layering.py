@@ -25,7 +25,12 @@ NATIVE_LAYERS = {
     "runtime": ["engine", "predict"],
     "tuning": ["runtime"],
     "call": ["tuning", "linalg"],
-    "bindings": ["call"],
+    "bindings/common": ["call"],
+    "bindings/api": ["bindings/common"],
+    "bindings/hooks": ["bindings/api"],
+    "bindings/torch": ["bindings/common"],
+    "bindings/tuning": ["bindings/common"],
+    "bindings": ["bindings/hooks", "bindings/torch", "bindings/tuning"],  # module.cpp
     "capi": ["call", "include"],
 }
 # generated/ gathers one feature, whose files lie at several heights.
@@ -87,6 +92,12 @@ def folder_of(header):
     return "include" if folder == "gemmkit" else folder
 
 
+def native_layer_of(header):
+    if folder_of(header) == "bindings":
+        return Path(header).parent.as_posix()
+    return folder_of(header)
+
+
 def imports():
     """The package's modules that each of them imports, inside functions too."""
     files = {
@@ -119,7 +130,7 @@ def python_layer_of(module):
 def test_native_folders_include_only_what_lies_below_them():
     graph = includes('"(.+/.+)"')  # A header without a folder is made by the build.
     assert "core/types.h" in graph["core/epilogue.h"]
-    assert upward_edges(graph, NATIVE_LAYERS, folder_of) == []
+    assert upward_edges(graph, NATIVE_LAYERS, native_layer_of) == []
     TopologicalSorter(graph).prepare()  # Raises if headers include each other.
 
 

@@ -1,13 +1,13 @@
 // gemmkit._native. What is not hot is bound with pybind11: here, and in the files
 // that include dicts.h.
 #define GEMMKIT_DEFINE_NUMPY_API
-#include "bindings/dicts.h"
+#include "bindings/common/dicts.h"
 
 #include <mutex>
 
-#include "bindings/array.h"
-#include "bindings/hooks.h"
-#include "bindings/run.h"
+#include "bindings/common/array.h"
+#include "bindings/common/run.h"
+#include "bindings/hooks/hooks.h"
 #include "engine/prepack.h"
 #include "plan/cpu_profile.h"
 

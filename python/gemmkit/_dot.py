@@ -1,4 +1,4 @@
-"""numpy.dot and numpy.tensordot. csrc/bindings/dot.cpp computes them."""
+"""numpy.dot and numpy.tensordot. csrc/bindings/api/dot.cpp computes them."""
 
 import operator
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""numpy.einsum. csrc/bindings/einsum.cpp reads a call, and csrc/composite/ computes it."""
+"""numpy.einsum. csrc/bindings/api/einsum.cpp reads a call, and csrc/composite/ computes it."""
 
 from collections.abc import Iterator
 from typing import Any

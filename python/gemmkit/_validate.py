@@ -1,6 +1,6 @@
 """The checks of the gemm functions, and their wording.
 
-The native fast path (csrc/bindings/product.cpp) accepts only calls that these rules accept.
+The native fast path (csrc/bindings/common/product.cpp) accepts only calls that these rules accept.
 """
 
 import math

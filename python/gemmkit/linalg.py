@@ -32,7 +32,7 @@ __all__ = [
     "svdvals",
 ]
 
-# The functions and their variants, as csrc/bindings/linalg/functions.h numbers them.
+# The functions and their variants, as csrc/bindings/api/linalg.h numbers them.
 _SOLVE, _INV, _DET, _SLOGDET, _CHOLESKY, _QR, _EIGH, _EIGVALSH, _SVD, _SVDVALS = range(10)
 _PLAIN, _UPPER, _COMPLETE, _R, _RAW = range(5)
 _QR_MODES = {"reduced": _PLAIN, "complete": _COMPLETE, "r": _R, "raw": _RAW}

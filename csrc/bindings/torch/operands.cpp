@@ -1,6 +1,6 @@
 #include "bindings/torch/operands.h"
 
-#include "bindings/dlpack.h"
+#include "bindings/common/dlpack.h"
 #include "engine/prepack.h"
 
 namespace gemmkit::bindings {

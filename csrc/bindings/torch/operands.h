@@ -3,7 +3,7 @@
 // its operands fit together, and writes nothing if they do not: an operator then returns False.
 #pragma once
 
-#include "bindings/run.h"
+#include "bindings/common/run.h"
 #include "bindings/torch/openmp_team.h"
 
 namespace gemmkit::bindings {
