@@ -32,7 +32,7 @@ FAULTS = [
           "csrc/kernel/quantized_family.h",
           "first ? run.first_group : run.group", "run.group", QUANTIZED),
     Fault("route", "beta is applied twice", "csrc/route/subproblem.h",
-          "whole.from = partial, whole.beta = {1};", "whole.from = partial;", "csrc/route/*.cpp"),
+          "    whole.beta = {1};\n", "", "csrc/route/*.cpp"),
     Fault("route", "beta = 0 reads C in the smallest products", "csrc/engine/engine.cpp",
           "p.beta.is_zero() ? Matrix{} : p.c", "p.c"),
     Fault("route", "a split sum loses a minus zero", "csrc/route/subproblem.h",

@@ -67,7 +67,10 @@ class PlanCache {
     if (!slot)
       slot.reset(new (std::nothrow) CachedPlan{{}, context, ProblemKey(problem), {}, plan});
     if (!slot) return nullptr;
-    slot->raw = {}, slot->context = context, slot->plan = plan, slot->launches.count = 0;
+    slot->raw = {};
+    slot->context = context;
+    slot->plan = plan;
+    slot->launches.count = 0;
     slot->key.assign(problem);
     return slot.get();
   }

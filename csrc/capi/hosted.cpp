@@ -31,7 +31,8 @@ gemmkit_status multiply_list(const gemmkit_product* products, size_t count,
     const auto& [a, b, c, given] = products[i];
     gemmkit_options options;
     if (const gemmkit_status status = read_options(given ? given : &shared, options)) return status;
-    options.workspace = shared.workspace, options.workspace_bytes = shared.workspace_bytes;
+    options.workspace = shared.workspace;
+    options.workspace_bytes = shared.workspace_bytes;
     const GemmArguments arguments{&a, &b, &c, &options};
     if (const gemmkit_status status = check_memory(arguments)) return status;
     if (const gemmkit_status status = listed[i].translated.translate(arguments)) return status;

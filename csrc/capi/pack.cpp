@@ -26,7 +26,7 @@ gemmkit_status describe_panels(const gemmkit_matrix& source, const gemmkit_packi
             .has_offsets = how.offsets != nullptr,
             .quantizes_lhs = how.int8_activations != 0};
   if (!lay_out(packed, machine())) return GEMMKIT_BAD_OPTION;  // It is still empty.
-  packed.depth = how.is_lhs ? source.cols : source.rows,
+  packed.depth = how.is_lhs ? source.cols : source.rows;
   packed.width = how.is_lhs ? source.rows : source.cols;
   size_t total;
   const bool fits = lay_out(packed, machine()) &&
@@ -59,7 +59,10 @@ gemmkit_status gemmkit_pack(const gemmkit_matrix* source, const gemmkit_packing*
   const gemmkit_packing& how = packing ? *packing : default_packing;
   Packed packed;
   if (const gemmkit_status status = describe_panels(*source, how, packed)) return status;
-  if (!memory) return *bytes = packed.bytes + header_bytes + alignment_slack, GEMMKIT_OK;
+  if (!memory) {
+    *bytes = packed.bytes + header_bytes + alignment_slack;
+    return GEMMKIT_OK;
+  }
   Byte* const start = aligned_within(memory, *bytes, header_bytes + packed.bytes);
   if (!start) return GEMMKIT_OUT_OF_MEMORY;
   packed.data = start + header_bytes;

@@ -50,7 +50,10 @@ const PackedHeader* header_of(const gemmkit_matrix& x) {
 }
 
 bool read_factor(const gemmkit_matrix& x, bool is_lhs, Matrix& matrix, const Packed*& packed) {
-  if (has_element_type(x)) return matrix = matrix_of(x), true;
+  if (has_element_type(x)) {
+    matrix = matrix_of(x);
+    return true;
+  }
   const PackedHeader* header = x.type == GEMMKIT_PACKED ? header_of(x) : nullptr;
   if (!header || header->is_lhs != is_lhs) return false;
   packed = &header->packed;
@@ -189,13 +192,20 @@ gemmkit_status TranslatedProduct::translate(const GemmArguments& arguments) {
       ((is_integer || is_complex(result)) && options->activation != GEMMKIT_IDENTITY))
     return GEMMKIT_BAD_OPTION;
 
-  p.m = a->rows, p.n = b->cols, p.k = a->cols, p.c = matrix_of(*c);
-  p.alpha = {options->alpha, options->alpha_imag}, p.beta = {options->beta, options->beta_imag};
-  p.conj_a = options->conj_a && is_complex(p.a.type),
+  p.m = a->rows;
+  p.n = b->cols;
+  p.k = a->cols;
+  p.c = matrix_of(*c);
+  p.alpha = {options->alpha, options->alpha_imag};
+  p.beta = {options->beta, options->beta_imag};
+  p.conj_a = options->conj_a && is_complex(p.a.type);
   p.conj_b = options->conj_b && is_complex(p.b.type);
-  epilogue_.bias = addend_of(options->bias), epilogue_.residual = addend_of(options->residual);
+  epilogue_.bias = addend_of(options->bias);
+  epilogue_.residual = addend_of(options->residual);
   epilogue_.activation = static_cast<Activation>(options->activation);
-  epilogue_.slope = options->slope, epilogue_.low = options->low, epilogue_.high = options->high;
+  epilogue_.slope = options->slope;
+  epilogue_.low = options->low;
+  epilogue_.high = options->high;
   if (options->scale)
     if (const gemmkit_status status = add_requantization(*options)) return status;
   if (const gemmkit_stack& stack = stack_of(*options); stack.count != 1) {
@@ -205,7 +215,8 @@ gemmkit_status TranslatedProduct::translate(const GemmArguments& arguments) {
     };
     stack_ = {stack.count, bytes(stack.a_step, p.a), bytes(stack.b_step, p.b),
               bytes(stack.c_step, p.c), bytes(stack.residual_step, epilogue_.residual)};
-    p.stack = &stack_, p.stack_rank = 1;
+    p.stack = &stack_;
+    p.stack_rank = 1;
   }
   if (options->map) epilogue_.visitor = new (&map_) RowMap(p, options->map, options->map_context);
   if (!epilogue_.is_empty()) p.epilogue = &epilogue_;
@@ -217,11 +228,14 @@ gemmkit_status TranslatedProduct::add_requantization(const gemmkit_options& opti
   if (!is(options.scale, GEMMKIT_FLOAT32) || !is(options.second_scale, GEMMKIT_FLOAT32) ||
       !is(options.a_zero_point, GEMMKIT_INT32) || !is(options.b_zero_point, GEMMKIT_INT32))
     return GEMMKIT_UNSUPPORTED_TYPES;
-  epilogue_.scale = addend_of(options.scale),
+  epilogue_.scale = addend_of(options.scale);
   epilogue_.second_scale = addend_of(options.second_scale);
   epilogue_.zero_point = static_cast<int32_t>(options.zero_point);
   const auto read = [](const gemmkit_matrix* x, DType type, int32_t& single, Matrix& vector) {
-    if (!x || !x->data || x->rows != 1 || x->cols != 1) return vector = addend_of(x), true;
+    if (!x || !x->data || x->rows != 1 || x->cols != 1) {
+      vector = addend_of(x);
+      return true;
+    }
     __builtin_memcpy(&single, x->data, sizeof single);
     return holds(type, single);
   };

@@ -80,8 +80,12 @@ Index Contraction::take_lines(Stride operand, Stride other, bool gathers, Scatte
          --from)
       count *= kept_[from - 1].size;
     const Index score = weight * min(count, enough_lines);
-    if (score > best || (score == best && count > lines))
-      best = score, lines = count, first = from, end = last + 1;
+    if (score > best || (score == best && count > lines)) {
+      best = score;
+      lines = count;
+      first = from;
+      end = last + 1;
+    }
   }
   tensor.lines[0] = {1, 0};
   for (int axis = first; axis < end; ++axis)
@@ -98,7 +102,8 @@ Problem& Contraction::lower(bool in_order) {
   double a_lines = 1, b_lines = 1;
   for (const StackAxis* axis = kept_; axis < kept_ + kept_count_; ++axis) {
     if (axis->size == 0) return p;  // C is empty.
-    a_lines *= axis->a ? double(axis->size) : 1, b_lines *= axis->b ? double(axis->size) : 1;
+    a_lines *= axis->a ? double(axis->size) : 1;
+    b_lines *= axis->b ? double(axis->size) : 1;
   }
   // The larger operand is then read in its own order, and perhaps in place.
   if (!in_order)
@@ -112,7 +117,8 @@ Problem& Contraction::lower(bool in_order) {
   const bool gathers = tensor_a_.depth_rank > 1 || tensor_b_.depth_rank > 1;
   p.n = take_lines(&StackAxis::b, &StackAxis::a, gathers, tensor_b_, p.c.col_stride);
   p.m = take_lines(&StackAxis::a, &StackAxis::b, gathers, tensor_a_, p.c.row_stride);
-  p.stack = kept_, p.stack_rank = kept_count_;
+  p.stack = kept_;
+  p.stack_rank = kept_count_;
 
   const auto matrix = [&](Matrix x, const Scatter& tensor, const Scatter*& scatter) {
     x.row_stride = tensor.lines[tensor.line_rank - 1].stride;

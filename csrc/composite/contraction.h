@@ -9,7 +9,9 @@ class Contraction {
  public:
   // Only the addresses and the types count.
   Contraction(const Matrix& a, const Matrix& b, const Matrix& c) {
-    problem_.a = a, problem_.b = b, problem_.c = c;
+    problem_.a = a;
+    problem_.b = b;
+    problem_.c = c;
   }
   Contraction(const Contraction&) = delete;
 

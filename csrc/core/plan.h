@@ -106,10 +106,13 @@ struct Launches {
   };
 
   GEMMKIT_INLINE void replay(const Byte* a, const Byte* b, Byte* c, Scalar alpha, Scalar beta) {
-    output.to.data = c, output.from.data = beta.is_zero() ? nullptr : c;
-    output.alpha = alpha, output.beta = beta;
+    output.to.data = c;
+    output.from.data = beta.is_zero() ? nullptr : c;
+    output.alpha = alpha;
+    output.beta = beta;
     for (Launch* next = all; next < all + count; ++next) {
-      next->run.a = a + next->a, next->run.b = b + next->b;
+      next->run.a = a + next->a;
+      next->run.b = b + next->b;
       next->kernel(next->run, output);
     }
   }

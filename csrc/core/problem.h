@@ -87,8 +87,13 @@ struct Problem {
   // C^T = B^T A^T, for plain matrices with no epilogue. The strides of a stack stay as they are.
   GEMMKIT_INLINE Problem turned() const {
     Problem other = *this;
-    other.m = n, other.n = m, other.conj_a = conj_b, other.conj_b = conj_a;
-    other.a = b.transposed(), other.b = a.transposed(), other.c = c.transposed();
+    other.m = n;
+    other.n = m;
+    other.conj_a = conj_b;
+    other.conj_b = conj_a;
+    other.a = b.transposed();
+    other.b = a.transposed();
+    other.c = c.transposed();
     other.c_part = flipped(c_part);
     return other;
   }

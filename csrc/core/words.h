@@ -15,7 +15,10 @@ struct Token {
   bool is_empty() const { return begin == end; }
   bool is(const char* text) const {
     const char* at = begin;
-    while (at < end && *text && *at == *text) ++at, ++text;
+    while (at < end && *text && *at == *text) {
+      ++at;
+      ++text;
+    }
     return at == end && !*text;
   }
 
@@ -94,7 +97,9 @@ class WordWriter {
     const Token key(name), spelled(value);
     if (length_ + (key.end - key.begin) + (spelled.end - spelled.begin) + 3 > capacity_) return;
     if (length_) append(" ");
-    append(name), append("="), append(value);
+    append(name);
+    append("=");
+    append(value);
     text_[length_] = 0;
   }
 

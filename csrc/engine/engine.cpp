@@ -48,8 +48,10 @@ void record_launches(const Problem& p, const Plan& plan, const Machine& machine,
   execute_without_driver(p, plan, machine, &launches);
   if (launches.count > Launches::capacity) launches.count = 0;
   launches.output = {p.c, p.c, {}, {}, 0, nullptr, nullptr};
-  for (Launches::Launch* one = launches.all; one < launches.all + launches.count; ++one)
-    one->a = one->run.a - p.a.data, one->b = one->run.b - p.b.data;
+  for (Launches::Launch* one = launches.all; one < launches.all + launches.count; ++one) {
+    one->a = one->run.a - p.a.data;
+    one->b = one->run.b - p.b.data;
+  }
 }
 
 Status make_plan(const Problem& problem, const Machine& machine, const Settings& settings,

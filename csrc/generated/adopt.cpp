@@ -67,12 +67,15 @@ void cut(const Job& job, const GeneratedKernel& kernel, Plan& plan) {
   Schedule& s = plan.schedule;
   const Index row_units = ceil_div(job.m, kernel.row_unit);
   const Index col_units = ceil_div(job.n, kernel.col_unit);
-  s.tile_rows = static_cast<int>(kernel.row_unit), s.tile_cols = static_cast<int>(kernel.col_unit);
-  s.row_tasks = min(s.row_tasks, row_units), s.col_tasks = min(s.col_tasks, col_units);
+  s.tile_rows = static_cast<int>(kernel.row_unit);
+  s.tile_cols = static_cast<int>(kernel.col_unit);
+  s.row_tasks = min(s.row_tasks, row_units);
+  s.col_tasks = min(s.col_tasks, col_units);
   s.mc = min(job.m, ceil_div(row_units, s.row_tasks) * s.tile_rows);
   s.nc = s.task_cols = min(job.n, ceil_div(col_units, s.col_tasks) * s.tile_cols);
   s.depth_step = plan.arithmetic.kc;
-  s.pack_lhs = kernel.lhs_row > 0, s.pack_rhs = kernel.rhs_bytes > 0;
+  s.pack_lhs = kernel.lhs_row > 0;
+  s.pack_rhs = kernel.rhs_bytes > 0;
   s.shared_lhs = s.shared_rhs = s.fixed_size = s.transposes_rhs = s.streams_rhs = false;
   plan.tasks = s.row_tasks * s.col_tasks * ceil_div(job.products, s.task_products);
   s.workers = static_cast<int>(min<Index>(s.workers, plan.tasks));

@@ -70,8 +70,11 @@ void Job::choose_family() {
   use(c.type == DType::boolean && k > UINT32_MAX ? Family::int64 : rule->family);
   // A tensor's pieces may end in the middle of a group.
   if (is_scattered() && kernels->group > 1) use(Family::int32);
-  if (const DType sum = kernels->accumulator; is_integral(sum))
-    drop_sign(a, sum), drop_sign(b, sum), drop_sign(c, sum);
+  if (const DType sum = kernels->accumulator; is_integral(sum)) {
+    drop_sign(a, sum);
+    drop_sign(b, sum);
+    drop_sign(c, sum);
+  }
   const auto fits = [&](const Packed* packed) {
     if (!packed) return true;
     if (!has_plain_panels(*packed)) return family == packing_family(packed->type);
@@ -100,7 +103,10 @@ bool Job::fold(const StackAxis& axis) {
       e.residual.row_stride = axis.residual;
     }
   }
-  if (m == 1) a.row_stride = a_next, c.row_stride = axis.c;
+  if (m == 1) {
+    a.row_stride = a_next;
+    c.row_stride = axis.c;
+  }
   m *= axis.size;
   return true;
 }
@@ -237,7 +243,9 @@ void Job::transpose() {
   c_part = flipped(c_part);
   swap(m, n);
   swap(a, b);
-  a = a.transposed(), b = b.transposed(), c = c.transposed();
+  a = a.transposed();
+  b = b.transposed();
+  c = c.transposed();
   swap(packed_a, packed_b);
   swap(scatter_a, scatter_b);
   swap(conj_a, conj_b);

@@ -69,10 +69,13 @@ class CodeLayout {
   int code(const Byte* codes, Index i, Index j) const {
     const bool is_narrow = p_.bits == 4;
     Index place = i * row_ + j, is_high = 0;
-    if (p_.quantizes_lhs)
-      place = 4 * j + i % 4 + (is_narrow ? 0 : i / 4 * 4 * row_), is_high = i / 4;
-    else if (is_narrow)
-      place = i * row_ + (j >> 1 & -p_.lanes) + (j & (p_.lanes - 1)), is_high = j & p_.lanes;
+    if (p_.quantizes_lhs) {
+      place = 4 * j + i % 4 + (is_narrow ? 0 : i / 4 * 4 * row_);
+      is_high = i / 4;
+    } else if (is_narrow) {
+      place = i * row_ + (j >> 1 & -p_.lanes) + (j & (p_.lanes - 1));
+      is_high = j & p_.lanes;
+    }
     const Byte top = is_narrow && !is_high ? codes[place] << 4 : codes[place];
     return ((p_.stores_signed ? int{int8_t(top)} : int{top}) >> (8 - p_.bits)) + p_.code_shift;
   }

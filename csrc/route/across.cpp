@@ -23,8 +23,10 @@ Lanes bring(const Job& job, const Matrix& x, Index next, Index lines, Index dept
     job.kernels->pack_lhs({from, stride, next, x.type}, rows, count, {to, row, count, 0});
   };
   // A matrix without gaps is one run, which fills the registers that transpose it.
-  if (depth == 1 || x.col_stride == lines * x.row_stride)
-    return pack(x.data, x.row_stride, lines * depth, buffer), Lanes{buffer, row, lines * row};
+  if (depth == 1 || x.col_stride == lines * x.row_stride) {
+    pack(x.data, x.row_stride, lines * depth, buffer);
+    return Lanes{buffer, row, lines * row};
+  }
   const Index together = x.row_stride == depth * x.col_stride ? lines : 1;
   for (Index line = 0; line < lines; line += together)
     pack(x.at(line, 0), x.col_stride, together * depth, buffer + line * depth * row);

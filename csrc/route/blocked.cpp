@@ -101,10 +101,12 @@ class Driver {
       Byte* own = scratch_ + layout_.lhs;
       if (!shared_lhs) pack_lhs_block(job_, lhs_, region_.rows, block_, own, layout_.lhs_row);
       a_ = shared_lhs ? shared_lhs : own;
-      run.a_row = layout_.lhs_row, run.a_step = kernels_.group * size_of(kernels_.lhs);
+      run.a_row = layout_.lhs_row;
+      run.a_step = kernels_.group * size_of(kernels_.lhs);
     } else {
       a_ = lhs_.at(region_.rows.begin, block_.begin);
-      run.a_row = lhs_.row_stride, run.a_step = kernels_.group * lhs_.col_stride;
+      run.a_row = lhs_.row_stride;
+      run.a_step = kernels_.group * lhs_.col_stride;
     }
     if (s_.prefetch_lhs) aim_lhs_prefetch();
     // The tile itself if its sum takes long enough, or else a later one.
@@ -126,7 +128,8 @@ class Driver {
   void prepare_rhs(Span cols) {
     TileRun& run = sweep_.run;
     if (s_.pack_rhs) {
-      b_ = scratch_, b_panel_ = layout_.rhs_panel;
+      b_ = scratch_;
+      b_panel_ = layout_.rhs_panel;
       run.b_step = kernels_.group * s_.tile_cols * size_of(kernels_.rhs);
       if (shared_rhs_)
         b_ = shared_rhs_ + cols.begin / s_.tile_cols * b_panel_ + steps(block_.begin) * run.b_step;
@@ -137,8 +140,10 @@ class Driver {
       b_panel_ = packed->panel_bytes;
       run.b_step = kernels_.group * bytes_per_depth(*packed);
     } else {
-      b_ = rhs_.at(block_.begin, cols.begin), b_panel_ = s_.tile_cols * rhs_.col_stride;
-      run.b_step = rhs_.row_stride, run.b_col = rhs_.col_stride;
+      b_ = rhs_.at(block_.begin, cols.begin);
+      b_panel_ = s_.tile_cols * rhs_.col_stride;
+      run.b_step = rhs_.row_stride;
+      run.b_col = rhs_.col_stride;
     }
     if (!needs_zero_point_col_sums(job_)) return;
     int32_t* terms = terms_at(layout_.zero_point_col_sums);
@@ -279,9 +284,10 @@ class Driver {
     // Short rows that only one tile reads are one run of memory, and each step fetches its share.
     if (!s_.pack_lhs && job_.n <= s_.tile_cols && kernels_.group == 1 && run.a_step > 0 &&
         job_.k <= min(plan_.arithmetic.kc, s_.depth_step) && run.a_row >= job_.k * run.a_step &&
-        strip <= 2 * cache_line * job_.k)
-      run.a_ahead = max(strip, memory_latency_bytes),
+        strip <= 2 * cache_line * job_.k) {
+      run.a_ahead = max(strip, memory_latency_bytes);
       run.a_gain = ceil_div(strip, job_.k) - run.a_step;
+    }
   }
 
   ZeroPoints zero_points_from(Index row) const {
@@ -314,7 +320,8 @@ class Driver {
     Matrix b = rhs_.from(block_.begin, cols.begin);
     if (s_.pack_rhs) {
       pack_rhs_columns(job_, rhs_, cols, block_, scratch_, layout_.rhs_panel);
-      b.data = scratch_, b.col_stride = layout_.rhs_panel;
+      b.data = scratch_;
+      b.col_stride = layout_.rhs_panel;
     }
     for_each_chunk(rows.size() * cols.size(), [&](Index, Index depth, const Output& output) {
       for (Index first = rows.begin; first < rows.end; first += s_.tile_rows) {

@@ -14,9 +14,13 @@ struct ExponentRange {
   int16_t least = INT16_MAX, most = 0;
 
   void add(int exponent) {
-    least = min<int16_t>(least, exponent), most = max<int16_t>(most, exponent);
+    least = min<int16_t>(least, exponent);
+    most = max<int16_t>(most, exponent);
   }
-  void add(ExponentRange other) { least = min(least, other.least), most = max(most, other.most); }
+  void add(ExponentRange other) {
+    least = min(least, other.least);
+    most = max(most, other.most);
+  }
   bool is_even() const { return most - least <= max_spread; }
 };
 
@@ -63,9 +67,10 @@ class MagnitudeScan {
       }
       along[part] = range;
     });
-    for (int part = 1; part < workers; ++part)
-      along[0].add(along[part]),
-          passes_.raise_peaks(peaks_of(part), lines.length * parts, peaks_of(0));
+    for (int part = 1; part < workers; ++part) {
+      along[0].add(along[part]);
+      passes_.raise_peaks(peaks_of(part), lines.length * parts, peaks_of(0));
+    }
     for (Index j = 0; j < lines.length; ++j) {
       const Byte* peak = peaks_of(0) + j * element;
       across.add(max(exponent_at(peak), exponent_at(peak + element - size_)));
@@ -92,8 +97,8 @@ class MagnitudeScan {
 
 }  // namespace
 
-bool suits_scheme(const Job& job, const Plan& plan, const Subproblem& product, Byte* scratch,
-                  Executor& executor) {
+bool is_safe_for_fast_math(const Job& job, const Plan& plan, const Subproblem& product,
+                           Byte* scratch, Executor& executor) {
   return job.kernels->is_exact || MagnitudeScan(job, plan, scratch, executor).suits(product);
 }
 

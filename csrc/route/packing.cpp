@@ -155,7 +155,9 @@ void pack_rhs_block(const Job& job, const Matrix& b, Span depth, Span cols, cons
   for (Index col = cols.begin; col < cols.end; col += target.width, panel.data += target.stride) {
     if (packed.bits) {
       TileRun run;
-      run.b_step = bytes_per_depth(packed), run.b_ahead = panel_lookahead, run.steps = depth.size();
+      run.b_step = bytes_per_depth(packed);
+      run.b_ahead = panel_lookahead;
+      run.steps = depth.size();
       run.b = panel_of(packed, col) + depth.begin * run.b_step;
       locate_scales(packed, depth.begin, run);
       const Index offsets = packed.has_offsets ? CodeLayout(packed).scale_to_offset() : 0;

@@ -43,11 +43,13 @@ void run_blocked(const Job& job, const Plan& plan, const StackAxis& at, Index co
 void run_deep_k(const Job& job, const Plan& plan, const Subproblem& product, Byte* scratch,
                 Executor& executor);
 
-// One product by its Plan's scheme, and whether its values allow that.
+// One product by Strassen's or the three-product scheme, as its Plan says.
 void run_scheme(const Job& job, const Plan& plan, const Subproblem& product, Byte* scratch,
                 Executor& executor);
-bool suits_scheme(const Job& job, const Plan& plan, const Subproblem& product, Byte* scratch,
-                  Executor& executor);
+
+// Whether the operands' magnitudes are even enough for such a scheme to stay accurate.
+bool is_safe_for_fast_math(const Job& job, const Plan& plan, const Subproblem& product,
+                           Byte* scratch, Executor& executor);
 
 // One product by weights that quantise A.
 void run_quantized(const Job& job, const Plan& plan, const Subproblem& product, Byte* scratch,

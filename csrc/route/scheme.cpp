@@ -124,7 +124,8 @@ class SchemeProduct {
     Byte* const own = worker_scratch(plan_, scratch_, worker);
     const auto target_at = [&](Index row, Index col) {
       Panels part = target;
-      row -= region.rows.begin, col -= region.cols.begin;
+      row -= region.rows.begin;
+      col -= region.cols.begin;
       part.data +=
           row * target.row_stride + col / target.width * target.stride + col % target.width * size;
       return part;
@@ -133,7 +134,8 @@ class SchemeProduct {
                                    share.count, share.index);
     const Span along = lines.are_columns ? region.rows : region.cols;
     LineSum sum;
-    sum.count = blocks.count, sum.weights[0] = three_products[part_][0][0];
+    sum.count = blocks.count;
+    sum.weights[0] = three_products[part_][0][0];
     sum.weights[1] = three_products[part_][0][1] * ((is_lhs ? job_.conj_a : job_.conj_b) ? -1 : 1);
     sum.ahead = lines.matrix.row_stride;
     for (Index first = all.begin; first < all.end; first += scheme_band)
@@ -191,7 +193,10 @@ class SchemeProduct {
     const Index size = size_of(layout_.real.accumulator), b_step = layout_.tile_cols * size;
     Sweep sweep(Problem{}, layout_.real, layout_.real.tiles, layout_.tile_cols);
     TileRun& run = sweep.run;
-    run.a_row = layout_.lhs_row, run.a_step = size, run.b_step = b_step, run.steps = depth.size();
+    run.a_row = layout_.lhs_row;
+    run.a_step = size;
+    run.b_step = b_step;
+    run.steps = depth.size();
     run.a_ahead = layout_.tile_rows * run.a_row;
     const SharedOutput output(*this, region.cols, depth.begin == 0);
     for (Index row = region.rows.begin; row < region.rows.end;
@@ -212,8 +217,10 @@ class SchemeProduct {
     const Matrix& c = product_.output.to;
     for (const BlockSum::SignedBlock* block = c_.terms; block < c_.terms + c_.count; ++block) {
       Sums part = sums;
-      part.row += block->row * layout_.m, part.col += block->col * layout_.n;
-      part.rows = min(sums.rows, job_.m - part.row), part.cols = min(sums.cols, job_.n - part.col);
+      part.row += block->row * layout_.m;
+      part.col += block->col * layout_.n;
+      part.rows = min(sums.rows, job_.m - part.row);
+      part.cols = min(sums.cols, job_.n - part.col);
       if (part.rows <= 0 || part.cols <= 0) continue;
       const Scalar beta = is_first_chunk && !(written_ & bit_of(*block)) ? job_.beta : Scalar{1};
       const Scalar alpha{factor.real * block->sign, factor.imag * block->sign};

@@ -65,7 +65,8 @@ struct Subproblem {
       if (matrix.data) matrix = matrix.from(row, col);
     };
     Output shifted = output;
-    shift(shifted.from), shift(shifted.to);
+    shift(shifted.from);
+    shift(shifted.to);
     if (output.epilogue) {
       epilogue = *output.epilogue;
       epilogue.residual = moved(epilogue.residual, residual_offset);
@@ -100,7 +101,10 @@ inline Matrix staging_or(const Matrix& c, const Job& job, const ScratchLayout& l
 // The output of one chunk of a sum whose partial results wait in `partial`.
 inline Output chunk_output(const Job& job, Output whole, const Matrix& partial, bool is_first,
                            bool is_last) {
-  if (!is_first) whole.from = partial, whole.beta = {1};
+  if (!is_first) {
+    whole.from = partial;
+    whole.beta = {1};
+  }
   if (is_last) return whole;
   whole.to = partial;
   whole.epilogue = nullptr;

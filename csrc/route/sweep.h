@@ -18,7 +18,8 @@ class Sweep {
     run.lookahead = nullptr;
     run.resume = run.suspend = false;
     run.a_ahead = run.a_gain = run.b_ahead = run.c_ahead = 0;
-    run.conj_a = problem.conj_a, run.conj_b = problem.conj_b;
+    run.conj_a = problem.conj_a;
+    run.conj_b = problem.conj_b;
     run.zero_point_row_sums = run.zero_point_col_sums = nullptr;
     run.zero_point_col_sums_from = run.scales_offset = run.group = run.first_group = 0;
   }
@@ -48,7 +49,9 @@ class Sweep {
   void along(const Byte* a, const Byte* b, Index b_panel, Index row, Index col, Index rows,
              Index cols, const Output& output) {
     const Index whole = cols / tile_cols_;
-    run.b_next = b_panel, run.c_next = tile_cols_ * output.to.col_stride, run.col_next = tile_cols_;
+    run.b_next = b_panel;
+    run.c_next = tile_cols_ * output.to.col_stride;
+    run.col_next = tile_cols_;
     run.a_next = run.row_next = 0;
     if (whole > 0) launch(a, b, row, col, rows, tile_cols_, whole, output);
     const Index done = whole * tile_cols_;
@@ -69,16 +72,26 @@ class Sweep {
   }
 
   void read_in_place(const Problem& problem) {
-    run.a_row = problem.a.row_stride, run.a_step = problem.a.col_stride;
-    run.b_step = problem.b.row_stride, run.b_col = problem.b.col_stride, run.steps = problem.k;
+    run.a_row = problem.a.row_stride;
+    run.a_step = problem.a.col_stride;
+    run.b_step = problem.b.row_stride;
+    run.b_col = problem.b.col_stride;
+    run.steps = problem.k;
   }
 
   // The tile at (row, col) of each of `stack.size` products.
   void through_stack(TileKernel kernel, const Byte* a, const Byte* b, Index row, Index col,
                      Index cols, const StackAxis& stack, const Output& output) {
-    run.a = a, run.b = b, run.cols = cols, run.count = stack.size;
-    run.a_next = stack.a, run.b_next = stack.b, run.c_next = stack.c;
-    run.row = row, run.col = col, run.row_next = run.col_next = 0;
+    run.a = a;
+    run.b = b;
+    run.cols = cols;
+    run.count = stack.size;
+    run.a_next = stack.a;
+    run.b_next = stack.b;
+    run.c_next = stack.c;
+    run.row = row;
+    run.col = col;
+    run.row_next = run.col_next = 0;
     call(kernel, output);
   }
 
@@ -111,8 +124,10 @@ class Sweep {
     if (fixed || rows <= tallest) return down(a, b, row, col, rows, cols, output);
     const Index tiles = ceil_div(rows, tallest), low = rows / tiles, tall = rows % tiles;
     const auto some = [&](Index first, Index height, Index count) {
-      run.a_next = height * run.a_row, run.c_next = height * output.to.row_stride;
-      run.row_next = height, run.b_next = run.col_next = 0;
+      run.a_next = height * run.a_row;
+      run.c_next = height * output.to.row_stride;
+      run.row_next = height;
+      run.b_next = run.col_next = 0;
       launch(a + first * run.a_row, b, row + first, col, height, cols, count, output);
     };
     if (tall) some(0, low + 1, tall);
@@ -129,7 +144,12 @@ class Sweep {
     const Index vectors = count_of(cols, lanes_);
     GEMMKIT_ASSERT(vectors > 0 && vectors <= tiles_.max_vectors);
     GEMMKIT_ASSERT(rows > 0 && (kernel || rows <= tiles_.tallest(vectors)));
-    run.a = a, run.b = b, run.row = row, run.col = col, run.cols = cols, run.count = count;
+    run.a = a;
+    run.b = b;
+    run.row = row;
+    run.col = col;
+    run.cols = cols;
+    run.count = count;
     call(kernel ? kernel : tiles_.tiles[vectors][rows], output);
     // Every step of a chunk visits the tiles in the same order, so each finds its own sums here.
     if (run.partial_sums) run.partial_sums += count * rows * vectors * partial_sum_bytes_;

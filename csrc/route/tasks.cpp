@@ -140,7 +140,7 @@ void run_job(const Job& job, const Plan& plan, Byte* scratch, Executor& executor
   const auto run_each = [&](auto run) {
     for_each_product([&](auto&&... arguments) { return run(arguments...), true; });
   };
-  if (plan.arithmetic.has_scheme() && for_each_product(suits_scheme)) {
+  if (plan.arithmetic.has_scheme() && for_each_product(is_safe_for_fast_math)) {
     run_each(run_scheme);
   } else if (plan.arithmetic.quantizes_lhs) {
     run_each(run_quantized);

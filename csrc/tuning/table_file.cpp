@@ -130,7 +130,8 @@ class Parser {
       throw invalid_argument("this gemmkit reads tables of format " +
                              std::to_string(table_version) + ", not " + in_quotes(version));
     state_ = State::inside;
-    section_.cpu.clear(), section_.isa.clear();
+    section_.cpu.clear();
+    section_.isa.clear();
   }
 
   void read_entry(std::string_view line) {
@@ -142,7 +143,8 @@ class Parser {
         throw invalid_argument("expected name=value, not " +
                                in_quotes({spelling.begin, value.end}));
       if (std::ranges::count(names, name)) throw invalid_argument(name + " is given twice");
-      return read_pair(entry, names.emplace_back(name), view_of(value)), true;
+      read_pair(entry, names.emplace_back(name), view_of(value));
+      return true;
     });
     if (entry.cpu.empty() || entry.isa.empty())
       throw invalid_argument("a 'cpu' line and an 'isa' line must come before an entry");

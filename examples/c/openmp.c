@@ -36,9 +36,14 @@ int main(void) {
   gemmkit_status status = square(alone, options);
 
   int team_size = 0;
-  options.threads = 4, options.parallel_for = on_openmp, options.parallel_context = &team_size;
+  options.threads = 4;
+  options.parallel_for = on_openmp;
+  options.parallel_context = &team_size;
   if (status == GEMMKIT_OK) status = square(shared, options);
-  if (status != GEMMKIT_OK) return puts(gemmkit_status_message(status)), 1;
+  if (status != GEMMKIT_OK) {
+    puts(gemmkit_status_message(status));
+    return 1;
+  }
 
   const int is_same = memcmp(alone, shared, sizeof alone) == 0;
   printf("%d threads of OpenMP give %s bits\n", team_size, is_same ? "the same" : "OTHER");

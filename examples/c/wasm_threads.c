@@ -33,7 +33,9 @@ static void take_share(int thread) {
 
 static void on_helpers(int32_t count, gemmkit_task body, void* argument, void* context) {
   (void)context;
-  job.body = body, job.argument = argument, job.count = count;
+  job.body = body;
+  job.argument = argument;
+  job.count = count;
   unfinished = THREADS - 1;
   add_and_wake(&rounds, 1);
   take_share(0);
@@ -59,8 +61,10 @@ uint32_t EXPORT(square)(int threads) {
   const gemmkit_matrix a = {x, GEMMKIT_FLOAT32, SIDE, SIDE, SIDE, 1};
   const gemmkit_matrix c = {y, GEMMKIT_FLOAT32, SIDE, SIDE, SIDE, 1};
   gemmkit_options options = GEMMKIT_OPTIONS_INIT;
-  options.threads = threads, options.parallel_for = on_helpers;
-  options.workspace = workspace, options.workspace_bytes = sizeof workspace;
+  options.threads = threads;
+  options.parallel_for = on_helpers;
+  options.workspace = workspace;
+  options.workspace_bytes = sizeof workspace;
   if (gemmkit_gemm(&a, &a, &c, &options) != GEMMKIT_OK) return 0;
   uint32_t digest = 1;
   for (size_t i = 0; i < sizeof y; ++i) digest = digest * 31 + ((const unsigned char*)y)[i];

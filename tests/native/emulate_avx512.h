@@ -110,7 +110,8 @@ inline __m512i permute(__m512i indices, __m512i v) {
 }
 
 inline __m512i insert_block(__m512i v, __m128i block, int place) {
-  v[2 * place] = block[0], v[2 * place + 1] = block[1];
+  v[2 * place] = block[0];
+  v[2 * place + 1] = block[1];
   return v;
 }
 

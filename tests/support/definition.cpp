@@ -63,8 +63,14 @@ void complex_element(const Product& p, const Complex<T>* row, const Complex<T>* 
       ri = multiply_add(p, a.re, b.im, ri);
       ir = multiply_add(p, a.im, b.re, ir);
     }
-    if (p.conj_a) ir = -ir, ii = -ii;
-    if (p.conj_b) ri = -ri, ii = -ii;
+    if (p.conj_a) {
+      ir = -ir;
+      ii = -ii;
+    }
+    if (p.conj_b) {
+      ri = -ri;
+      ii = -ii;
+    }
     const Complex<T> s = {rr - ii, ri + ir};
     c = {multiply_add(p, alpha, s.re, c.re), multiply_add(p, alpha, s.im, c.im)};
     c = add_imaginary(p, T(p.alpha_imag), s, c);

@@ -16,8 +16,11 @@ struct PairedAxes {
   uint64_t in_a = 0, in_b = 0;
 
   void add(int a, int b) {
-    of_a[count] = uint8_t(a), of_b[count++] = uint8_t(b);
-    in_a |= uint64_t{1} << a, in_b |= uint64_t{1} << b;
+    of_a[count] = uint8_t(a);
+    of_b[count] = uint8_t(b);
+    ++count;
+    in_a |= uint64_t{1} << a;
+    in_b |= uint64_t{1} << b;
   }
 };
 
@@ -26,7 +29,10 @@ PyArray_Descr* common_type(PyArrayObject* a, PyArrayObject* b) {
   int number = PyArray_TYPE(a);
   if (number != PyArray_TYPE(b)) {
     PyArray_Descr* promoted = PyArray_PromoteTypes(PyArray_DESCR(a), PyArray_DESCR(b));
-    if (!promoted) return PyErr_Clear(), nullptr;
+    if (!promoted) {
+      PyErr_Clear();
+      return nullptr;
+    }
     number = promoted->type_num;
     Py_DECREF(promoted);
   }

@@ -78,7 +78,8 @@ bool Expression::add_term(const Written& written, Term& term) {
   const auto add_axis = [&](int label) {
     if (!index_of_[label]) {
       if (index_count == NPY_MAXDIMS) return false;
-      sizes[index_count] = 1, labels[index_count] = uint8_t(label);
+      sizes[index_count] = 1;
+      labels[index_count] = uint8_t(label);
       index_of_[label] = uint8_t(++index_count);
     }
     const int index = index_of_[label] - 1;

@@ -83,7 +83,10 @@ void order_as_iterator(int rank, int operands, Stride stride, int* order) {
       for (int operand = 0; operand < operands; ++operand) {
         const Index own = magnitude(stride(operand, axis)),
                     theirs = magnitude(stride(operand, order[other]));
-        if (own && theirs) is_open = false, goes_inside &= own < theirs;
+        if (own && theirs) {
+          is_open = false;
+          goes_inside &= own < theirs;
+        }
       }
       if (!goes_inside) break;
       if (!is_open) place = other;

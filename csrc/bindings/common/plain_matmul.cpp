@@ -68,8 +68,11 @@ GEMMKIT_INLINE Matrix matrix_of(PyArrayObject* array, DType type) {
   }
 
   Problem problem;  // Designated initialisers would clear it first.
-  problem.m = m, problem.n = n, problem.k = k;
-  problem.a = matrix_of(a, type), problem.b = matrix_of(b, type);
+  problem.m = m;
+  problem.n = n;
+  problem.k = k;
+  problem.a = matrix_of(a, type);
+  problem.b = matrix_of(b, type);
   problem.c = matrix_of(reinterpret_cast<PyArrayObject*>(out), type);
   const auto multiply = [&](runtime::Call& call) { return call.multiply(problem); };
   return result_of(run({.threads = threads}, warns_as, multiply), out);

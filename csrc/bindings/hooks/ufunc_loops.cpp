@@ -131,7 +131,8 @@ GEMMKIT_INLINE Problem problem_of(Entry entry, DType type, char** data, const np
 // NumPy calls a loop once for each index of all but one axis of a stack. Where that leaves a few
 // multiplications to a call, its own loop is done before a Plan is found. So is its BLAS with a few
 // short inner products, or a small matrix by a vector.
-GEMMKIT_INLINE bool is_trifling(Entry entry, DType type, int type_number, const npy_intp* sizes) {
+GEMMKIT_INLINE bool is_faster_in_numpy(Entry entry, DType type, int type_number,
+                                       const npy_intp* sizes) {
   constexpr double max_work = 96, max_dots = 16;
   const bool has_rows = entry == Entry::matmul || entry == Entry::matvec;
   const double k = double(sizes[1 + has_rows]);
@@ -179,7 +180,7 @@ template <size_t Place>
 void run_loop(char** data, const npy_intp* sizes, const npy_intp* steps, void* numpys_data) {
   constexpr auto entry = Entry(Place / loop_count);
   const Loop& loop = loops[Place];
-  if (is_trifling(entry, loop.type, type_numbers[Place % loop_count], sizes))
+  if (is_faster_in_numpy(entry, loop.type, type_numbers[Place % loop_count], sizes))
     return loop.numpys.load()(data, sizes, steps, numpys_data);
   const Stopwatch watch;
   if (multiply(entry, loop.type, data, sizes, steps))

@@ -107,10 +107,13 @@ void gemm_batch(const Routine& r, const Gemm& g, StackAxis stack) {
       is_empty)
     return;
   const Index size = size_of(r.type);
-  stack.a *= size, stack.b *= size, stack.c *= size;
+  stack.a *= size;
+  stack.b *= size;
+  stack.c *= size;
   if (!by_rows) swap(stack.a, stack.b);  // `multiply` transposes all but the stack.
   Problem problem = g.problem(r);
-  problem.stack = &stack, problem.stack_rank = 1;
+  problem.stack = &stack;
+  problem.stack_rank = 1;
   r.multiply(problem);
 }
 

@@ -77,10 +77,17 @@ struct Routine {
 
   // Otherwise it has told the error handler.
   GEMMKIT_INLINE bool accepts(std::initializer_list<Requirement> requirements) const {
-    if (!is_either(order, row_major)) return refuse(*this, {false, 0}), false;
+    if (!is_either(order, row_major)) {
+      refuse(*this, {false, 0});
+      return false;
+    }
 #pragma GCC unroll 16
-    for (const Requirement& one : requirements)
-      if (!one.holds) return refuse(*this, one), false;
+    for (const Requirement& one : requirements) {
+      if (!one.holds) {
+        refuse(*this, one);
+        return false;
+      }
+    }
     return true;
   }
 

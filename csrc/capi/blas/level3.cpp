@@ -43,7 +43,9 @@ void update_rank(const Routine& r, int terms, const RankUpdate& u) {
   if ((p.alpha.is_zero() || p.k == 0) && p.beta.is_one()) return;
   r.multiply(p);
   if (terms == 2) {
-    p.a = b, p.b = a.transposed(), p.beta = {1};
+    p.a = b;
+    p.b = a.transposed();
+    p.beta = {1};
     if (u.is_hermitian) p.alpha.imag = -p.alpha.imag;
     r.multiply(p);
   }

@@ -16,7 +16,11 @@
 extern "C" [[gnu::weak]] void xerbla_();
 extern "C" [[gnu::weak]] void cblas_xerbla();
 extern "C" [[gnu::weak]] void RowMajorStrg();
-[[gnu::used]] static void refer_to_handlers() { xerbla_(), cblas_xerbla(), RowMajorStrg(); }
+[[gnu::used]] static void refer_to_handlers() {
+  xerbla_();
+  cblas_xerbla();
+  RowMajorStrg();
+}
 #endif
 
 namespace gemmkit::capi {

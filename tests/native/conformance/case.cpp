@@ -35,7 +35,10 @@ const int type_count = sizeof all_types / sizeof *all_types;
 Case::Case(Types types, Shape shape, bool plain, Random& random, const Platform& platform)
     : types_(types), plain_(plain), random_(random), platform_(platform) {
   const auto [m, n, k, symmetric, c_part] = shape;
-  problem_.m = m, problem_.n = n, problem_.k = k, problem_.c_part = c_part;
+  problem_.m = m;
+  problem_.n = n;
+  problem_.k = k;
+  problem_.c_part = c_part;
   if (types.quantized_bits)
     packing_ = Packing::quantized;
   else if (!plain && !symmetric && can_be_packed(types.a) && can_be_packed(types.b) &&
@@ -51,7 +54,10 @@ Case::Case(Types types, Shape shape, bool plain, Random& random, const Platform&
       stack_[problem_.stack_rank - 1].size = random.between(6, 40);
   }
   choose_scalars();
-  if (symmetric) problem_.alpha = {0.7}, problem_.beta = {0};
+  if (symmetric) {
+    problem_.alpha = {0.7};
+    problem_.beta = {0};
+  }
 
   problem_.a =
       make_matrix(for_a, types.a, m, k, packing_ == Packing::lhs ? nullptr : &StackAxis::a);
@@ -137,7 +143,10 @@ void Case::choose_scalars() {
     problem_.alpha.real = random_.pick({1, 1, 1, -3, 100'003, 0});
     problem_.beta.real = random_.pick({0, 0, 1, -7});
   }
-  if (types_.requantizes) problem_.alpha = {1}, problem_.beta = {0};
+  if (types_.requantizes) {
+    problem_.alpha = {1};
+    problem_.beta = {0};
+  }
   if (is_complex(types_.c)) {
     problem_.alpha.imag = random_.pick({0.0, 0.6});
     problem_.beta.imag = random_.pick({0.0, 0.0, -0.9});
@@ -170,7 +179,9 @@ void Case::choose_epilogue() {
           make_matrix(for_residual, types_.c, problem_.m, problem_.n, &StackAxis::residual);
     if (!is_complex(types_.c))
       epilogue_.activation = Activation(random_.between(0, static_cast<int>(Activation::tanh)));
-    epilogue_.slope = 0.125, epilogue_.low = -0.75, epilogue_.high = 1.5;
+    epilogue_.slope = 0.125;
+    epilogue_.low = -0.75;
+    epilogue_.high = 1.5;
   }
   if (!epilogue_.is_empty()) problem_.epilogue = &epilogue_;
 }

@@ -31,7 +31,8 @@ class Composites {
                   {&Composites::compare_scheme, 36, 0, "fast math"}};
     bool passed = true;
     for (const auto& check : checks) {
-      random_ = Random(check.cases), digest_ = 0;
+      random_ = Random(check.cases);
+      digest_ = 0;
       for (int i = 0; i < check.cases; ++i) (this->*check.one_case)();
       passed &= has_digest(platform_, check.name, digest_, check.digest);
     }
@@ -72,7 +73,8 @@ class Composites {
 
   Settings settings() {
     Settings chosen{.threads = static_cast<int>(random_.between(1, 3)), .strict = true};
-    chosen.knobs.parallel_threshold = 0, chosen.knobs.par_mnk_per_worker = 1;
+    chosen.knobs.parallel_threshold = 0;
+    chosen.knobs.par_mnk_per_worker = 1;
     return chosen;
   }
   Executor& executor() { return platform_.threads ? *platform_.threads : lone_; }
@@ -192,11 +194,12 @@ class Composites {
               .conj_a = random_.one_in(2) && is_complex(type),
               .conj_b = random_.one_in(2) && is_complex(type)};
     CpuProfile eager = generic_profile;
-    eager.three_products_side = 0,
+    eager.three_products_side = 0;
     eager.strassen_side = random_.one_in(3) && is_complex(type) ? 1e9 : 0;
     const Machine machines[] = {machine_, {machine_.backend, {}, &eager}};
     Settings chosen = settings();
-    chosen.strict = false, chosen.knobs.fast_math = 1,
+    chosen.strict = false;
+    chosen.knobs.fast_math = 1;
     chosen.knobs.direct_bytes = chosen.knobs.rhs_pack_threshold = 0;
     chosen.knobs.small_mn_dim = 0;
     const Random before = random_;
@@ -205,7 +208,8 @@ class Composites {
     for (int i = 0; i < 2; ++i) {
       random_ = before;
       p.c = fill(for_c, type, m, n, 3, 1);
-      p.c.row_stride = n * size_of(type), p.c.col_stride = size_of(type);
+      p.c.row_stride = n * size_of(type);
+      p.c.col_stride = size_of(type);
       make_plan(p, machines[i], chosen, plan);
       const Status status = execute(p, plan, machines[i], scratch_, executor());
       // A zero may have either sign.

@@ -164,7 +164,8 @@ class Trial {
     static Epilogue epilogues[max_products];
     for (Index i = 0; i < one_.products(); ++i) {
       problems[i] = one_.product(i, epilogues[i]);
-      problems[i].stack_rank = 0, problems[i].c_part = problem_.c_part;
+      problems[i].stack_rank = 0;
+      problems[i].c_part = problem_.c_part;
     }
     static Plan plans[max_products];
     const Batch batch(problems, one_.products(), settings_);

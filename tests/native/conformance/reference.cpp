@@ -35,7 +35,10 @@ double logistic(double x) { return 1 / (1 + exponential(-x)); }
 double normal_distribution(double x) {
   if (size(x) > 9) return x > 0;
   double sum = 0, term = x;
-  for (int n = 3; sum + term != sum; n += 2) sum += term, term *= x * x / n;
+  for (int n = 3; sum + term != sum; n += 2) {
+    sum += term;
+    term *= x * x / n;
+  }
   return 0.5 + 0.3989422804014327 * exponential(-x * x / 2) * sum;
 }
 

@@ -164,13 +164,17 @@ class Suite {
     ran_dot_form_ |= plan.arithmetic.form == Form::dot;
     ran_fixed_size_ |= plan.schedule.fixed_size;
     ran_symmetric_ |= plan.schedule.symmetric;
-    ran_shared_lhs_ |= plan.schedule.shared_lhs, ran_shared_rhs_ |= plan.schedule.shared_rhs;
+    ran_shared_lhs_ |= plan.schedule.shared_lhs;
+    ran_shared_rhs_ |= plan.schedule.shared_rhs;
   }
 
   // A change to the planner must not quietly take a kernel out of the suite's reach.
   void check_coverage() {
     const auto require = [&](bool ran, const char* what) {
-      if (!ran) ++failures_, print(backend_.name, ": no case reached ", what, "\n");
+      if (!ran) {
+        ++failures_;
+        print(backend_.name, ": no case reached ", what, "\n");
+      }
     };
     for (int route = 0; route < route_count; ++route)
       require(ran_route_[0][route] && ran_route_[1][route], route_names[route]);

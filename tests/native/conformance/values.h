@@ -55,7 +55,10 @@ inline double epsilon_of(DType type) { return power_of_two(-format_of(type).frac
 
 inline uint64_t read_bits(const Byte* p, Index bytes) {
   // Every target is little-endian, and copies of a known size are several times faster.
-  const auto read = [&](auto bits) { return __builtin_memcpy(&bits, p, sizeof bits), bits; };
+  const auto read = [&](auto bits) {
+    __builtin_memcpy(&bits, p, sizeof bits);
+    return bits;
+  };
   if (bytes >= 4) return bytes == 8 ? read(uint64_t{}) : read(uint32_t{});
   return bytes == 2 ? read(uint16_t{}) : *p;
 }

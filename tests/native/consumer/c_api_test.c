@@ -8,7 +8,10 @@
 static int failures;
 
 static void check(int holds, int line, const char* text) {
-  if (!holds) ++failures, printf("line %d: %s\n", line, text);
+  if (!holds) {
+    ++failures;
+    printf("line %d: %s\n", line, text);
+  }
 }
 #define CHECK(condition) check(!!(condition), __LINE__, #condition)
 
@@ -156,7 +159,8 @@ static void test_stacks(void) {
                        residual = row_major(a, GEMMKIT_FLOAT32, 1, 1);
   gemmkit_stack stack = {3, -2, 0, 0, 1};
   gemmkit_options options = initial_options();
-  options.stack = &stack, options.residual = &residual;
+  options.stack = &stack;
+  options.residual = &residual;
   CHECK(gemmkit_gemm(&ma, &mb, &mc, &options) == GEMMKIT_C_ALIASES_ITSELF && c[0] == 0);
   stack.c_step = 1;
   CHECK(gemmkit_gemm(&ma, &mb, &mc, &options) == GEMMKIT_OK && !memcmp(c, expected, sizeof c));
@@ -192,9 +196,13 @@ static void test_packing(void) {
   CHECK(gemmkit_gemm(&packed, &column, &dot, &options) == GEMMKIT_OK && c[0] == 16130);
   CHECK(gemmkit_gemm(&dot, &packed, &mscales, &options) == GEMMKIT_UNSUPPORTED_TYPES);
 
-  packing.is_lhs = 0, packing.bits = 4, packing.group = 8, bytes = sizeof memory;
+  packing.is_lhs = 0;
+  packing.bits = 4;
+  packing.group = 8;
+  bytes = sizeof memory;
   CHECK(gemmkit_pack(&mcodes, &packing, memory, &bytes, &packed) == GEMMKIT_NULL_POINTER);
-  packing.scales = &mscales, packing.offsets = &moffsets;
+  packing.scales = &mscales;
+  packing.offsets = &moffsets;
   for (packing.int8_activations = 0; packing.int8_activations < 2; ++packing.int8_activations) {
     CHECK(gemmkit_pack(&mcodes, &packing, memory, &bytes, &packed) == GEMMKIT_OK);
     CHECK(gemmkit_gemm(&ma, &packed, &mc, &options) == GEMMKIT_OK);
@@ -222,9 +230,12 @@ static void test_requantization(void) {
                        by_col = row_major(cols, GEMMKIT_FLOAT32, 1, 2);
   gemmkit_matrix b_zero = row_major(&b_point, GEMMKIT_INT32, 1, 1);
   gemmkit_options options = initial_options();
-  options.a_zero_point = &a_zero, options.b_zero_point = &b_zero;
+  options.a_zero_point = &a_zero;
+  options.b_zero_point = &b_zero;
   CHECK(gemmkit_gemm(&ma, &mb, &mc, &options) == GEMMKIT_BAD_OPTION);
-  options.scale = &by_row, options.second_scale = &by_col, options.zero_point = 3;
+  options.scale = &by_row;
+  options.second_scale = &by_col;
+  options.zero_point = 3;
   /* The sums are -4, -32, 100 and 20. */
   CHECK(gemmkit_gemm(&ma, &mb, &mc, &options) == GEMMKIT_OK && !memcmp(c, expected, sizeof c));
   b_zero.data = &too_large;
@@ -253,9 +264,13 @@ static void test_map_on_the_callers_threads(void) {
   int row_length = size, wrong = 0;
   int32_t workers = 0;
   gemmkit_options options = GEMMKIT_OPTIONS_INIT;
-  options.workspace = memory, options.workspace_bytes = sizeof memory;
-  options.map = add_place, options.map_context = &row_length;
-  options.threads = 2, options.parallel_for = backwards, options.parallel_context = &workers;
+  options.workspace = memory;
+  options.workspace_bytes = sizeof memory;
+  options.map = add_place;
+  options.map_context = &row_length;
+  options.threads = 2;
+  options.parallel_for = backwards;
+  options.parallel_context = &workers;
   CHECK(gemmkit_gemm(&ones, &ones, &mc, &options) == GEMMKIT_OK && workers == 2);
   for (int i = 0; i < size * size; ++i) wrong += c[i] != size + i;
   CHECK(!wrong);
@@ -271,9 +286,11 @@ static void test_lists(void) {
        row_major(c, GEMMKIT_FLOAT32, 2, 2), NULL},
       {row_major(a, GEMMKIT_FLOAT32, 1, 4), row_major(a, GEMMKIT_FLOAT32, 4, 1),
        row_major(c + 3, GEMMKIT_FLOAT32, 1, 1), &own}};
-  own.alpha = -1, shared.alpha = 2;
+  own.alpha = -1;
+  shared.alpha = 2;
   CHECK(gemmkit_gemm_list(products, 2, &shared) == GEMMKIT_OVERLAP && c[0] == 0);
-  products[1].c.data = c + 4, products[1].b.rows = 3;
+  products[1].c.data = c + 4;
+  products[1].b.rows = 3;
   CHECK(gemmkit_gemm_list(products, 2, &shared) == GEMMKIT_BAD_SHAPE && c[0] == 0);
   products[1].b.rows = 4;
   CHECK(gemmkit_gemm_list(products, 2, &shared) == GEMMKIT_OK && c[0] == 14 && c[3] == 44 &&
@@ -371,7 +388,8 @@ static void test_prediction(void) {
   CHECK_PREDICTION(GEMMKIT_BAD_OPTION, search.hardware = &small);
   changed.ghz = 2e9;
   CHECK_PREDICTION(GEMMKIT_BAD_OPTION, (search.server = NULL, search.hardware = &changed));
-  changed = small, changed.isa = "sse";
+  changed = small;
+  changed.isa = "sse";
   CHECK_PREDICTION(GEMMKIT_BAD_OPTION, (search.server = NULL, search.hardware = &changed));
   CHECK_PREDICTION(GEMMKIT_BAD_SHAPE, a.cols = 1);
   CHECK_PREDICTION(GEMMKIT_BAD_SHAPE, search.batch_count = -1);

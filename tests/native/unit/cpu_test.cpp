@@ -26,8 +26,10 @@ struct MockCpu final : X86 {
   bool is_darwin = false;
 
   void identify(const char* vendor, uint32_t signature) {
-    for (uint32_t* part : {&leaf(0).ebx, &leaf(0).edx, &leaf(0).ecx})
-      std::memcpy(part, vendor, 4), vendor += 4;
+    for (uint32_t* part : {&leaf(0).ebx, &leaf(0).edx, &leaf(0).ecx}) {
+      std::memcpy(part, vendor, 4);
+      vendor += 4;
+    }
     leaf(1).eax = signature;
   }
 
@@ -63,7 +65,8 @@ TEST_CASE("a feature needs the operating system to save its registers") {
 
 TEST_CASE("Darwin has AVX-512 before XCR0 shows it") {
   MockCpu cpu;
-  cpu.is_darwin = true, cpu.saved = 0x07;
+  cpu.is_darwin = true;
+  cpu.saved = 0x07;
   CHECK(features_of(cpu) == everything);
   cpu.leaf(7).ebx = 0x20;
   CHECK(features_of(cpu) == up_to_256_bits);

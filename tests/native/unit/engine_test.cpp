@@ -45,7 +45,8 @@ TEST_CASE("a family defined outside the library runs on every route of the uncha
   const FamilyKernels& usual = *table.families[int(Family::f32)];
   FamilyKernels distance = plain_outline(DistanceFamily::S::Isa::geometry, DType::f32);
   distance.tiles = tiles_of<DistanceFamily>();
-  distance.pack_lhs = usual.pack_lhs, distance.pack_rhs = usual.pack_rhs;
+  distance.pack_lhs = usual.pack_lhs;
+  distance.pack_rhs = usual.pack_rhs;
   distance.finish = usual.finish;
   table.families[int(Family::f32)] = &distance;
   const Backend backend{"distance", 0, &table};
@@ -62,8 +63,12 @@ TEST_CASE("a family defined outside the library runs on every route of the uncha
     CAPTURE(route);
     std::vector<float> c(m * n, NAN);
     Problem problem;
-    problem.m = m, problem.n = n, problem.k = k;
-    problem.a = row_major(a, k), problem.b = row_major(b, n), problem.c = row_major(c, n);
+    problem.m = m;
+    problem.n = n;
+    problem.k = k;
+    problem.a = row_major(a, k);
+    problem.b = row_major(b, n);
+    problem.c = row_major(c, n);
     const PlanOverrides forced{.route = route, .kc = 32, .workers = 3};
     Plan plan;
     Host host;
@@ -100,9 +105,13 @@ TEST_CASE("the other triangle of C may be unreadable, on every backend and route
         };
         for_each_element([](float& x) { x = 1; });
         Problem problem;
-        problem.m = problem.n = n, problem.k = route == Index(Route::small_k) ? 8 : k;
-        problem.a = row_major(ones, k), problem.b = row_major(ones, n), problem.c = c;
-        problem.alpha = {has_sum ? 2.0 : 0.0}, problem.beta = {3};
+        problem.m = problem.n = n;
+        problem.k = route == Index(Route::small_k) ? 8 : k;
+        problem.a = row_major(ones, k);
+        problem.b = row_major(ones, n);
+        problem.c = c;
+        problem.alpha = {has_sum ? 2.0 : 0.0};
+        problem.beta = {3};
         problem.c_part = is_upper ? Triangle::upper : Triangle::lower;
         const PlanOverrides forced{
             .route = route, .kc = 128, .transposed = variant / 2, .workers = 3};
@@ -145,8 +154,11 @@ TEST_CASE("a triangle of a large C takes about half the multiply-adds") {
   constexpr Index n = 500, k = 40;
   std::vector<float> a(n * k), c(n * n);
   Problem problem;
-  problem.m = problem.n = n, problem.k = k;
-  problem.a = row_major(a, k), problem.b = row_major(a, n), problem.c = row_major(c, n);
+  problem.m = problem.n = n;
+  problem.k = k;
+  problem.a = row_major(a, k);
+  problem.b = row_major(a, n);
+  problem.c = row_major(c, n);
   for (Triangle part : {Triangle::upper, Triangle::lower}) {
     for (Index variant = 0; variant < 4; ++variant) {
       CAPTURE(variant);
