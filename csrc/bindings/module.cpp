@@ -5,6 +5,7 @@
 
 #include <mutex>
 
+#include "bindings/api/matrix_unit.h"
 #include "bindings/common/array.h"
 #include "bindings/common/run.h"
 #include "bindings/hooks/hooks.h"
@@ -103,6 +104,7 @@ void add_hooks(py::module_& module) {
   });
   module.def("start_timing", [] { is_timing = true; });
   module.def("set_dot_warns", [](bool warns) { dot_warns = warns; });
+  module.def("set_numpy_has_matrix_unit", [](bool has) { numpy_has_matrix_unit = has; });
 }
 
 py::dict describe_machine() {

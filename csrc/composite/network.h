@@ -42,6 +42,23 @@ class Network {
   bool has_parts() const { return parted_; }
   Index bytes() const { return bytes_; }  // For the intermediates: of one part, if it has parts.
 
+  // A step as a stack of matrix products, whatever its slices.
+  struct StepSizes {
+    double products, m, n, k;
+  };
+  template <class Visit>
+  void for_each_step(Visit visit) const {
+    for (int node = sum_.count; node < node_count_; ++node) {
+      const IndexSet a = indices_of(nodes_[node].first);
+      const IndexSet b = indices_of(nodes_[node].second);
+      const IndexSet kept = indices_of(node);
+      visit(StepSizes{.products = elements(a & b & kept),
+                      .m = elements(a & ~b & kept),
+                      .n = elements(b & ~a & kept),
+                      .k = elements((a | b) & ~kept)});
+    }
+  }
+
   // One of the last two tensors that are multiplied, so that the result can be laid out to suit.
   // It has no data, and keeps its shape and strides in those two arrays.
   NamedTensor last_factor(int which, intptr_t* shape, intptr_t* strides) const;

@@ -1,4 +1,5 @@
 // einsum: any number of operands, multiplied two at a time.
+#include "bindings/api/matrix_unit.h"
 #include "bindings/api/subscripts.h"
 #include "bindings/api/tensors.h"
 
@@ -45,6 +46,7 @@ class Einsum : public Expression {
       Py_DECREF(terms[i].array);
       terms[i].read_from(readable);
     }
+    if (may_use_numpys_unit() && is_for_numpys_unit()) return declined();
     result.array = nullptr;
     const bool is_one_step = (count == 2 && all_ == (shared_ | kept_)) || elements(all_) == 0;
     const std::optional<Outcome> as_pair = is_one_step ? multiply_pair() : std::nullopt;
@@ -206,8 +208,8 @@ class Einsum : public Expression {
     return run(call_.options, call_.warns_as, multiply, call_.handlers_while_writing(result.data));
   }
 
-  [[gnu::noinline]] Outcome multiply_network() {
-    const NamedTensor* factors[max_factors];
+  // It points into `factors`.
+  TensorSum as_sum(const NamedTensor** factors) const {
     for (int i = 0; i < count; ++i) factors[i] = &terms[i];
     TensorSum sum{.factors = factors,
                   .count = count,
@@ -220,7 +222,18 @@ class Einsum : public Expression {
                   .with_ellipsis = with_ellipsis,
                   .max_elements = optimize_.max_elements};
     read_type(type_, sum.type);
-    return run_network(sum, call_, [&](const Network& network) -> const NamedTensor* {
+    return sum;
+  }
+
+  // Without `optimize`, NumPy's einsum never calls its BLAS.
+  [[gnu::noinline]] bool is_for_numpys_unit() const {
+    const NamedTensor* factors[max_factors];
+    return call_.is_hooked && keywords_.optimize && suits_matrix_unit(as_sum(factors));
+  }
+
+  [[gnu::noinline]] Outcome multiply_network() {
+    const NamedTensor* factors[max_factors];
+    return run_network(as_sum(factors), call_, [&](const Network& network) -> const NamedTensor* {
       if (result.array) return &result;
       intptr_t shapes[2][max_indices], strides[2][max_indices];
       lay_out_as_matrices(

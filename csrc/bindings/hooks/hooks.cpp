@@ -2,6 +2,7 @@
 // PyMethodDef on every call, so changing that reaches every reference to it, however old.
 #include "bindings/hooks/hooks.h"
 
+#include "bindings/api/matrix_unit.h"
 #include "bindings/api/tensors.h"
 #include "bindings/hooks/array_likes.h"
 
@@ -81,6 +82,12 @@ GEMMKIT_INLINE bool goes_straight_to_numpy(Entry entry, PyObject* self, Vectorca
          !is_timing.load(std::memory_order_relaxed);
 }
 
+// The dot family calls NumPy's BLAS for a pair of matrices, but not for stacks.
+bool is_for_numpys_unit(Entry entry, PyArrayObject* a, PyArrayObject* b) {
+  if (entry == Entry::vdot || PyArray_NDIM(a) != 2 || PyArray_NDIM(b) != 2) return false;
+  return suits_matrix_unit(a, b, /*transposes_b=*/entry == Entry::inner);
+}
+
 // `self` is the first operand of ndarray.dot.
 PyObject* try_dot(Entry entry, PyObject* self, Vectorcall given, TensorCall call) {
   const bool is_method = entry == Entry::array_dot, is_dot = is_method || entry == Entry::dot;
@@ -95,12 +102,15 @@ PyObject* try_dot(Entry entry, PyObject* self, Vectorcall given, TensorCall call
   }
   if (!bound[0] || !bound[1] || (bound[2] && !read_out(bound[2], call))) return declined();
   if (!PyArray_Check(bound[0]) || !PyArray_Check(bound[1])) return declined();
-  if (stays_with_numpy(entry, as_array(bound[0]), as_array(bound[1]))) return declined();
+  PyArrayObject* const a = as_array(bound[0]);
+  PyArrayObject* const b = as_array(bound[1]);
+  if (stays_with_numpy(entry, a, b)) return declined();
+  if (may_use_numpys_unit() && is_for_numpys_unit(entry, a, b)) return declined();
   if (dot_warns && entry != Entry::vdot) call.warns_as = "dot";
   const DotKind kind = is_dot                  ? DotKind::dot
                        : entry == Entry::inner ? DotKind::inner
                                                : DotKind::vdot;
-  return run_dot(kind, as_array(bound[0]), as_array(bound[1]), call);
+  return run_dot(kind, a, b, call);
 }
 
 // False for a keyword that NumPy's loop lacks.
@@ -207,6 +217,8 @@ PyObject* positional_hook(PyObject* self, PyObject* const* args, Py_ssize_t coun
 PyObject* operator_hook(PyObject* a, PyObject* b) {
   if (!is_operator_hooked.load(std::memory_order_relaxed) || !PyArray_CheckExact(a) ||
       !PyArray_CheckExact(b) || PyArray_TYPE(as_array(a)) == NPY_BOOL)
+    return numpys_operator.load()(a, b);
+  if (may_use_numpys_unit() && suits_matrix_unit(as_array(a), as_array(b)))
     return numpys_operator.load()(a, b);
   const auto ours = [&](const TensorCall& call) {
     PyObject* result = run_plain_matmul(a, b, nullptr, call.options.threads);

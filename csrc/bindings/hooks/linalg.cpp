@@ -2,6 +2,7 @@
 // replaced. A call with plain arrays and no option also skips the function's Python code, which
 // takes longer than a small matrix does.
 #include "bindings/api/linalg.h"
+#include "bindings/api/matrix_unit.h"
 #include "bindings/hooks/hooks.h"
 
 #include <string_view>
@@ -203,6 +204,7 @@ vectorcallfunc our_shortcut(Fn function) {
 
 bool takes_from_numpy(const LinalgProblem& problem) {
   const LinalgShape& shape = problem.shape;
+  if (may_use_numpys_unit() && suits_matrix_unit(problem)) return false;
   if (!is_spectral(shape.operation)) return true;
   if (!fits_lanes(shape)) return false;
   // One matrix keeps NumPy's signs, on which seeded samples depend. And LAPACK's vectors run along

@@ -1,4 +1,5 @@
 // Inner loops for np.matmul and its relatives, which gemmkit.install() puts in place of NumPy's.
+#include "bindings/api/matrix_unit.h"
 #include "bindings/api/tensors.h"
 #include "bindings/hooks/hooks.h"
 
@@ -157,6 +158,7 @@ bool multiply(Entry entry, DType type, char** data, const npy_intp* sizes, const
     return refuse_if_strict(type, PyExc_ValueError,
                             "A strict product needs an out whose elements share no memory.");
   if (is_quicker_in_numpy(problem, true)) return false;
+  if (may_use_numpys_unit() && suits_matrix_unit(problem)) return false;
 
   LoopCaller caller;
   const runtime::FloatFlags earlier = runtime::take_float_flags();  // Of NumPy's outer loop.

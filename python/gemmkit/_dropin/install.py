@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 import numpy as np
 
 from gemmkit import _native
+from gemmkit._dropin import matrix_unit
 from gemmkit._dropin.hooks import attach
 from gemmkit._workers import hand_down
 
@@ -68,6 +69,7 @@ def install() -> AbstractContextManager[None]:
 
 
 def _attach_all() -> list[str]:
+    _native.set_numpy_has_matrix_unit(matrix_unit.find_user() == "numpy")
     first, *others = _native.ENTRIES
     if not attach(first):
         raise RuntimeError(

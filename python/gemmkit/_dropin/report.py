@@ -27,6 +27,12 @@ gemmkit: OpenBLAS and OpenMP were asked for one thread, which slows them. But no
 _UNPINNED = """\
 gemmkit: strict mode covers only what ran on gemmkit. Elsewhere bits can change with the CPU and
   the threads, unless `run --strict` pins them"""
+_MATRIX_UNIT = {
+    "gemmkit": "gemmkit: large floating-point products use this CPU's matrix unit, through SME",
+    "numpy": """\
+gemmkit: NumPy's Accelerate can use this CPU's matrix unit, and gemmkit cannot. So large
+  floating-point products and factorisations are left to NumPy, except in strict mode""",
+}
 
 # How the names of np.linalg's ufuncs begin, if their hooks count their calls.
 _HOOKED_UFUNCS = ("solve", "inv", "det", "slogdet", "cholesky", "qr", "eigh", "eigvalsh", "svd")
@@ -97,6 +103,9 @@ class Report:
         escaped = {**_tallies(has_escaped=True), **self._escaped}
         if any(calls for calls, _ in escaped.values()):
             lines += _section(escaped, "call", " did not run on gemmkit")
+        matrix_unit = sys.modules.get("gemmkit._dropin.matrix_unit")
+        if user := matrix_unit and matrix_unit.find_user():
+            lines.append(_MATRIX_UNIT[user])
         lines.append(_BLIND_SPOT)
         if "gemmkit" in sys.modules and sys.modules["gemmkit"].get_strict():
             checks = sys.modules.get("gemmkit._dropin.pin_checks")  # Only --strict loads it.
