@@ -1,7 +1,7 @@
 // Quantised weights times activations that are quantised to int8: route/quantized.cpp.
 //
 // A strip of A holds, for each group of k: three words for each row (see `GroupWord`), and then for
-// each four k the codes of each row. problem/packed_layout.h describes the panels of B.
+// each four or eight k the codes of each row. problem/packed_layout.h describes the panels of B.
 #pragma once
 
 #include "core/kernel_table.h"
@@ -34,6 +34,7 @@ struct CodeTiles {
   bool stores_signed;  // The codes of B.
   void (*quantize)(const QuantizeRun&);
   void (*tiles[max_tile_rows + 1])(const CodeRun&);
+  bool stores_eights = false;  // Whether eight k of a row or column lie together, and not four.
 };
 
 struct CodeKernels {

@@ -15,6 +15,9 @@ inline constexpr CpuFeatures avx512_vnni = 1 << 3;
 inline constexpr CpuFeatures avx512_bf16 = 1 << 4;
 inline constexpr CpuFeatures neon = 1 << 5;
 inline constexpr CpuFeatures neon_dot = 1 << 6;
+inline constexpr CpuFeatures neon_i8mm = 1 << 7;
+inline constexpr CpuFeatures sme = 1 << 8;
+inline constexpr CpuFeatures sme_f64 = 1 << 9;
 }  // namespace cpu_feature
 
 enum class Vendor : uint8_t { other, intel, amd, arm, apple };
@@ -45,11 +48,13 @@ struct Cores {
 };
 
 struct KernelTable;
+struct MatrixUnit;
 
 struct Backend {
   const char* name;  // In lower case, as GEMMKIT_REQUIRE_ISA and info() spell it.
   CpuFeatures needs;
   const KernelTable* kernels;
+  const MatrixUnit* matrix_unit = nullptr;
 };
 
 // The backends of this build, slowest first. The first needs no feature.

@@ -31,6 +31,8 @@ struct Arithmetic {
 struct Schedule {
   bool transposed = false;  // Computes the transpose of C from the transposes of B and A.
   bool symmetric = false;   // Computes one triangle and mirrors it.
+  // The backend's matrix unit takes the place of its tiles: route/matrix_unit.cpp.
+  bool on_matrix_unit = false;
   bool pack_lhs = false, pack_rhs = false, shared_lhs = false;
   bool shared_rhs = false;      // All of B is packed once, into L3, before any task begins.
   bool transposes_rhs = false;  // The tiles read the columns of B in place, as they lie along k.

@@ -19,7 +19,8 @@ struct Packed {
 
   // `lay_out` sets the rest.
   bool stores_signed = true;
-  int code_shift = 0;  // From a stored code to the true one.
+  bool stores_eights = false;  // As in CodeTiles.
+  int code_shift = 0;          // From a stored code to the true one.
   Index lanes = 0, panel_width = 0, panel_bytes = 0, bytes = 0;
 
   // Whether a weight is just its stored code times its scale, if it is quantised at all.

@@ -55,6 +55,8 @@ bool lay_out(Packed& packed, const Machine& machine) {
   if (packed.bits) {
     packed.stores_signed =
         !packed.quantizes_lhs || machine.backend->kernels->codes->of(packed.bits).stores_signed;
+    packed.stores_eights =
+        packed.quantizes_lhs && machine.backend->kernels->codes->of(packed.bits).stores_eights;
     packed.code_shift =
         (packed.has_unsigned_codes + packed.stores_signed - 1) * (1 << (packed.bits - 1));
   }

@@ -43,7 +43,14 @@ void read_block(const Packed& packed, const QuantizedParts& parts, Index k, Inde
 
 void write_block(const Packed& packed, const CodeBlock& block, Index rows, Byte* __restrict to) {
   const Index width = packed.panel_width, lanes = packed.lanes;
-  if (packed.quantizes_lhs && packed.bits == 4) {
+  if (packed.stores_eights && packed.bits == 4) {
+    for (Index first = 0; first < width; first += 4)
+      for (Index j = first; j < first + 2; ++j, to += code_step)
+        for (int i = 0; i < code_step; ++i) to[i] = block[i][j] | block[i][j + 2] << 4;
+  } else if (packed.stores_eights) {
+    for (Index j = 0; j < width; ++j)
+      for (int i = 0; i < code_step; ++i) to[code_step * j + i] = block[i][j];
+  } else if (packed.quantizes_lhs && packed.bits == 4) {
     for (Index j = 0; j < width; ++j)
       for (int i = 0; i < 4; ++i) to[4 * j + i] = block[i][j] | block[i + 4][j] << 4;
   } else if (packed.quantizes_lhs) {

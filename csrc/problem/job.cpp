@@ -48,7 +48,9 @@ RowAxes find_rows(const StackAxis* axes, int count, Index StackAxis::* operand) 
 }  // namespace
 
 Job::Job(const Problem& problem, const Machine& machine, bool strict)
-    : Problem(problem), table(table_of(machine, strict)) {
+    : Problem(problem),
+      table(table_of(machine, strict)),
+      matrix_unit(machine.backend->matrix_unit) {
   if (epilogue && epilogue->is_empty()) epilogue = nullptr;
   if (epilogue) {
     own_epilogue_ = *epilogue;

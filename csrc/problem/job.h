@@ -95,6 +95,7 @@ struct Job : Problem {
   }
 
   const KernelTable* table;
+  const MatrixUnit* matrix_unit;           // Null if the backend has none.
   const FamilyKernels* kernels = nullptr;  // Null if no family takes these types.
   Family family = Family::f32;
   StackAxis inner;

@@ -8,6 +8,8 @@
 //              one vector in its low half and column i of the next vector in its high half.
 // If the weights quantise A, each group has its scales, any offsets, and then its codes: four k in
 // four bytes for each column. With 4 bits, the next four k are in the high halves of those bytes.
+// With `stores_eights` a column has eight k in eight bytes, whose high halves, with 4 bits, belong
+// to the next column but one.
 #pragma once
 
 #include "core/code_kernels.h"
@@ -69,7 +71,10 @@ class CodeLayout {
   int code(const Byte* codes, Index i, Index j) const {
     const bool is_narrow = p_.bits == 4;
     Index place = i * row_ + j, is_high = 0;
-    if (p_.quantizes_lhs) {
+    if (p_.stores_eights) {
+      place = 8 * (is_narrow ? j / 4 * 2 + j % 2 : j) + i;
+      is_high = j & 2;
+    } else if (p_.quantizes_lhs) {
       place = 4 * j + i % 4 + (is_narrow ? 0 : i / 4 * 4 * row_);
       is_high = i / 4;
     } else if (is_narrow) {

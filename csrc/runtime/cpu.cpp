@@ -125,10 +125,16 @@ Caches caches_of(const X86& cpu) {
   return {Index{l1.ecx >> 24} << 10, Index{outer.ecx >> 16} << 10, Index{outer.edx >> 18} << 19};
 }
 
-CpuFeatures features_from_hwcap(uint64_t hwcap) {
-  enum { asimd = 1, asimd_dot = 20 };
+CpuFeatures features_from_hwcap(uint64_t hwcap, uint64_t hwcap2) {
+  enum Hwcap { asimd = 1, asimd_dot = 20 };
+  enum Hwcap2 { i8mm = 13, sme = 23, sme_f64f64 = 25, sme_f32f32 = 29 };
   if (!has(hwcap, {asimd})) return 0;
-  return cpu_feature::neon | (has(hwcap, {asimd_dot}) ? cpu_feature::neon_dot : 0);
+  CpuFeatures features = cpu_feature::neon;
+  if (has(hwcap, {asimd_dot})) features |= cpu_feature::neon_dot;
+  if (has(hwcap2, {i8mm})) features |= cpu_feature::neon_i8mm;
+  if (has(hwcap2, {sme, sme_f32f32})) features |= cpu_feature::sme;
+  if (has(hwcap2, {sme, sme_f64f64})) features |= cpu_feature::sme_f64;
+  return features;
 }
 
 CpuFeatures detect_features() {
@@ -136,6 +142,8 @@ CpuFeatures detect_features() {
   return features_of(ThisCpu{});
 #elif __STDC_HOSTED__
   return os::arm_features();
+#elif defined(__ARM_FEATURE_DOTPROD) && defined(__ARM_FEATURE_MATMUL_INT8) && !defined(__APPLE__)
+  return cpu_feature::neon | cpu_feature::neon_dot | cpu_feature::neon_i8mm;
 #elif defined(__ARM_FEATURE_DOTPROD)
   return cpu_feature::neon | cpu_feature::neon_dot;
 #elif defined(__aarch64__)

@@ -26,7 +26,14 @@ CpuModel model_of(const X86& cpu);
 Caches caches_of(const X86& cpu);  // Unknown on a hybrid CPU, whose cores give different answers.
 // `release` is the kernel's, as in "21.3.0".
 bool darwin_keeps_avx512_state(const char* release);
-CpuFeatures features_from_hwcap(uint64_t hwcap);  // Linux's AT_HWCAP on AArch64.
+// Linux's AT_HWCAP and AT_HWCAP2 on AArch64.
+CpuFeatures features_from_hwcap(uint64_t hwcap, uint64_t hwcap2);
+
+// Features that gain nothing on this CPU, so that only GEMMKIT_REQUIRE_ISA chooses a backend for
+// them. Before the M4, Apple's cores multiply bytes more slowly by SMMLA than by SDOT.
+constexpr CpuFeatures slow_features(CpuFeatures features, Vendor vendor) {
+  return vendor == Vendor::apple && !(features & cpu_feature::sme) ? cpu_feature::neon_i8mm : 0;
+}
 
 // Notes a data or unified cache.
 inline void record_cache(Caches& caches, Index level, Index bytes) {

@@ -44,16 +44,17 @@ struct ExaminedMachine {
 
 ExaminedMachine examine_host() {
   const CpuFeatures features = detect_features();
-  const BackendChoice choice = choose_backend({backends, static_cast<size_t>(backend_count)},
-                                              features, std::getenv("GEMMKIT_REQUIRE_ISA"));
-  Caches caches = detect_caches();
-  caches.cpus = usable_cpus();
-  if (!choice.backend) return {{.caches = caches}, features, choice.error};
 #if defined(__aarch64__)
   const CpuModel model = arm_model_of(cpu_name());
 #else
   const CpuModel model = detect_model();
 #endif
+  const BackendChoice choice =
+      choose_backend({backends, static_cast<size_t>(backend_count)}, features,
+                     std::getenv("GEMMKIT_REQUIRE_ISA"), slow_features(features, model.vendor));
+  Caches caches = detect_caches();
+  caches.cpus = usable_cpus();
+  if (!choice.backend) return {{.caches = caches}, features, choice.error};
   return {{choice.backend, caches, profile_for(model, *choice.backend)}, features, {}};
 }
 
@@ -62,7 +63,7 @@ constinit Once<ExaminedMachine> host;
 }  // namespace
 
 BackendChoice choose_backend(std::span<const Backend> candidates, CpuFeatures features,
-                             const char* required) {
+                             const char* required, CpuFeatures slow) {
   const std::string name(trim(required ? required : ""));
   const Backend *best = nullptr, *named = nullptr;
   std::string available;
@@ -70,7 +71,7 @@ BackendChoice choose_backend(std::span<const Backend> candidates, CpuFeatures fe
     if (upper_case(backend.name) == upper_case(name)) named = &backend;
     if (!supports(features, backend)) continue;
     (available += best ? ", " : "") += backend.name;
-    best = &backend;
+    if (!(backend.needs & slow)) best = &backend;
   }
   if (name.empty()) return {best, {}};
   if (named && supports(features, *named)) return {named, {}};

@@ -14,9 +14,10 @@ struct BackendChoice {
   std::string error;
 };
 
-// The backend named `required`, in any letter case; if that is null or empty, the last supported.
+// The backend named `required`, in any letter case; if that is null or empty, the last supported
+// one that needs no `slow` feature.
 BackendChoice choose_backend(std::span<const Backend> candidates, CpuFeatures features,
-                             const char* required);
+                             const char* required, CpuFeatures slow = 0);
 
 // Its backend is null if GEMMKIT_REQUIRE_ISA cannot be met. No product may then be started, and
 // `machine_error` says why; otherwise that is null.

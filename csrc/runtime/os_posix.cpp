@@ -96,10 +96,14 @@ Caches caches() {
 
 CpuFeatures arm_features() {
 #if defined(__aarch64__) && defined(__linux__)
-  return features_from_hwcap(getauxval(AT_HWCAP));
+  return features_from_hwcap(getauxval(AT_HWCAP), getauxval(AT_HWCAP2));
 #elif defined(__aarch64__) && defined(__APPLE__)
-  const bool dot = system_number("hw.optional.arm.FEAT_DotProd");
-  return cpu_feature::neon | (dot ? cpu_feature::neon_dot : 0);
+  CpuFeatures features = cpu_feature::neon;
+  if (system_number("hw.optional.arm.FEAT_DotProd")) features |= cpu_feature::neon_dot;
+  if (system_number("hw.optional.arm.FEAT_I8MM")) features |= cpu_feature::neon_i8mm;
+  if (system_number("hw.optional.arm.FEAT_SME")) features |= cpu_feature::sme;
+  if (system_number("hw.optional.arm.FEAT_SME_F64F64")) features |= cpu_feature::sme_f64;
+  return features;
 #elif defined(__aarch64__)
   return cpu_feature::neon;
 #else

@@ -15,7 +15,7 @@
 namespace gemmkit::runtime::os {
 namespace {
 
-constexpr DWORD arm_dot_product_feature = 43;  // Older SDKs lack its name.
+constexpr DWORD arm_dot_product_feature = 43, arm_i8mm_feature = 66;  // Older SDKs lack the names.
 
 std::string to_utf8(std::wstring_view wide) {
   std::string text(3 * wide.size(), 0);
@@ -99,8 +99,10 @@ Caches caches() {
 }
 
 CpuFeatures arm_features() {
-  const bool dot = IsProcessorFeaturePresent(arm_dot_product_feature);
-  return cpu_feature::neon | (dot ? cpu_feature::neon_dot : 0);
+  CpuFeatures features = cpu_feature::neon;
+  if (IsProcessorFeaturePresent(arm_dot_product_feature)) features |= cpu_feature::neon_dot;
+  if (IsProcessorFeaturePresent(arm_i8mm_feature)) features |= cpu_feature::neon_i8mm;
+  return features;
 }
 
 bool Thread::start(int worker) {

@@ -251,4 +251,5 @@ def test_detection_agrees_with_py_cpuinfo():
     if sys.platform != "linux":  # Elsewhere py-cpuinfo knows neither of these.
         found -= {"avxvnni", "avx512bf16"}
     assert found == {n for n in needs if needs[n] <= flags}
-    assert info["isa"] == info["available_isas"][-1]
+    is_m2_or_m3 = info["cpu_profile"] == "apple" and info["available_isas"][-1] == "neoni8mm"
+    assert info["isa"] == ("neondot" if is_m2_or_m3 else info["available_isas"][-1])

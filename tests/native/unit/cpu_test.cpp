@@ -183,9 +183,26 @@ TEST_CASE("an Arm CPU's profile comes from its name") {
 }
 
 TEST_CASE("Arm features") {
-  CHECK(features_from_hwcap(0x1) == 0);
-  CHECK(features_from_hwcap(0xff) == neon);
-  CHECK(features_from_hwcap(0x1000ff) == (neon | neon_dot));
+  constexpr CpuFeatures graviton3 = neon | neon_dot | neon_i8mm;
+  CHECK(features_from_hwcap(0x1, 0) == 0);
+  CHECK(features_from_hwcap(0xff, 0) == neon);
+  CHECK(features_from_hwcap(0x1000ff, 0) == (neon | neon_dot));
+  CHECK(features_from_hwcap(0x1000ff, 0x200) == (neon | neon_dot));  // That is SVE's i8mm.
+  CHECK(features_from_hwcap(0x1000ff, 0x2000) == graviton3);
+  CHECK(features_from_hwcap(0x1000ff, 0x20802000) == (graviton3 | sme));
+  CHECK(features_from_hwcap(0x1000ff, 0x22802000) == (graviton3 | sme | sme_f64));
+}
+
+TEST_CASE("an M2 takes the backend with SMMLA only on request") {
+  constexpr CpuFeatures m2 = neon | neon_dot | neon_i8mm;
+  constexpr Backend arm[] = {{"neondot", neon | neon_dot, nullptr}, {"neoni8mm", m2, nullptr}};
+  const auto chosen = [&](Vendor vendor, const char* required) {
+    return choose_backend(arm, m2, required, slow_features(m2, vendor)).backend;
+  };
+  CHECK(chosen(Vendor::apple, nullptr) == &arm[0]);
+  CHECK(chosen(Vendor::apple, "neoni8mm") == &arm[1]);
+  CHECK(chosen(Vendor::arm, nullptr) == &arm[1]);
+  CHECK(slow_features(m2 | sme, Vendor::apple) == 0);
 }
 
 constexpr Backend candidates[] = {
