@@ -13,6 +13,10 @@ inline constexpr const char* route_names[] = {"scale", "direct", "small_k", "ski
 
 inline constexpr Index strict_kc = 256;
 
+inline Index greatest_common_divisor(Index a, Index b) {
+  return b ? greatest_common_divisor(b, a % b) : a;
+}
+
 // The half of a Plan that decides the bits. It never depends on the number of workers.
 struct Arithmetic {
   Family family = Family::f32;
@@ -54,6 +58,29 @@ struct Schedule {
   bool alternates = false;
   bool is_brief = false;    // It is not worth waking a worker for.
   Index split_k_slots = 0;  // If workers share out chunks, those whose sums are held at once.
+  // Workers sit one to each group of cores, not side by side: for a unit that a cluster shares.
+  bool one_per_group = false;
+
+  // The workers are this many equal, consecutive runs, and each run packs its own copy of what it
+  // shares. A run lies under one cache if it has as many workers as a group has cores.
+  // `row_tasks` and `col_tasks` describe the whole product, and each group has a consecutive run of
+  // the Plan's tasks. Any count gives the right result. C is cut into row_groups() x col_groups():
+  // - With `shared_lhs`, by rows, as far as `groups` divides `row_tasks`. The groups work on
+  //   row_groups() blocks of A at once, so `tasks` is row_groups() x col_tasks x parts of a block.
+  // - With `shared_rhs` alone, by columns, as far as `groups` divides `col_tasks`.
+  // Every group quantises all of a block of A. A scheme cuts each of its own blocks.
+  int groups = 1;
+
+  Index row_groups() const {
+    return shared_lhs ? greatest_common_divisor(row_tasks, groups)
+                      : groups / greatest_common_divisor(col_tasks, groups);
+  }
+  Index col_groups() const { return groups / row_groups(); }
+  Index workers_per_group() const { return ceil_div(workers, groups); }
+  // The most panels of a shared B that one group packs, of `panels` in all.
+  Index panels_per_group(Index panels) const {
+    return min(panels, ceil_div(col_tasks, col_groups()) * ceil_div(panels, col_tasks));
+  }
 };
 
 // Between two workers' scratch. The hardware prefetches several rows past the end of one, and
@@ -65,7 +92,7 @@ struct ScratchLayout {
   Index lhs = 0, staging = 0, partial_sums = 0, zero_point_row_sums = 0, zero_point_col_sums = 0;
   Index lhs_row = 0, rhs_panel = 0, staging_row = 0, stream_row = 0;  // Strides, or 0 if unused.
   Index worker_bytes = 0;
-  Index shared_bytes = 0;  // Before the workers' own: the shared A and B, or the split-K slots.
+  Index shared_bytes = 0;  // Of one group: the shared A and B, or the split-K slots.
   Index shared_rhs = 0;    // Where B begins in that.
 };
 
@@ -88,8 +115,14 @@ struct Plan {
   SchemeBlocks scheme;
   const GeneratedKernel* generated = nullptr;  // Runs in the route's place: generated/adopt.h.
 
+  // The groups' shared areas come first. Each has pages of its own, which its workers touch first.
+  GEMMKIT_INLINE Index group_offset(Index group) const {
+    constexpr Index page = 4096;
+    return group *
+           (schedule.groups == 1 ? scratch.shared_bytes : round_up(scratch.shared_bytes, page));
+  }
   GEMMKIT_INLINE Index worker_offset(int worker) const {
-    return scratch.shared_bytes +
+    return group_offset(schedule.groups) +
            (scratch.worker_bytes ? worker * (scratch.worker_bytes + worker_gap) : 0);
   }
   GEMMKIT_INLINE Index scratch_bytes() const {

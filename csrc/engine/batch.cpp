@@ -25,7 +25,7 @@ Status Batch::execute(const Plan* plans, const Machine& machine, Scratch& scratc
   for (Index i = 0; i < count_; ++i) {
     Index& bytes = is_large(i) ? largest : each;
     bytes = max(bytes, plans[i].scratch_bytes());
-    frugal = max(frugal, plans[i].scratch.shared_bytes + plans[i].scratch.worker_bytes);
+    frugal = max(frugal, plans[i].worker_offset(0) + plans[i].scratch.worker_bytes);
   }
   if (each > 0 && workers_ > 1) each += worker_gap;
   const Index bytes = max(largest, workers_ * each);

@@ -12,10 +12,6 @@ Index smallest_factor(Index x) {
   return x;
 }
 
-Index greatest_common_divisor(Index a, Index b) {
-  return b ? greatest_common_divisor(b, a % b) : a;
-}
-
 class PartitionStep : PlanStep {
  public:
   using PlanStep::PlanStep;
@@ -111,6 +107,8 @@ class PartitionStep : PlanStep {
     s_.nc = min(s_.task_cols, ceil_div(task_tiles, ceil_div(s_.task_cols, s_.nc)) * s_.tile_cols);
     s_.workers = static_cast<int>(min<Index>(s_.workers, plan_.tasks));
     s_.shared_rhs = shares_rhs();
+    if (in_.cores.per_group > 0 && (s_.shared_lhs || s_.shared_rhs))
+      s_.groups = static_cast<int>(ceil_div(s_.workers, in_.cores.per_group));
   }
 
   void cut_output(Index wanted, bool has_stack_to_share) {
@@ -291,7 +289,8 @@ class PartitionStep : PlanStep {
     if (s_.split_k_slots)
       layout.shared_bytes = (s_.split_k_slots + 1) * job_.m * chunk_row_bytes(job_);
     if (s_.shared_rhs)
-      layout.shared_rhs = layout.shared_bytes, layout.shared_bytes += layout.rhs_panel * col_tiles_;
+      layout.shared_rhs = layout.shared_bytes,
+      layout.shared_bytes += layout.rhs_panel * s_.panels_per_group(col_tiles_);
     layout.worker_bytes = s_.across ? 4 * across_bytes : end;
   }
 

@@ -233,8 +233,9 @@ bool plan_job(Job& job, const Machine& machine, const Settings& settings,
     return true;
   }
 
-  const PlanInputs inputs{job, bounded(machine.caches.or_typical()), *machine.profile,
-                          settings.knobs, forced};
+  const PlanInputs inputs{
+      job,          bounded(machine.caches.or_typical()), *machine.profile, settings.knobs, forced,
+      machine.cores};
   if (job.packed_b && job.packed_b->quantizes_lhs) {
     plan_quantized(inputs, settings, plan);
     return forced.is_about_workers_alone();

@@ -15,6 +15,7 @@ struct PlanInputs {
   const CpuProfile& cpu;
   const Knobs& knobs;
   const PlanOverrides& forced;
+  Cores cores{};
 };
 
 inline Index forced_or(Index forced, Index chosen) {

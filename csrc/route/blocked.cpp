@@ -20,6 +20,7 @@ class Driver {
         lhs_(product.a),
         rhs_(product.b),
         shared_rhs_(product.shared_rhs),
+        shared_rhs_col_(product.shared_rhs_col),
         depth_(product.depth),
         region_(region),
         scratch_(scratch),
@@ -132,7 +133,8 @@ class Driver {
       b_panel_ = layout_.rhs_panel;
       run.b_step = kernels_.group * s_.tile_cols * size_of(kernels_.rhs);
       if (shared_rhs_)
-        b_ = shared_rhs_ + cols.begin / s_.tile_cols * b_panel_ + steps(block_.begin) * run.b_step;
+        b_ = shared_rhs_ + (cols.begin - shared_rhs_col_) / s_.tile_cols * b_panel_ +
+             steps(block_.begin) * run.b_step;
       else
         pack_rhs_block(job_, rhs_, block_, cols, {scratch_, run.b_step, s_.tile_cols, b_panel_});
     } else if (const Packed* packed = job_.packed_b) {
@@ -365,6 +367,7 @@ class Driver {
   const TileSet& tiles_ = job_.tiles(s_);
   Matrix lhs_, rhs_;
   const Byte* const shared_rhs_;
+  const Index shared_rhs_col_;
   const Span depth_;  // Of the whole sum.
   const Region region_;
   const Triangle part_ = job_.computed_part(s_);

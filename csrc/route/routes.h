@@ -79,6 +79,16 @@ void for_each_task(Executor& executor, const Schedule& s, Index tasks, const Bod
   });
 }
 
+// Runs body(group, piece, worker) for every piece of every group's shared area. Empty tasks fill
+// up each group's run, so that its pieces begin on its own workers.
+template <class Body>
+void for_each_shared_piece(Executor& executor, const Schedule& s, Index pieces, const Body& body) {
+  const Index run = s.groups == 1 ? pieces : max(pieces, s.workers_per_group());
+  for_each_task(executor, s.workers, s.groups * run, [&](Index task, int worker) {
+    if (task % run < pieces) body(task / run, task % run, worker);
+  });
+}
+
 inline Byte* worker_scratch(const Plan& plan, Byte* scratch, int worker) {
   return scratch + plan.worker_offset(worker);
 }

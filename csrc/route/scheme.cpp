@@ -82,33 +82,54 @@ class SchemeProduct {
     return 1u << (4 * block.row + block.col);
   }
 
-  static Span share_of_span(Span all, Index unit, Index count, Index index) {
-    const Span some = part_of(all.size(), unit, count, index);
-    return {all.begin + some.begin, all.begin + some.end};
+  // A group's part of a block. The parts are near to square, since each group packs the sums for
+  // its own rows and columns.
+  Region part_of_group(Region block, Index group) const {
+    const Index groups = plan_.schedule.groups;
+    Index down = 1;
+    for (Index factor = 2; factor * factor <= groups; ++factor)
+      if (groups % factor == 0) down = factor;
+    return {part_of(block.rows, layout_.tile_rows, down, group % down),
+            part_of(block.cols, layout_.tile_cols, groups / down, group / down)};
+  }
+
+  Panels lhs_of(Index group, Span depth) const {
+    return {scratch_ + plan_.group_offset(group), layout_.lhs_row,
+            round_up(depth.size(), scheme_piece), 0};
+  }
+  Panels rhs_of(Index group) const {
+    return {scratch_ + plan_.group_offset(group) + layout_.rhs,
+            layout_.tile_cols * size_of(layout_.real.accumulator), layout_.tile_cols,
+            layout_.rhs_panel};
   }
 
   // The block of B is still packed, unless this is the first of A.
   void run_block(Region block, Span depth, Executor& executor) const {
-    const int workers = plan_.schedule.workers;
-    const Index size = size_of(layout_.real.accumulator), width = layout_.tile_cols;
-    const Panels a{scratch_, layout_.lhs_row, round_up(depth.size(), scheme_piece), 0};
-    const Panels b{scratch_ + layout_.rhs, width * size, width, layout_.rhs_panel};
-    const Index bands = 4 * workers, operands = block.rows.begin == 0 ? 2 : 1;
-    for_each_task(executor, workers, operands * bands, [&](Index task, int worker) {
-      if (task % operands == 0)
-        pack_sum(true, {block.rows, depth}, a, {bands, task / operands}, worker);
+    const Schedule& s = plan_.schedule;
+    const Index bands = 4 * s.workers_per_group();
+    const Index operands = block.rows.begin == 0 ? 2 : 1;
+    for_each_shared_piece(executor, s, operands * bands, [&](Index group, Index piece, int worker) {
+      const Region part = part_of_group(block, group);
+      const Share share{bands, piece / operands};
+      if (piece % operands == 0)
+        pack_sum(true, {part.rows, depth}, lhs_of(group, depth), share, worker);
       else
-        pack_sum(false, {depth, block.cols}, b, {bands, task / operands}, worker);
+        pack_sum(false, {depth, part.cols}, rhs_of(group), share, worker);
     });
-    const Index col_tasks = ceil_div(block.cols.size(), plan_.scheme.task_cols);
-    const Index row_tasks = round_up(ceil_div(8 * workers, col_tasks), 2);
-    for_each_task(executor, workers, col_tasks * row_tasks, [&](Index task, int worker) {
-      const Span rows = share_of_span(block.rows, layout_.tile_rows, row_tasks, task % row_tasks);
-      const Span cols = share_of_span(block.cols, width, col_tasks, task / row_tasks);
-      multiply({rows, cols}, depth, a.data + (rows.begin - block.rows.begin) * a.row_stride,
-               b.data + (cols.begin - block.cols.begin) / width * b.stride,
-               CancelPoller(executor, worker));
-    });
+    const Index width = layout_.tile_cols;
+    const Index col_tasks = ceil_div(part_of_group(block, 0).cols.size(), plan_.scheme.task_cols);
+    const Index row_tasks = round_up(ceil_div(8 * s.workers_per_group(), col_tasks), 2);
+    for_each_shared_piece(
+        executor, s, col_tasks * row_tasks, [&](Index group, Index task, int worker) {
+          const Region part = part_of_group(block, group);
+          const Span rows = part_of(part.rows, layout_.tile_rows, row_tasks, task % row_tasks);
+          const Span cols = part_of(part.cols, width, col_tasks, task / row_tasks);
+          if (cols.size() == 0) return;
+          multiply({rows, cols}, depth,
+                   lhs_of(group, depth).data + (rows.begin - part.rows.begin) * layout_.lhs_row,
+                   rhs_of(group).data + (cols.begin - part.cols.begin) / width * layout_.rhs_panel,
+                   CancelPoller(executor, worker));
+        });
   }
 
   struct Share {
@@ -130,8 +151,8 @@ class SchemeProduct {
           row * target.row_stride + col / target.width * target.stride + col % target.width * size;
       return part;
     };
-    const Span all = share_of_span(lines.are_columns ? region.cols : region.rows, scheme_band,
-                                   share.count, share.index);
+    const Span all = part_of(lines.are_columns ? region.cols : region.rows, scheme_band,
+                             share.count, share.index);
     const Span along = lines.are_columns ? region.rows : region.cols;
     LineSum sum;
     sum.count = blocks.count;

@@ -18,6 +18,12 @@ inline Span part_of(Index size, Index unit, Index count, Index index) {
   return {min(size, first * unit), min(size, (first + each + (index < spare)) * unit)};
 }
 
+// The same for a span that need not begin at 0.
+inline Span part_of(Span all, Index unit, Index count, Index index) {
+  const Span some = part_of(all.size(), unit, count, index);
+  return {all.begin + some.begin, all.begin + some.end};
+}
+
 struct Region {
   Span rows, cols;
 };
@@ -81,7 +87,8 @@ struct Subproblem {
   Span depth;
   Index residual_offset;
   Output output;
-  const Byte* shared_rhs = nullptr;  // All of B's panels, if they are packed already.
+  const Byte* shared_rhs = nullptr;  // B's panels, if they are packed already,
+  Index shared_rhs_col = 0;          // from this column on.
 };
 
 // Starting from -0 stores each sum exactly, a -0 too.

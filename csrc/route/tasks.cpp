@@ -32,67 +32,131 @@ void run_task(const Job& job, const Plan& plan, Index task, Byte* scratch, Cance
   }
 }
 
-// The workers pack each block of A together, and then each multiplies it by its own blocks of B.
-void run_with_shared_lhs(const Job& job, const Plan& plan, const Subproblem& product, Byte* scratch,
-                         Executor& executor) {
-  constexpr Index band = 32;
-  const Schedule& s = plan.schedule;
-  const Index lhs_row = plan.scratch.lhs_row, row_parts = plan.tasks / s.col_tasks;
-  for (Index block = 0; block < s.row_tasks; ++block) {
-    const Span rows = part_of(job.m, s.tile_rows, s.row_tasks, block);
-    const auto part = [&](Index unit, Index count, Index index) {
-      const Span within = part_of(rows.size(), unit, count, index);
-      return Span{rows.begin + within.begin, rows.begin + within.end};
-    };
-    const auto packed = [&](Span some) { return scratch + (some.begin - rows.begin) * lhs_row; };
-    for (Index k = 0; k < job.k; k += s.depth_step) {
-      if (executor.wants_stop(0)) return;
-      const Span depth{k, min(job.k, k + s.depth_step)};
-      const Index bands = min<Index>(ceil_div(rows.size(), band), 2 * s.workers);
-      for_each_task(executor, s.workers, bands, [&](Index task, int) {
-        const Span some = part(band, bands, task);
-        pack_lhs_block(job, product.a, some, depth, packed(some), lhs_row);
-      });
-      for_each_task(executor, s.workers, plan.tasks, [&](Index task, int worker) {
-        const Region region{part(s.tile_rows, row_parts, task % row_parts),
-                            region_of(job, s, task / row_parts * s.row_tasks).cols};
-        CancelPoller poller(executor, worker);
-        if (region.rows.size() > 0)
-          run_blocked(job, plan, product, region, depth, worker_scratch(plan, scratch, worker),
-                      poller, packed(region.rows));
-      });
-    }
-  }
-}
+// A product whose workers share packed blocks. A task reads the copy of the group that it was dealt
+// to, whichever worker runs it.
+class SharedProduct {
+ public:
+  SharedProduct(const Job& job, const Plan& plan, const Subproblem& product, Byte* scratch,
+                Executor& executor)
+      : job_(job), plan_(plan), product_(product), scratch_(scratch), executor_(executor) {}
 
-// Every row of a grid of tasks would pack the same B again, so the workers first pack it together.
-void run_with_shared_rhs(const Job& job, const Plan& plan, Byte* scratch, Executor& executor) {
-  constexpr Index band = 64;  // A multiple of every family's group.
-  const Schedule& s = plan.schedule;
-  const Index panel = plan.scratch.rhs_panel, row = s.tile_cols * size_of(job.kernels->rhs);
-  Byte* const packed = scratch + plan.scratch.shared_rhs;
-  Subproblem product(job, job.locate(0));
-  // B is read in long runs, whichever way it lies.
-  const Index panels = ceil_div(job.n, s.tile_cols), bands = ceil_div(job.k, band),
-              pieces = 2 * s.workers;
-  const bool by_rows = job.b.has_contiguous_rows() && !job.packed_b;
-  const Index down = min(bands, by_rows ? pieces : ceil_div(pieces, panels));
-  const Index along = min(panels, ceil_div(pieces, down));
-  for_each_task(executor, s.workers, down * along, [&](Index task, int) {
-    const Span depth = part_of(job.k, band, down, task % down),
-               cols = part_of(job.n, s.tile_cols, along, task / down);
-    pack_rhs_block(job, product.b, depth, cols,
-                   {packed + cols.begin / s.tile_cols * panel + depth.begin * row,
-                    job.kernels->group * row, s.tile_cols, panel});
-  });
-  product.shared_rhs = packed;
-  if (s.shared_lhs) return run_with_shared_lhs(job, plan, product, scratch, executor);
-  for_each_task(executor, s, plan.tasks, [&](Index task, int worker) {
-    CancelPoller poller(executor, worker);
-    run_blocked(job, plan, product, region_of(job, s, task), product.depth,
-                worker_scratch(plan, scratch, worker), poller);
-  });
-}
+  void run() const {
+    if (s_.shared_rhs) pack_rhs();
+    if (!s_.shared_lhs) return multiply_whole_depth();
+    for (Index round = 0; round < rounds_; ++round)
+      for (Index k = 0; k < job_.k; k += s_.depth_step) {
+        if (executor_.wants_stop(0)) return;
+        const Span depth{k, min(job_.k, k + s_.depth_step)};
+        pack_lhs(round, depth);
+        multiply_packed_lhs(round, depth);
+      }
+  }
+
+ private:
+  // Every row of a grid of tasks would pack the same B again, so the workers first pack it
+  // together.
+  void pack_rhs() const {
+    constexpr Index band = 64;  // A multiple of every family's group.
+    const Index panel = plan_.scratch.rhs_panel;
+    const Index row = s_.tile_cols * size_of(job_.kernels->rhs);
+    const Index panels = s_.panels_per_group(ceil_div(job_.n, s_.tile_cols));
+    const Index pieces = 2 * s_.workers_per_group();
+    // B is read in long runs, whichever way it lies.
+    const bool by_rows = job_.b.has_contiguous_rows() && !job_.packed_b;
+    const Index down = min(ceil_div(job_.k, band), by_rows ? pieces : ceil_div(pieces, panels));
+    const Index along = min(panels, ceil_div(pieces, down));
+    for_each_shared_piece(executor_, s_, down * along, [&](Index group, Index piece, int) {
+      const Span all = cols_of(group);
+      const Span cols = part_of(all, s_.tile_cols, along, piece / down);
+      const Span depth = part_of(job_.k, band, down, piece % down);
+      if (cols.size() == 0) return;
+      Byte* const target = rhs_of(group) + (cols.begin - all.begin) / s_.tile_cols * panel;
+      pack_rhs_block(job_, product_.b, depth, cols,
+                     {target + depth.begin * row, job_.kernels->group * row, s_.tile_cols, panel});
+    });
+  }
+
+  void multiply_whole_depth() const {
+    for_each_task(executor_, s_, plan_.tasks, [&](Index task, int worker) {
+      multiply(task * s_.groups / plan_.tasks, region_of(job_, s_, task), product_.depth, nullptr,
+               worker);
+    });
+  }
+
+  void pack_lhs(Index round, Span depth) const {
+    constexpr Index band = 32;
+    const Index bands = min(ceil_div(rows_of(0, round).size(), band), 2 * s_.workers_per_group());
+    for_each_shared_piece(executor_, s_, bands, [&](Index group, Index piece, int) {
+      const Span block = rows_of(group, round);
+      const Span rows = part_of(block, band, bands, piece);
+      if (rows.size() > 0)
+        pack_lhs_block(job_, product_.a, rows, depth, lhs_of(group, rows.begin - block.begin),
+                       plan_.scratch.lhs_row);
+    });
+  }
+
+  // Each task multiplies its group's block of A, or a part of it, by its own blocks of B.
+  void multiply_packed_lhs(Index round, Span depth) const {
+    const Index parts = ceil_div(plan_.tasks, row_groups_ * s_.col_tasks);
+    const Index tasks = row_groups_ * s_.col_tasks * parts;
+    for_each_task(executor_, s_.workers, tasks, [&](Index task, int worker) {
+      const Index group = task / parts * col_groups_ / s_.col_tasks;
+      const Span block = rows_of(group, round);
+      const Span rows = part_of(block, s_.tile_rows, parts, task % parts);
+      if (rows.size() > 0)
+        multiply(group, {rows, cols_of_task(task / parts % s_.col_tasks)}, depth,
+                 lhs_of(group, rows.begin - block.begin), worker);
+    });
+  }
+
+  void multiply(Index group, Region region, Span depth, const Byte* lhs, int worker) const {
+    Subproblem product = product_;
+    if (s_.shared_rhs) {
+      product.shared_rhs = rhs_of(group);
+      product.shared_rhs_col = cols_of(group).begin;
+    }
+    CancelPoller poller(executor_, worker);
+    run_blocked(job_, plan_, product, region, depth, worker_scratch(plan_, scratch_, worker),
+                poller, lhs);
+  }
+
+  // The block of A that a group has in this round. The first group's is the tallest.
+  Span rows_of(Index group, Index round) const {
+    return part_of(job_.m, s_.tile_rows, s_.row_tasks, group / col_groups_ * rounds_ + round);
+  }
+
+  Span cols_of_task(Index col_task) const {
+    return region_of(job_, s_, col_task * s_.row_tasks).cols;
+  }
+
+  // All columns of a group's tasks. A triangle has them in reverse order.
+  Span cols_of(Index group) const {
+    const Index part = s_.shared_lhs ? group % col_groups_ : group / row_groups_;
+    const Index begin = ceil_div(part * s_.col_tasks, col_groups_);
+    const Index end = ceil_div((part + 1) * s_.col_tasks, col_groups_);
+    if (begin == end) return {0, 0};
+    const Span first = cols_of_task(begin);
+    const Span last = cols_of_task(end - 1);
+    return {min(first.begin, last.begin), max(first.end, last.end)};
+  }
+
+  Byte* lhs_of(Index group, Index row) const {
+    return scratch_ + plan_.group_offset(group) + row * plan_.scratch.lhs_row;
+  }
+  Byte* rhs_of(Index group) const {
+    return scratch_ + plan_.group_offset(group) + plan_.scratch.shared_rhs;
+  }
+
+  const Job& job_;
+  const Plan& plan_;
+  const Subproblem& product_;
+  Byte* const scratch_;
+  Executor& executor_;
+  const Schedule& s_ = plan_.schedule;
+  const Index row_groups_ = s_.row_groups();
+  const Index col_groups_ = s_.col_groups();
+  const Index rounds_ = s_.row_tasks / row_groups_;  // Of blocks of a shared A.
+};
 
 // Copies the upper triangle of each C onto the lower.
 void mirror(const Job& job, int workers, Executor& executor) {
@@ -146,10 +210,8 @@ void run_job(const Job& job, const Plan& plan, Byte* scratch, Executor& executor
     run_each(run_quantized);
   } else if (s.split_k_slots > 0) {
     run_each(run_deep_k);
-  } else if (s.shared_rhs) {
-    run_with_shared_rhs(job, plan, scratch, executor);
-  } else if (s.shared_lhs) {
-    run_each(run_with_shared_lhs);
+  } else if (s.shared_lhs || s.shared_rhs) {
+    run_each([](auto&&... arguments) { SharedProduct(arguments...).run(); });
   } else {
     for_each_task(executor, s, plan.tasks, [&](Index task, int worker) {
       run_task(job, plan, task, worker_scratch(plan, scratch, worker),

@@ -72,7 +72,9 @@ Machine random_machine(const Backend& backend, Random& random) {
   const auto any = [&] { return random_value(random, 0, largest_index); };
   const Caches caches =
       random.one_in(2) ? Caches{32768, 1 << 20, 32 << 20} : Caches{any(), any(), any()};
-  return {&backend, caches, profile_for({random.pick({Vendor::amd, Vendor::intel})}, backend)};
+  const Cores cores{.count = 8, .per_group = static_cast<int>(random.between(0, 3))};
+  return {&backend, caches, profile_for({random.pick({Vendor::amd, Vendor::intel})}, backend),
+          cores};
 }
 
 // Most fields are flags or sizes, so this serves one that is added later too.
@@ -158,7 +160,11 @@ class Trial {
     if (status != Status::ok) return status;
     if (entry_ == Entry::multiply)
       return multiply(problem_, machine_, settings_, scratch, executor);
-    if (entry_ == Entry::forced) return execute(problem_, plan, machine_, scratch, executor);
+    if (entry_ == Entry::forced) {
+      // One group's area has room for any part of the product, so any count must work.
+      if (plan.schedule.groups == 1) plan.schedule.groups = static_cast<int>(random_.between(1, 6));
+      return execute(problem_, plan, machine_, scratch, executor);
+    }
 
     static Problem problems[max_products];
     static Epilogue epilogues[max_products];
