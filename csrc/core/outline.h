@@ -68,7 +68,9 @@ constexpr TileSet float_outline(Registers registers, int bits) {
 // A square of 16-bit values takes half of the registers, and more rows would pay for packing it.
 inline constexpr TileSet half_transposing_outline = [] {
   TileSet set{};
-  set.bits = 16, set.vectors = set.max_vectors = 1, set.rows[1] = 4;
+  set.bits = 16;
+  set.vectors = set.max_vectors = 1;
+  set.rows[1] = 4;
   return set;
 }();
 
@@ -82,7 +84,8 @@ constexpr FamilyKernels plain_outline(Registers registers, DType type) {
   FamilyKernels kernels{};
   kernels.accumulator = kernels.lhs = kernels.rhs = type;
   kernels.lanes = registers.bytes / size;
-  kernels.parts = is_complex(type) ? 2 : 1, kernels.group = 1;
+  kernels.parts = is_complex(type) ? 2 : 1;
+  kernels.group = 1;
   kernels.is_exact = is_integral(type);
   kernels.cycles = is_integral(type) ? size / 2 : 0.5 * kernels.parts;
   kernels.tiles = is_complex(type) ? tile_outline(registers, {.bits = bits, .parts = 2})
@@ -111,9 +114,12 @@ constexpr FamilyKernels plain_outline(Registers registers, DType type) {
 constexpr FamilyKernels grouped_outline(Registers registers, DType lhs, DType rhs) {
   const bool widens = size_of(lhs) > size_of(rhs), is_int8 = is_integral(rhs);
   FamilyKernels kernels{};
-  kernels.accumulator = is_int8 ? DType::i32 : DType::f32, kernels.lhs = lhs, kernels.rhs = rhs;
+  kernels.accumulator = is_int8 ? DType::i32 : DType::f32;
+  kernels.lhs = lhs;
+  kernels.rhs = rhs;
   kernels.lanes = registers.bytes / 4;
-  kernels.parts = 1, kernels.group = static_cast<int>(4 / size_of(lhs));
+  kernels.parts = 1;
+  kernels.group = static_cast<int>(4 / size_of(lhs));
   kernels.is_exact = kernels.takes_zero_points = is_int8;
   kernels.cycles = widens ? 1 : 0.5;
   kernels.rhs_in_place = is_int8 ? RhsInPlace::bytes : RhsInPlace::whole_groups;

@@ -169,7 +169,8 @@ class Generated {
 #pragma GCC unroll 1
       for (Index col = 0; col < run.cols; col += block_cols)
         multiply_block(run, a, col, min(col + block_cols, run.cols), steps, outlet);
-      run.a += run.a_next, run.b += run.b_next;
+      run.a += run.a_next;
+      run.b += run.b_next;
       outlet.advance(run.c_next);
     } while (--run.count);
   }
@@ -204,7 +205,8 @@ class Generated {
               multiply_tile<Rows, Cols>(place, outlet);
           });
         });
-        col += tile_cols, panel += packed_panel;
+        col += tile_cols;
+        panel += packed_panel;
       } while (V.block > 1 && col < end);
     }
   }

@@ -114,7 +114,8 @@ class CodeFamily {
       }
       Isa::pin(b);  // Or it would keep the stored codes for the next pass, likewise.
     }
-    a += 8 * lhs_bytes * Rows, b += row_bytes * Bits / 4;
+    a += 8 * lhs_bytes * Rows;
+    b += row_bytes * Bits / 4;
   }
 
   template <int Rows>
@@ -155,7 +156,8 @@ class CodeFamily {
     for (Index left = run.depth; left > 0; left -= run.group) {
       const Byte *const words = a, *const scales = b;
       __builtin_prefetch(b + 2048);
-      a += word_at(GroupWord::count, 0, Rows), b += row_bytes << run.has_offsets;
+      a += word_at(GroupWord::count, 0, Rows);
+      b += row_bytes << run.has_offsets;
       Words sums[Rows][vectors];
       sum_group(words, a, b, min(left, run.group) / 8, sums);
       Floats factors[vectors];

@@ -138,7 +138,8 @@ void multiply_dot_pairs(const DotRun& shared_run) {
     GEMMKIT_UNROLL
     for (int j = 0; j < together; ++j) {
       const Index pair = min(first + j, run.cols - 1);
-      a[j] = run.a + pair * run.a_row, b[j][0] = run.b + pair * run.b_col;
+      a[j] = run.a + pair * run.a_row;
+      b[j][0] = run.b + pair * run.b_col;
     }
     for (Index k = 0; k < end; k += S::lanes) {
       GEMMKIT_UNROLL

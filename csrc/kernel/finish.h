@@ -84,8 +84,10 @@ void finish_dense(const Sums& sums, Index cols, const Output& output) {
   Vector first{}, second{};
   if constexpr (Fused) {
     const Epilogue& epilogue = *output.epilogue;
-    bias = Rows(epilogue.bias, sums), residual = Rows(epilogue.residual, sums);
-    first = first_parameter<S>(epilogue), second = S::splat(typename S::Scalar(epilogue.high));
+    bias = Rows(epilogue.bias, sums);
+    residual = Rows(epilogue.residual, sums);
+    first = first_parameter<S>(epilogue);
+    second = S::splat(typename S::Scalar(epilogue.high));
   }
   const Update<S, Parts> update(output);
   const Byte* sum = sums.data;
@@ -99,7 +101,10 @@ void finish_dense(const Sums& sums, Index cols, const Output& output) {
       if (residual) x += residual.load(j);
       to.store(j, x);
     }
-    from.next(), to.next(), bias.next(), residual.next();
+    from.next();
+    to.next();
+    bias.next();
+    residual.next();
   }
 }
 

@@ -77,7 +77,8 @@ void pack_lines(Matrix source, Index rows, Index cols, Panels target) {
           S::store(to + i * cache_line + v * bytes,
                    S::template load<Source>(from + i * stride + v * span));
       }
-      from += vectors * span, to += target.stride;
+      from += vectors * span;
+      to += target.stride;
     }
   }
 }
@@ -92,7 +93,9 @@ void pack_rows(Matrix source, Index rows, Index cols, Panels target) {
       pack_any_rows<S, Source, 1>(
           source.from(top, 0), rows - top, left,
           {target.data + top * cache_line, cache_line, width, target.stride});
-      source = source.from(0, left), cols -= left, target.data += left / width * target.stride;
+      source = source.from(0, left);
+      cols -= left;
+      target.data += left / width * target.stride;
     }
   }
   pack_any_rows<S, Source, Spacing>(source, rows, cols, target);
@@ -154,18 +157,28 @@ void pack_elements(const Matrix& source, Index rows, Index cols, const Panels& t
 template <class S, class Source>
 bool pack_vectors(const Matrix& source, Index rows, Index cols, const Panels& target) {
   if (source.type != dtype_of<Source>) return false;
-  if (source.has_contiguous_rows())
-    return pack_rows<S, Source, 1>(source, rows, cols, target), true;
+  if (source.has_contiguous_rows()) {
+    pack_rows<S, Source, 1>(source, rows, cols, target);
+    return true;
+  }
   if (source.has_contiguous_cols() && rows > 1) {
-    if constexpr (same<Source, typename S::Scalar>)
-      if (rows < 2 * S::lanes) return pack_short_columns<S>(source, rows, cols, target), true;
+    if constexpr (same<Source, typename S::Scalar>) {
+      if (rows < 2 * S::lanes) {
+        pack_short_columns<S>(source, rows, cols, target);
+        return true;
+      }
+    }
     // A square of registers costs as much as a quarter of its elements, taken one by one.
     if (4 * rows < S::lanes) return false;
-    return pack_columns<S, Source>(source, rows, cols, target), true;
+    pack_columns<S, Source>(source, rows, cols, target);
+    return true;
   }
-  if constexpr (same<Source, typename S::Scalar>)
-    if (source.col_stride == 2 * sizeof(Source))
-      return pack_rows<S, Source, 2>(source, rows, cols, target), true;
+  if constexpr (same<Source, typename S::Scalar>) {
+    if (source.col_stride == 2 * sizeof(Source)) {
+      pack_rows<S, Source, 2>(source, rows, cols, target);
+      return true;
+    }
+  }
   return false;
 }
 

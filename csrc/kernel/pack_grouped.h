@@ -79,7 +79,10 @@ class GroupedPacker {
         GEMMKIT_UNROLL
         for (int i = 0; i < Group; ++i) {
           to[i] = panel + within * sizeof(Word);
-          if ((within += piece) == target.width) within = 0, panel += target.stride;
+          if ((within += piece) == target.width) {
+            within = 0;
+            panel += target.stride;
+          }
         }
         const Byte* from = source.at(first * Group, col);
         for (Index group = 0; group < min(band, groups - first); ++group) {
@@ -94,12 +97,15 @@ class GroupedPacker {
             S::store(to[i] + group * target.row_stride, words);
           };
           if constexpr (Group == 2) {
-            store(0, zip<Unit, 0>(v[0], v[1])), store(1, zip<Unit, 1>(v[0], v[1]));
+            store(0, zip<Unit, 0>(v[0], v[1]));
+            store(1, zip<Unit, 1>(v[0], v[1]));
           } else {
             const Vector low01 = zip<Unit, 0>(v[0], v[1]), high01 = zip<Unit, 1>(v[0], v[1]);
             const Vector low23 = zip<Unit, 0>(v[2], v[3]), high23 = zip<Unit, 1>(v[2], v[3]);
-            store(0, zip<uint16_t, 0>(low01, low23)), store(1, zip<uint16_t, 1>(low01, low23));
-            store(2, zip<uint16_t, 0>(high01, high23)), store(3, zip<uint16_t, 1>(high01, high23));
+            store(0, zip<uint16_t, 0>(low01, low23));
+            store(1, zip<uint16_t, 1>(low01, low23));
+            store(2, zip<uint16_t, 0>(high01, high23));
+            store(3, zip<uint16_t, 1>(high01, high23));
           }
         }
       }
@@ -144,7 +150,8 @@ class GroupedPacker {
             if (transposes) {
               transpose_strip<S, Word>(from, source.col_stride, height, count,
                                        [&, p = to, stride = target.row_stride](Vector v) mutable {
-                                         store(p, recode(v)), p += stride;
+                                         store(p, recode(v));
+                                         p += stride;
                                        });
               continue;
             }

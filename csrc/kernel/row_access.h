@@ -87,7 +87,8 @@ class DenseRows {
   DenseRows() = default;
   GEMMKIT_INLINE DenseRows(const Matrix& matrix, const Sums& at) {
     if (!matrix.data) return;
-    row_ = matrix.at(at.row, at.col), row_stride_ = matrix.row_stride;
+    row_ = matrix.at(at.row, at.col);
+    row_stride_ = matrix.row_stride;
     kind_ = matrix.col_stride == Access::size ? Kind::own
             : matrix.col_stride == 0          ? Kind::repeated
             : matrix.type == DType::f16       ? Kind::f16

@@ -69,7 +69,11 @@ class Stream {
     for (Index pairs = whole_ / 2; pairs > 0; --pairs, b += 2 * span, sums += 2 * bytes) {
       add<2, false>(lhs, b, sums, 0);
     }
-    if (whole_ % 2) add<1, false>(lhs, b, sums, 0), b += span, sums += bytes;
+    if (whole_ % 2) {
+      add<1, false>(lhs, b, sums, 0);
+      b += span;
+      sums += bytes;
+    }
     if (tail_) add<1, true>(lhs, b, sums, tail_);
   }
 

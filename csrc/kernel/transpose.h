@@ -27,7 +27,8 @@ GEMMKIT_INLINE void transpose_strip(const Byte* from, Index col_stride, Index ro
     GEMMKIT_UNROLL
     for (int i = 0; i < S::lanes; ++i)
       if (Whole || i < height) use(block[i]);
-    from += S::lanes * sizeof(Source), rows -= S::lanes;
+    from += S::lanes * sizeof(Source);
+    rows -= S::lanes;
   };
   if (cols == S::lanes)
     while (rows >= S::lanes) square.template operator()<true>(S::lanes);

@@ -60,11 +60,13 @@ struct Isa : X86Isa<avx2_registers.bytes>, TiledFor<avx2_registers> {
     if constexpr (sizeof(V) == bytes)
       if (size & 16)
         for_each_row(first, [&](Byte* p, int i) {
-          write(p, rest[i]), rest[i] = _mm256_extracti128_si256(__m256i(v[i]), 1);
+          write(p, rest[i]);
+          rest[i] = _mm256_extracti128_si256(__m256i(v[i]), 1);
         });
     if (size & 8)
       for_each_row(first + (size & 16), [&](Byte* p, int i) {
-        write(p, rest[i][0]), rest[i] = _mm_srli_si128(rest[i], 8);
+        write(p, rest[i][0]);
+        rest[i] = _mm_srli_si128(rest[i], 8);
       });
     if (size & 4)
       for_each_row(first + (size & 24),
