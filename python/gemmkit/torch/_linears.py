@@ -14,8 +14,9 @@ from gemmkit import quantize
 from gemmkit._quantize import ActivationType
 from gemmkit.torch import _panels
 from gemmkit.torch._engine import REALS, SINGLES, Tensor
+from gemmkit.torch._geometry import Geometry
 from gemmkit.torch._panels import PanelLayout
-from gemmkit.torch._weight import Geometry, PackedWeight, become
+from gemmkit.torch._weight import PackedWeight, become
 
 Model = TypeVar("Model")
 

@@ -5,9 +5,10 @@ a call that PyTorch should refuse, or that has nothing to round: integers and em
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 OperatorKernel: TypeAlias = Callable[..., Any]
+_Key = TypeVar("_Key")
 
 # They return a new result, and serve the in-place and `out=` forms as well.
 REPLACEMENTS: dict[str, OperatorKernel] = {}
@@ -19,10 +20,10 @@ COMPOSITES: dict[str, OperatorKernel] = {}
 
 
 def register(
-    table: dict[str, OperatorKernel], *names: str
+    table: dict[_Key, OperatorKernel], *keys: _Key
 ) -> Callable[[OperatorKernel], OperatorKernel]:
     def decorate(kernel: OperatorKernel) -> OperatorKernel:
-        table.update(dict.fromkeys(names, kernel))
+        table.update(dict.fromkeys(keys, kernel))
         return kernel
 
     return decorate

@@ -5,19 +5,18 @@ runs on them; any other operator gets the values unpacked, and what it writes is
 """
 
 import copy
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakValueDictionary
 
 import torch
-from torch.nn import functional
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 from gemmkit.torch import _panels
-from gemmkit.torch._engine import PLAIN_CLASSES, REALS, SINGLES, Tensor, is_unobserved
+from gemmkit.torch._engine import REALS, Tensor
+from gemmkit.torch._geometry import Geometry
 from gemmkit.torch._panels import PanelLayout
-from gemmkit.torch._products import is_fused_bias, scale_and_add
+from gemmkit.torch._registry import OperatorKernel, register
 
 _aten, _ops = torch.ops.aten, torch.ops.gemmkit
 _COMPOSITE = torch.DispatchKey.CompositeImplicitAutograd
@@ -27,37 +26,11 @@ _HAS_NO_MEMORY = "A weight that gemmkit has packed has no strided memory. Clone 
 _forbid_storage = getattr(torch._C, "_set_storage_access_error_msg", None)
 _exports: WeakValueDictionary[int, Tensor] = WeakValueDictionary()  # By the id of the panels.
 
-
-class Geometry(NamedTuple):
-    """The arguments of `as_strided`."""
-
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    offset: int
-
-    @classmethod
-    def of(cls, x: Tensor) -> "Geometry":
-        return cls(tuple(x.shape), x.stride(), x.storage_offset())
-
-    def transposed(self) -> "Geometry":
-        return Geometry(self.shape[::-1], self.strides[::-1], self.offset)
-
-    def matrix(self, index: int) -> "Geometry":
-        return Geometry(self.shape[1:], self.strides[1:], self.offset + index * self.strides[0])
-
-    def part_of(self, layout: PanelLayout) -> tuple[int, int, int] | None:
-        """Return which matrix, first column and width this is, if it is whole packed columns."""
-        if len(self.shape) != 2:
-            return None
-        depth, width = self.shape
-        down, across = (1, layout.depth) if layout.is_transposed else (layout.width, 1)
-        index, rest = divmod(self.offset, layout.depth * layout.width)
-        first, row = divmod(rest, across)
-        is_in_place = (depth == 1 or self.strides[0] == down) and (
-            width == 1 or self.strides[1] == across
-        )
-        is_whole = depth == layout.depth and row == 0 and 0 < width <= layout.width - first
-        return (index, first, width) if is_in_place and is_whole else None
+# The operators that need no unpacking; _weight_products.py adds the products. Each may return
+# NotImplemented, which leaves the call to the general rules.
+HANDLERS: dict[Any, OperatorKernel] = {}
+# The same for functions of PyTorch's Python API, which then skip the dispatcher.
+SHORT_CUTS: dict[Any, OperatorKernel] = {}
 
 
 class PackedWeight(torch.Tensor):  # type: ignore[misc]
@@ -96,8 +69,8 @@ class PackedWeight(torch.Tensor):  # type: ignore[misc]
     ) -> Any:
         """A short cut for plain inference, since the dispatcher would double a layer's time."""
         with torch._C.DisableTorchFunctionSubclass():
-            if not torch.compiler.is_compiling() and not kwargs and function in _SHORT_CUTS:
-                result = _SHORT_CUTS[function](*args)
+            if not torch.compiler.is_compiling() and not kwargs and function in SHORT_CUTS:
+                result = SHORT_CUTS[function](*args)
                 if result is not NotImplemented:
                     return result
             return function(*args, **(kwargs or {}))
@@ -106,10 +79,7 @@ class PackedWeight(torch.Tensor):  # type: ignore[misc]
     def __torch_dispatch__(cls, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         options = kwargs or {}
         with torch._C.DisableTorchFunctionSubclass():
-            if (
-                op in _HANDLERS
-                and (result := _HANDLERS[op](*args, **options)) is not NotImplemented
-            ):
+            if op in HANDLERS and (result := HANDLERS[op](*args, **options)) is not NotImplemented:
                 return result
             # Inference mode leaves these whole. So do nested tensors, which have kernels for them.
             if op.has_kernel_for_dispatch_key(_COMPOSITE) and not any(map(_is_nested, args)):
@@ -300,6 +270,7 @@ def _is_whole(weight: PackedWeight) -> bool:
     return bool(weight.is_contiguous() and weight.numel() == weight.packing.numel)
 
 
+@register(HANDLERS, _aten.copy_.default)
 def _copy(target: Tensor, source: Tensor, non_blocking: bool = False) -> Tensor:
     """Weights of one format exchange their codes, which quantising again could change."""
     if not (
@@ -315,6 +286,7 @@ def _copy(target: Tensor, source: Tensor, non_blocking: bool = False) -> Tensor:
     return target
 
 
+@register(HANDLERS, _aten._to_copy.default)
 def _to_copy(weight: PackedWeight, dtype: Any = None, device: Any = None, **others: Any) -> Tensor:
     """`Module.to` keeps a weight packed, while it stays real and on the CPU."""
     dtype = dtype or weight.dtype
@@ -328,125 +300,11 @@ def _to_copy(weight: PackedWeight, dtype: Any = None, device: Any = None, **othe
     return PackedWeight(panels, weight.packing, weight.geometry, dtype)
 
 
-def _product(
-    x: Tensor,
-    weight: Tensor,
-    geometry: Geometry,
-    addend: Tensor = None,
-    multiply: Callable[..., Tensor] = _ops.multiply,
-    **factors: Any,
-) -> Tensor:
-    """Return x @ weight + addend, where `geometry` takes the place of the weight's own."""
-    packing = weight.packing
-    part = geometry.part_of(packing)
-    if (
-        part is None
-        or isinstance(x, PackedWeight)
-        or isinstance(addend, PackedWeight)
-        or not (x.ndim == 2 and x.shape[1] == packing.depth and x.dtype is weight.dtype)
-        or not (x.is_cpu and x.layout is torch.strided and not x.is_neg())
-        or not (addend is None or (addend.dtype is x.dtype and not addend.is_neg()))
-        or (packing.bits and x.dtype not in SINGLES)
-    ):
-        return NotImplemented
-    if addend is None or is_fused_bias(addend, part[2], **factors):
-        return multiply(weight.panels, packing, part, x, addend)
-    return scale_and_add(multiply(weight.panels, packing, part, x, None), addend, **factors)
-
-
-def _mm(a: Tensor, b: Tensor) -> Tensor:
-    if isinstance(b, PackedWeight):
-        return _product(a, b, b.geometry)
-    turned = _product(b.t(), a, a.geometry.transposed())
-    return turned if turned is NotImplemented else turned.t().contiguous()
-
-
-def _addmm(addend: Tensor, a: Tensor, b: Tensor, **factors: Any) -> Tensor:
-    if not isinstance(b, PackedWeight):
-        return NotImplemented
-    return _product(a, b, b.geometry, addend, **factors)
-
-
-def _products(rows: Sequence[Tensor], weight: Tensor) -> list[Tensor]:
-    """Multiply each of `rows` by its own matrix of a stack. The list is empty if that fails."""
-    if not isinstance(weight, PackedWeight) or weight.ndim != 3 or len(rows) != weight.shape[0]:
-        return []
-    results = [_product(x, weight, weight.geometry.matrix(i)) for i, x in enumerate(rows)]
-    return [] if any(x is NotImplemented for x in results) else results
-
-
-def _bmm(a: Tensor, b: Tensor) -> Tensor:
-    results = _products(a.unbind(), b) if a.ndim == 3 else []
-    return torch.stack(results) if results else NotImplemented
-
-
-def _grouped_mm(a: Tensor, b: Tensor, ends: Tensor = None, *others: Any) -> Tensor:
-    if ends is None or a.ndim != 2 or any(x is not None for x in others):
-        return NotImplemented
-    if type(ends) is not torch.Tensor:  # A tracer cannot read them.
-        return NotImplemented
-    *groups, rest = a.tensor_split(ends.tolist())
-    results = _products(groups, b)
-    return (
-        torch.cat([*results, a.new_zeros((len(rest), b.shape[2]))]) if results else NotImplemented
-    )
-
-
-def _embedding(weight: Tensor, indices: Tensor, *for_gradients: Any) -> Tensor:
-    if not isinstance(weight, PackedWeight) or indices.dtype not in (torch.int32, torch.int64):
-        return NotImplemented
-    packing = weight.packing
-    if weight.geometry.transposed().part_of(packing) != (0, 0, packing.width):
-        return NotImplemented
-    return _ops.look_up(weight.panels, packing, indices, weight.dtype)
-
-
+@register(HANDLERS, _aten.t.default)
 def _transpose(weight: PackedWeight) -> Tensor:
     return _alias(weight, weight.geometry.transposed()) if weight.ndim == 2 else NotImplemented
 
 
-# Each may return NotImplemented, which leaves the call to the general rules.
-_HANDLERS: dict[Any, Callable[..., Tensor]] = {
-    _aten.mm.default: _mm,
-    _aten.addmm.default: _addmm,
-    _aten.bmm.default: _bmm,
-    _aten._grouped_mm.default: _grouped_mm,
-    _aten.embedding.default: _embedding,
-    _aten.t.default: _transpose,
-    _aten.detach.default: lambda weight: _alias(weight, weight.geometry),
-    _aten.copy_.default: _copy,
-    _aten._to_copy.default: _to_copy,
-}
-
-
-def _is_plain_inference(x: Tensor, weight: Tensor, addend: Tensor) -> bool:
-    return (
-        type(weight) is PackedWeight
-        and type(x) is torch.Tensor
-        and (addend is None or type(addend) in PLAIN_CLASSES)
-        and not x.is_nested
-        and not torch.is_autocast_enabled("cpu")
-        and is_unobserved(x, weight, addend)
-    )
-
-
-def _linear_at_once(x: Tensor, weight: Tensor, bias: Tensor = None) -> Tensor:
-    if not _is_plain_inference(x, weight, bias) or x.ndim < 2 or x.layout is not torch.strided:
-        return NotImplemented
-    if bias is not None and bias.ndim != 1:
-        return NotImplemented
-    out = _product(x.flatten(0, -2), weight, weight.geometry.transposed(), bias, _panels.multiply)
-    return out if out is NotImplemented else out.view(*x.shape[:-1], out.shape[1])
-
-
-def _addmm_at_once(*operands: Any) -> Tensor:
-    addend, x, weight = operands[-3:]
-    if len(operands) != 3 or not _is_plain_inference(x, weight, addend):
-        return NotImplemented
-    return _product(x, weight, weight.geometry, addend, _panels.multiply)
-
-
-_SHORT_CUTS: dict[Any, Callable[..., Tensor]] = {
-    functional.linear: _linear_at_once,
-    torch.addmm: _addmm_at_once,
-}
+@register(HANDLERS, _aten.detach.default)
+def _detach(weight: PackedWeight) -> Tensor:
+    return _alias(weight, weight.geometry)
