@@ -22,7 +22,7 @@ py::tuple tuple_of(const Items& items, Convert convert) {
   return py::tuple(list);
 }
 
-// Those whose bits are set.
+// The names in `all` whose bits are set in `set`.
 py::tuple names_of(std::span<const char* const> all, uint32_t set) {
   py::list names;
   for (size_t place = 0; place < all.size(); ++place)

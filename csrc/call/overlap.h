@@ -22,7 +22,7 @@ class BatchOperands {
  public:
   explicit BatchOperands(size_t expected) { operands_.reserve(expected); }
 
-  // What `layout` points to has to stay.
+  // The shape and strides that `layout` points to must outlive this object.
   void add(const Layout& layout, Index position, bool is_written);
 
   // Calls `visit` with the positions of each such pair, the larger first, until it returns false.

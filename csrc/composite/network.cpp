@@ -252,7 +252,7 @@ bool Network::is_sliced() const {
   return false;
 }
 
-// Of the node's own indices only, and not of the result.
+// Finds the stride of each of the node's own indices. The node must not be the result.
 void Network::find_strides(int node, Index* strides) const {
   const NetworkNode& own = nodes_[node];
   Index dense = size_of(own.type);

@@ -46,7 +46,7 @@ struct NamedTensor {
       if (indices[axis] == index && shape[axis] != 1) sum += strides[axis];
     return sum;
   }
-  // Only its address and its type.
+  // The tensor's address and type, without strides.
   Matrix corner() const { return {data, 0, 0, type}; }
 };
 

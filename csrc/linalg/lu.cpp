@@ -46,7 +46,7 @@ class RecursiveLu {
   }
 
  private:
-  // These columns, from the diagonal down. It gives up at a zero pivot.
+  // Factors `width` columns from `first`, from the diagonal down. False at a zero pivot.
   bool factor(Index first, Index width) {
     if (width <= leaf) return factor_leaf(first, width);
     const Index left = first_half(width, leaf), right = width - left, middle = first + left;

@@ -20,7 +20,7 @@ class LinalgStackWalk {
   Index run() const { return left_on_axis_; }
   Index stride(int place) const { return problem_.axes[problem_.rank - 1].strides[place]; }
 
-  // By no more than the `run`.
+  // `count` must not exceed the current `run`.
   void advance(Index count = 1) {
     left_on_axis_ -= count;
     if (left_on_axis_ == 0) return seek(next_seek_);

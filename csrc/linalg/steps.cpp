@@ -30,7 +30,7 @@ void copy_row(const Matrix& from, const Matrix& to, Index count) {
             to.col_stride, count);
 }
 
-// The same value at every place.
+// A matrix whose elements all are `value`.
 Matrix repeated(const double (&value)[2], DType type) {
   return {reinterpret_cast<Byte*>(const_cast<double*>(value)), 0, 0, type};
 }

@@ -22,7 +22,7 @@ class Odometer {
   // The positions from this one to the end of the innermost axis.
   Index run() const { return axes_[last_].size - digits_[last_]; }
 
-  // By no more than `run()`.
+  // `count` must not exceed `run()`.
   void advance(Index count) {
     digits_[last_] += count;
     offset_ += count * axes_[last_].stride;

@@ -9,7 +9,7 @@ namespace {
 
 constexpr int max_spread = 5;  // In powers of two, between the peaks of two rows or two columns.
 
-// Of the exponent fields of some lines' largest magnitudes.
+// The least and the greatest exponent among the peak magnitudes of some rows or columns.
 struct ExponentRange {
   int16_t least = INT16_MAX, most = 0;
 

@@ -24,7 +24,7 @@ struct PairedAxes {
   }
 };
 
-// Borrowed. Null if the engine lacks it.
+// The type of the arrays' product, as a borrowed reference. Null if the engine lacks that type.
 PyArray_Descr* common_type(PyArrayObject* a, PyArrayObject* b) {
   int number = PyArray_TYPE(a);
   if (number != PyArray_TYPE(b)) {
@@ -41,7 +41,7 @@ PyArray_Descr* common_type(PyArrayObject* a, PyArrayObject* b) {
   return has_builtin && read_type(builtin_type(number), type) ? builtin_type(number) : nullptr;
 }
 
-// Of the class of the operand with the higher priority, or else of a's.
+// The result has the class of the operand with the higher __array_priority__, or on a tie a's.
 PyArrayObject* new_result(PyArrayObject* a, PyArrayObject* b, PyArray_Descr* type, int rank,
                           npy_intp* shape) {
   PyObject* model = as_object(a);
@@ -53,7 +53,8 @@ PyArrayObject* new_result(PyArrayObject* a, PyArrayObject* b, PyArray_Descr* typ
       PyArray_NewFromDescr(Py_TYPE(model), type, rank, shape, nullptr, nullptr, 0, model));
 }
 
-// Nothing, if a Network would do better. Not inlined, so that its frame is gone by then.
+// Returns nothing if a Network would do better. It is not inlined, so that its large frame is off
+// the stack when that runs.
 [[gnu::noinline]] std::optional<Outcome> sum_as_product(PyArrayObject* a, PyArrayObject* b,
                                                         const PairedAxes& summed, bool conjugates,
                                                         PyArrayObject* c, const TensorCall& call) {
@@ -205,7 +206,8 @@ PyObject* run_dot(DotKind kind, PyArrayObject* a, PyArrayObject* b, const Tensor
   };
   // Before any copy, which NumPy would make again.
   if (!common_type(a, b) || (PyArray_ISBOOL(a) && PyArray_ISBOOL(b))) return declined();
-  b = (a = flat(a)) ? flat(b) : nullptr;
+  a = flat(a);
+  b = a ? flat(b) : nullptr;
   summed.add(0, 0);
   PyObject* result = b ? sum_products(a, b, summed, true, call) : nullptr;
   Py_XDECREF(a);

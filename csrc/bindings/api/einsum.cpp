@@ -6,14 +6,14 @@
 #include <algorithm>
 #include <functional>
 #include <optional>
-#include <tuple>
 
 #include "composite/contraction.h"
+#include "composite/result_layout.h"
 
 namespace gemmkit::bindings {
 namespace {
 
-// It owns a reference to the array of each term.
+// One call of einsum. It owns a reference to the array of each term.
 class Einsum : public Expression {
  public:
   Einsum(const EinsumKeywords& keywords, const TensorCall& call)
@@ -71,7 +71,7 @@ class Einsum : public Expression {
     return all_ != kept_ || std::count_if(terms, terms + count, has_own) > 1;
   }
 
-  // As NumPy's iterator does, for which `out` is an operand that is read too.
+  // Promotes the types as NumPy's iterator does, which counts `out` among the inputs.
   bool choose_type() {
     PyArray_Descr *given[max_factors + 1], *chosen = nullptr;
     int all = 0;
@@ -161,33 +161,20 @@ class Einsum : public Expression {
     constexpr double large_work = 1 << 22;
     if (!may_regroup_ || result.rank < 3) return;
     const NamedTensor last[] = {describe(0), describe(1)};
-    const IndexSet a = last[0].index_set(), b = last[1].index_set();
     const bool is_free = keywords_.optimize && keywords_.optimize != Py_False;
-    if (!is_free && elements(a | b) < large_work) return;
+    if (!is_free && elements(last[0].index_set() | last[1].index_set()) < large_work) return;
     int* const end = std::remove_if(inside_out_, inside_out_ + listed_,
                                     [&](int axis) { return axis >= result.rank; });
     listed_ = result.rank;
     if (!is_free &&
         (std::is_sorted(inside_out_, end) || std::is_sorted(inside_out_, end, std::greater())))
       return;
-    const auto owners = [&](int axis) {
-      return has_index(a, result.indices[axis]) + 2 * has_index(b, result.indices[axis]);
-    };
-    // The columns are those of the operand whose own rows they continue, and else b's.
-    const auto has_unit_stride = [&](const NamedTensor& tensor, IndexSet other) {
-      return std::any_of(result.indices, result.indices + result.rank, [&](int index) {
-        return !has_index(other, index) && tensor.stride(index) == size_of(tensor.type);
-      });
-    };
-    const bool swaps = has_unit_stride(last[0], b) && !has_unit_stride(last[1], a);
-    std::ranges::sort(inside_out_, end, {}, [&](int axis) {
-      const int owner = owners(axis), group = owner == 3 ? 2 : (owner == 1) != swaps;
-      return std::tuple(group, magnitude(last[owner == 2].stride(result.indices[axis])), -axis);
-    });
+    order_as_matrices(last[0], last[1], result.indices, result.rank, inside_out_);
   }
 
-  // Also for any number of terms if an index is empty, since the first two then give zeros too.
-  // Nothing, if a Network would do better. Not inlined, so that its frame is gone by then.
+  // Runs two terms as one product. If an index is empty it serves for more terms too, since the
+  // first two already give zeros. Returns nothing if a Network would do better; it is not inlined,
+  // so that its large frame is off the stack when that runs.
   [[gnu::noinline]] std::optional<Outcome> multiply_pair() {
     if (elements(all_) >= double(largest_index)) return Outcome::declined;
     lay_out_as_matrices([&](int which) -> NamedTensor { return terms[which]; });

@@ -51,7 +51,7 @@ inline PyArrayObject* as_array(PyObject* object) {
 }
 inline PyObject* as_object(PyArrayObject* array) { return reinterpret_cast<PyObject*>(array); }
 
-// Only its address and its type, which the engine must have.
+// The array's address and type, without strides. The engine must have that type.
 inline Matrix corner_of(PyArrayObject* array) {
   Matrix corner{static_cast<Byte*>(PyArray_DATA(array))};
   read_type(PyArray_DESCR(array), corner.type);

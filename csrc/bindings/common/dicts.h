@@ -22,7 +22,7 @@ inline KeptPlan& kept_plan_of(py::handle plan) {
   return *reinterpret_cast<KeptPlan*>(plan.ptr());
 }
 
-// Of a Plan or of PlanOverrides.
+// The fields of a Plan, or of PlanOverrides, by name.
 template <class Described>
 py::dict dict_of(const Described& described) {
   py::dict dict;

@@ -141,7 +141,7 @@ bool read_scale(const Arguments& arguments, Product& product) {
                      product.epilogue.second_scale);
 }
 
-// One for the operand, or an int32 vector with one for each of its lines.
+// Reads one zero point for the whole operand, or an int32 vector with one per row or column.
 bool read_zero_points(PyObject* value, bool is_lhs, Product& product) {
   Problem& p = product.problem;
   if (!value || !as_plain_array(value))

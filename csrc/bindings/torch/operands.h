@@ -20,7 +20,7 @@ struct TensorView {
   bool read(PyObject* capsule, int least_rank, int most_rank);
   bool read(PyObject* capsule, int rank) { return read(capsule, rank, rank); }
 
-  // Of the last two axes.
+  // The lengths of the last two axes.
   Index rows() const { return sizes[rank - 2]; }
   Index cols() const { return sizes[rank - 1]; }
   Matrix matrix() const {

@@ -75,7 +75,7 @@ struct Routine {
                              : *static_cast<const int*>(value);
   }
 
-  // Otherwise it has told the error handler.
+  // Whether all requirements hold. The first that does not is reported to the error handler.
   GEMMKIT_INLINE bool accepts(std::initializer_list<Requirement> requirements) const {
     if (!is_either(order, row_major)) {
       refuse(*this, {false, 0});
@@ -125,7 +125,7 @@ struct Routine {
     return {real_scalar(value).real, is_complex(type) ? real_scalar(value, 1).real : 0};
   }
 
-  // With BLAS's quick returns.
+  // Runs the product, except where BLAS specifies a quick return.
   void multiply(const Problem& problem, const runtime::RawKey* raw = nullptr) const;
 
   template <class Operation>
