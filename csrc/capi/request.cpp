@@ -102,11 +102,10 @@ bool Footprint::set_axis(int axis, int64_t size, int64_t stride) {
 }
 
 gemmkit_status read_options(const gemmkit_options* given, gemmkit_options& options) {
-  constexpr size_t first_size = offsetof(gemmkit_options, stack);
   options = GEMMKIT_OPTIONS_INIT;
   if (!given) return GEMMKIT_OK;
-  if (given->size != sizeof options && given->size != first_size) return GEMMKIT_BAD_OPTION;
-  __builtin_memcpy(&options, given, given->size);
+  if (given->size != sizeof options) return GEMMKIT_BAD_OPTION;
+  __builtin_memcpy(&options, given, sizeof options);
   const bool valid =
       options.threads >= 0 && options.threads <= max_threads && options.strict >= -1 &&
       options.strict <= 1 && options.activation >= GEMMKIT_IDENTITY &&

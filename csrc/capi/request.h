@@ -7,7 +7,7 @@
 
 namespace gemmkit::capi {
 
-// Gives options of any version the fields of this one, and checks their ranges. They may be null.
+// Copies the options, or the defaults if they are null, and checks their ranges.
 gemmkit_status read_options(const gemmkit_options* given, gemmkit_options& options);
 
 struct GemmArguments {

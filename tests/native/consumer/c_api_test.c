@@ -137,17 +137,14 @@ static void test_workspace(void) {
 #endif
 }
 
-/* The options as the first version of the header had them, with something else behind. */
-static void test_first_version_of_the_options(void) {
+static void test_options_of_another_size_are_refused(void) {
   const float a[] = {3};
-  float c;
+  float c = 0;
   const gemmkit_matrix ma = row_major(a, GEMMKIT_FLOAT32, 1, 1),
                        mc = row_major(&c, GEMMKIT_FLOAT32, 1, 1);
   gemmkit_options options = initial_options();
-  options.alpha = 2;
-  options.size = offsetof(gemmkit_options, high) + sizeof options.high;
-  memset((char*)&options + options.size, 0xff, sizeof options - options.size);
-  CHECK(gemmkit_gemm(&ma, &ma, &mc, &options) == GEMMKIT_OK && c == 18);
+  options.size = offsetof(gemmkit_options, stack);
+  CHECK(gemmkit_gemm(&ma, &ma, &mc, &options) == GEMMKIT_BAD_OPTION && c == 0);
 }
 
 static void test_stacks(void) {
@@ -425,7 +422,7 @@ int main(void) {
   test_other_types();
   test_refusals();
   test_workspace();
-  test_first_version_of_the_options();
+  test_options_of_another_size_are_refused();
   test_stacks();
   test_packing();
   test_requantization();
