@@ -25,6 +25,11 @@ struct TableLine {
   Index top = 0;  // How many candidates the search was asked for; largest_index for all.
 };
 
+// Tables are UTF-8. A host that knows other encodings, as Python does, sets this before any is
+// read.
+using ToUtf8 = std::string (*)(const std::string& bytes);
+inline constinit ToUtf8 table_to_utf8 = nullptr;
+
 // Both throw std::invalid_argument with the file, the line and the cause.
 std::vector<TableLine> parse_table(const std::string& path, const std::string& bytes);
 std::vector<TableLine> read_table_file(const std::string& path);

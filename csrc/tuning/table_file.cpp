@@ -1,6 +1,7 @@
 #include "tuning/table.h"
 
 #include <algorithm>
+#include <bit>
 #include <cerrno>
 #include <cstring>
 
@@ -22,17 +23,17 @@ constexpr Field<TableLine> search_fields[] = {
     {"after_ns", &TableLine::after_ns, 0, largest_index},
     {"top", &TableLine::top, 0, INT32_MAX}};
 
-// All that matters in a table is ASCII, so surrogates need not be paired.
-std::string from_utf16(std::string_view bytes) {
-  const int high = bytes[0] == '\xff';
-  std::string text;
-  for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    const unsigned unit = Byte(bytes[at + high]) << 8 | Byte(bytes[at + !high]);
-    if (unit >= 0x800) text += char(0xe0 | unit >> 12);
-    if (unit >= 0x80) text += char((unit >= 0x800 ? 0x80 : 0xc0) | (unit >> 6 & 63));
-    text += char(unit >= 0x80 ? 0x80 | (unit & 63) : unit);
+// Whether each character is a lead byte and as many continuation bytes as that announces. Zeros are
+// no text: they are what UTF-16 has between ASCII letters.
+bool is_utf8_text(std::string_view text) {
+  int awaited = 0;
+  for (const Byte byte : text) {
+    const int ones = std::countl_one(byte);
+    const bool is_continuation = ones == 1;
+    if (byte == 0 || ones > 4 || is_continuation != (awaited > 0)) return false;
+    awaited = is_continuation ? awaited - 1 : max(ones - 1, 0);
   }
-  return text;
+  return awaited == 0;
 }
 
 std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
@@ -44,7 +45,6 @@ std::string replaced(std::string_view text, std::string_view from, std::string_v
 
 // Undoes what editors and spreadsheets add.
 std::string plain_text(std::string text) {
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) text = from_utf16(text);
   for (const char* invisible : {"\xef\xbb\xbf", "\xe2\x80\x8b", "\x1a"})
     text = replaced(text, invisible, "");
   text = replaced(replaced(text, "\xc2\xa0", " "), "\r\n", "\n");
@@ -79,6 +79,8 @@ class Parser {
       end = min(text.find('\n', start), text.size());
       ++section_.line;
       const std::string_view line = text.substr(start, end - start);
+      if (!is_utf8_text(line))
+        throw invalid_argument("this is not UTF-8 text. Save the file as UTF-8");
       const std::string words = runtime::with_single_spaces(line.substr(0, line.find('#')));
       if (!words.empty()) read_line(replaced(replaced(words, " =", "="), "= ", "="));
     }
@@ -187,7 +189,7 @@ std::vector<TableLine> parse_table(const std::string& path, const std::string& b
   if (std::ssize(bytes) > max_table_bytes)
     throw invalid_argument(path + ": the file is larger than the limit of " +
                            std::to_string(max_table_bytes >> 20) + " MiB.");
-  return Parser(path).parse(plain_text(bytes));
+  return Parser(path).parse(plain_text(table_to_utf8 ? table_to_utf8(bytes) : bytes));
 }
 
 std::vector<TableLine> read_table_file(const std::string& path) {

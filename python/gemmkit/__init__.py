@@ -8,7 +8,7 @@ from gemmkit._dropin import intercept as _intercept
 
 _intercept.launch_if_asked()  # For `python -m gemmkit run`, it does not return.
 
-from gemmkit import _native, _threadpoolctl, _workers, linalg, tuning, unchecked
+from gemmkit import _native, _text, _threadpoolctl, _workers, linalg, tuning, unchecked
 from gemmkit._attention import attention
 from gemmkit._batched import gemm_batched
 from gemmkit._dot import dot, tensordot
@@ -74,6 +74,7 @@ for _name in set(__all__) - {"Workspace", "linalg", "tuning", "unchecked"}:
     globals()[_name].__module__ = __name__
 del _name
 
+_native.start_tuning(_text.decode)
 _threadpoolctl.register_when_loaded()
 _workers.attach_when_loaded()
 

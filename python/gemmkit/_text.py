@@ -1,6 +1,5 @@
 """Text files as editors and spreadsheets save them, and the `name=value` pairs in them."""
 
-import codecs
 import json
 import os
 import re
@@ -16,21 +15,25 @@ PathLike: TypeAlias = str | os.PathLike[str]
 QUOTES = "\"'\u2018\u2019\u201c\u201d"
 TRUTHS = {"1": 1, "true": 1, "yes": 1, "on": 1, "0": 0, "false": 0, "no": 0, "off": 0}
 
+# One code page serves for all. Letters outside ASCII occur only in titles and comments, and the
+# spaces and quotes that matter have the same bytes in every code page of Windows for an alphabet.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _WORD = re.compile(r"[^ ,]+(?:,[^ ,=]+(?![^ ,]))*")  # A comma ends it only before another pair.
 _INVISIBLE = re.compile("[\ufeff\u200b-\u200f\u202a-\u202e\u2060-\u2069\u00ad]")
 _FENCE = re.compile(r"^```\w*$", re.M)  # Around a text that was copied from Markdown.
 _ODD_SPACE = re.compile("[\u00a0\u2007\u2009\u202f]")
 
 
-def _decode(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return data.decode("utf-32", errors="replace")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    try:
-        return data.decode("utf-8")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+def decode(data: bytes) -> str:
+    """Turn the bytes of a file into text, in whichever encoding it was saved."""
+    # chardet takes a tenth of a second to start, which each import with a profile or a table
+    # would pay. What gemmkit itself writes has nothing to decode.
+    if data.isascii() and b"\0" not in data:
+        return data.decode()
+    import chardet
+
+    found = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)
+    return data.decode(found["encoding"] or "utf-8", errors="replace")
 
 
 def read_text(path: PathLike, max_bytes: int) -> str:
@@ -40,7 +43,7 @@ def read_text(path: PathLike, max_bytes: int) -> str:
         data = b"" if is_too_large else file.read(max_bytes + 1)  # A pipe has no size.
     if is_too_large or len(data) > max_bytes:
         raise ValueError(f"{path}: the file is larger than the limit of {max_bytes:,} bytes.")
-    text = _decode(data).rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    text = decode(data).rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise ValueError(

@@ -18,9 +18,6 @@ class _DefaultCount(int):
 
 
 def _register(threadpoolctl: Any) -> None:
-    if not hasattr(threadpoolctl, "register"):  # Before version 3.2.
-        return
-
     class GemmkitController(threadpoolctl.LibController):  # type: ignore[misc]
         user_api = "blas"
         internal_api = "gemmkit"

@@ -178,7 +178,8 @@ DAMAGED = [
     (GOOD.replace("kc=24", "kc=24 KC=8"), 4, "kc is given twice"),
     (GOOD.replace("kc=", "ck="), 4, "'ck' is no field of an entry"),
     (GOOD.replace("=24", "=-2"), 4, f"kc must be a plain integer from 0 to {'9' * 18}, not '-2'"),
-    (GOOD.replace("chain", "ch\0in"), 4, "form must be chain or dot, not 'ch?in'"),
+    (GOOD.replace("chain", "ch\1in"), 4, "form must be chain or dot, not 'ch?in'"),
+    (GOOD.replace("chain", "ch\0in"), 4, "this is not UTF-8 text. Save the file as UTF-8"),
     (GOOD.replace("m=20 ", ""), 4, "an entry needs m, n and k"),
     (GOOD.replace("kc=24", "kernel=x"), 4, "library and kernel go together"),
 ]
@@ -287,6 +288,16 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, save):
     (tmp_path / "t").write_bytes(save(GOOD))
     load_table(tmp_path / "t")
     assert gemmkit.plan(A, B, threads=2).route == "blocked" and is_tuned()
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "utf-16", "utf-16-le", "cp1252"])
+def test_the_variable_reads_any_encoding_and_ascii_without_chardet(tmp_path, encoding):
+    (tmp_path / "t").write_bytes(f"# Pläne\n{GOOD}".encode(encoding, "replace"))
+    code = """
+a, b = np.ones((20, 100), "f"), np.ones((100, 30), "f")
+print(gemmkit.plan(a, b, threads=2).kc, "chardet" in sys.modules)"""
+    done = python("-c", PRELUDE + code, cwd=tmp_path, GEMMKIT_TUNING_TABLE="t")
+    assert (done.stdout, done.stderr) == (f"24 {encoding != 'ascii'}\n", "")
 
 
 def test_format_1_is_read_and_written(tmp_path):

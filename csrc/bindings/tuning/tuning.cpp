@@ -26,6 +26,17 @@ struct TuningLock {
 #endif
 };
 
+// Called once, at the import, so that a bad variable is reported there. From then on, tables are
+// read only by threads that hold the GIL, and `decode` turns their bytes into text.
+void start_tuning(py::function decode) {
+  static py::handle decoder;
+  decoder = decode.release();
+  tuning::table_to_utf8 = [](const std::string& bytes) {
+    return decoder(py::bytes(bytes)).cast<std::string>();
+  };
+  tuning::current_state();
+}
+
 // A tuple for each entry, whose last item is why the entry is refused here, or empty.
 py::list read_table(const std::string& path) {
   const std::vector<tuning::TableLine> entries = tuning::read_table_file(path);
@@ -87,7 +98,7 @@ bool adopt_kernel(py::handle plan, const std::string& library, const std::string
 void add_tuning(py::module_& module) {
   using Path = const std::string&;
   const py::call_guard<TuningLock> locked;
-  tuning::current_state();  // A bad variable is reported at the import.
+  module.def("start_tuning", start_tuning);
   module.attr("MAX_TABLE_BYTES") = tuning::max_table_bytes;
   module.def("why_untrusted", [](Path path) { return text_of(runtime::why_untrusted(path)); });
   module.def("read_table", read_table);

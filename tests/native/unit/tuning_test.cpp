@@ -9,6 +9,7 @@
 #include "predict/rank.h"
 #include "runtime/machine.h"
 #include "tuning/online.h"
+#include "tuning/table.h"
 
 namespace gemmkit::tuning {
 namespace {
@@ -123,6 +124,21 @@ TEST_CASE("threads share a table and a log while the table is replaced") {
   CHECK(wrong == 0);
   CHECK(counted == thread_count * calls);
   std::filesystem::remove_all(folder);
+}
+
+TEST_CASE("without Python a table is UTF-8, and any other encoding is named as the cause") {
+  using namespace std::string_literals;
+  const auto with_comment = [](const std::string& comment) {
+    return "\xef\xbb\xbfgemmkit-table 1\r\ncpu x\r\nisa y\r\nm=3 n=5 k=7 # " + comment + "\r\nend";
+  };
+  const auto refusal_at = [](const std::string& line) {
+    return "t, line " + line + ": this is not UTF-8 text. Save the file as UTF-8.";
+  };
+  CHECK(parse_table("t", with_comment("\xc3\xa9 \xe2\x82\xac \xf0\x9f\x99\x82")).size() == 1);
+  for (const char* code_page : {"caf\xe9", "\xe9t\xe9s", "1\xa0m"})
+    CHECK_THROWS_WITH(parse_table("t", with_comment(code_page)), refusal_at("4").c_str());
+  for (const std::string& utf16 : {"\xff\xfeg\0e\0"s, "\0g\0e"s})
+    CHECK_THROWS_WITH(parse_table("t", utf16), refusal_at("1").c_str());
 }
 
 }  // namespace
