@@ -63,9 +63,20 @@ def install() -> AbstractContextManager[None]:
     with _lock:
         if _current is None:
             _current = _Installation(_attach_all())
+            _raise_trim_threshold()
             hand_down("install", install)
         _current.holders += 1
         return _current
+
+
+def _raise_trim_threshold() -> None:
+    """Free one large block, as each threaded product of OpenBLAS does with 512 KiB of its own.
+
+    glibc returns free memory to the system once there is twice as much as the largest block freed
+    so far. Without this, a loop over arrays of a few hundred KiB would fault in their pages again
+    and again, which it does not on OpenBLAS. The block's pages are never touched.
+    """
+    np.empty(1 << 20, np.uint8)
 
 
 def _attach_all() -> list[str]:
