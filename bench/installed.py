@@ -102,6 +102,7 @@ def _paired_slowdown(one: RandomCall, rounds: int) -> float:
     """Time both in quick turns, since a machine's speed can drift during a sweep of all calls."""
 
     def time_numpys() -> float:
+        timing.wait_until_idle()  # The other's threads would spin on the cores that this one needs.
         return timing.seconds_per_call(one.call, SPAN)
 
     def time_installed() -> float:

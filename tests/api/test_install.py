@@ -4,6 +4,7 @@ import importlib.util
 import itertools
 import operator
 import os
+import platform
 import re
 from fractions import Fraction
 from functools import partial
@@ -319,6 +320,43 @@ def test_what_is_left_to_numpy(installed):
     message = "A strict product needs an out whose elements share no memory."
     with gk.strict(), refuses(ValueError, message):
         np.matmul(a, a, out)
+
+
+def test_tiny_and_thin_integer_products_are_left_to_numpy(installed):
+    strided = ones(10_000, dtype="i")[::2]
+    assert products_in(lambda: assert_array_equal(strided @ strided, 5000)) == 0
+    assert products_in(lambda: ones(4, 2, dtype="b").dot(ones(2, dtype="b"))) == 0
+    square = ones(64, 64, dtype="b")
+    assert products_in(lambda: square @ square) == 1
+
+
+def test_a_tiny_einsum_of_several_steps_is_left_to_numpy_outside_strict_mode(installed):
+    def count(rows):
+        return products_in(lambda: np.einsum("mk,nk->", ones(rows, 8), ones(8, 8)))
+
+    with gk.strict(False):
+        assert (count(8), count(9)) == (0, 1)
+    with gk.strict():
+        assert count(8) == 1
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it concerns glibc's malloc")
+def test_a_loop_over_temporaries_keeps_its_pages_as_it_does_on_openblas():
+    printed = run_script(
+        """
+        import resource
+        def loop(steps):
+            before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+            for _ in range(steps):
+                temporaries = [np.ones(400_000, np.uint8) for _ in range(4)]
+                del temporaries
+            return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+        gemmkit.install()
+        loop(2)
+        print(loop(100))
+        """
+    )
+    assert int(printed) < 1000  # Of 39,000 pages.
 
 
 @pytest.mark.parametrize("dtype", "efd")

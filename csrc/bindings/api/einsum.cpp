@@ -27,7 +27,7 @@ class Einsum : public Expression {
     }
     kept_ = result.index_set();
     NPY_ORDER order = NPY_KEEPORDER;
-    if (!has_product() || !choose_type() || !fits_out() ||
+    if (!has_product() || is_too_small_to_plan() || !choose_type() || !fits_out() ||
         !optimize_.read(keywords_.optimize, count) ||
         (keywords_.order && !PyArray_OrderConverter(keywords_.order, &order))) {
       PyErr_Clear();
@@ -69,6 +69,14 @@ class Einsum : public Expression {
   bool has_product() const {
     const auto has_own = [&](const Term& term) { return term.index_set() & ~shared_; };
     return all_ != kept_ || std::count_if(terms, terms + count, has_own) > 1;
+  }
+
+  // Two operands take several steps if one has a summed index of its own. NumPy's loop has summed a
+  // few terms before those steps are planned.
+  bool is_too_small_to_plan() const {
+    constexpr double max_terms = 512;
+    return replaces_numpys_loop() && !is_strict_ && count == 2 && all_ != (shared_ | kept_) &&
+           elements(all_) <= max_terms;
   }
 
   // Promotes the types as NumPy's iterator does, which counts `out` among the inputs.

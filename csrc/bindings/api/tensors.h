@@ -73,9 +73,10 @@ Outcome run_network(const TensorSum& sum, const TensorCall& call,
                     FunctionRef<const NamedTensor*, const Network&> provide);
 
 // NumPy sums these at the speed of the cache, with less to set up. Its BLAS takes threads, which
-// change the bits, only for longer ones.
+// change the bits, only for longer ones: OpenBLAS above 10,000 terms.
 inline bool is_short_inner_product(Index length, int type_number) {
-  return length <= (type_number == NPY_HALF ? 16 : PyTypeNum_ISINTEGER(type_number) ? 512 : 8192);
+  if (type_number == NPY_HALF) return length <= 16;
+  return length <= (PyTypeNum_ISINTEGER(type_number) ? 512 : 10'000);
 }
 
 // Whether NumPy's plain loop over integers is done before the engine has widened and packed them.

@@ -20,15 +20,15 @@ std::atomic<bool> is_operator_hooked;  // A subclass may have copied the slot, a
 PyFunctionObject* python_einsum;       // It holds a reference.
 std::atomic<vectorcallfunc> numpys_python_einsum;
 
-// Whether the result stands. NumPy needs less memory for some products, but has not their strict
-// bits.
-bool is_settled(PyObject* result) {
+// False if NumPy should compute the call instead: gemmkit has declined it, or has run out of memory
+// outside strict mode. NumPy needs less memory for some products.
+bool is_final(PyObject* result) {
   if (result == Py_NotImplemented) {
     Py_DECREF(result);
     return false;
   }
-  if (result || !PyErr_ExceptionMatches(PyExc_MemoryError) || runtime::current_settings().strict)
-    return true;
+  const bool is_out_of_memory = !result && PyErr_ExceptionMatches(PyExc_MemoryError);
+  if (!is_out_of_memory || runtime::current_settings().strict) return true;
   PyErr_Clear();
   return false;
 }
@@ -37,7 +37,7 @@ template <class Ours, class Theirs>
 GEMMKIT_INLINE PyObject* dispatch(Entry entry, Ours ours, Theirs theirs) {
   const Stopwatch watch;
   PyObject* result = ours(TensorCall{{.threads = runtime::as_blas}, nullptr, nullptr, true});
-  if (is_settled(result)) {
+  if (is_final(result)) {
     watch.count(taken[int(entry)]);
     return result;
   }
@@ -53,10 +53,22 @@ bool read_out(PyObject* value, TensorCall& call) {
   return value == Py_None || PyArray_Check(value);
 }
 
+// NumPy's loop has finished so few terms before the engine has widened and packed them. The results
+// are exact, so strict mode has no say.
+GEMMKIT_INLINE bool is_tiny_integer_product(PyArrayObject* a, PyArrayObject* b) {
+  constexpr Index max_terms = 512;
+  const auto is_exact = [](PyArrayObject* x) { return PyArray_ISBOOL(x) || PyArray_ISINTEGER(x); };
+  if (!is_exact(a) || !is_exact(b)) return false;
+  // Two integer matrices take a shortcut to the engine, which is faster still.
+  if (PyArray_NDIM(a) == 2 && PyArray_NDIM(b) == 2 && !PyArray_ISBOOL(a)) return false;
+  return saturating_product(PyArray_SIZE(a), PyArray_SIZE(b)) <= max_terms;
+}
+
 // Outside strict mode NumPy keeps short inner products, which it sums sooner. It also keeps a lone
 // element, which it takes for a scalar, so that a zero one hides an infinity as it always did.
 GEMMKIT_INLINE bool stays_with_numpy(Entry entry, PyArrayObject* a, PyArrayObject* b) {
-  const auto is_lone = [](PyArrayObject* x) {
+  if (is_tiny_integer_product(a, b)) return true;
+  const auto is_one_element = [](PyArrayObject* x) {
     const int rank = PyArray_NDIM(x);
     return (rank == 1 || rank == 2) && PyArray_DIM(x, 0) == 1 && PyArray_DIM(x, rank - 1) == 1;
   };
@@ -64,8 +76,8 @@ GEMMKIT_INLINE bool stays_with_numpy(Entry entry, PyArrayObject* a, PyArrayObjec
   const bool is_short =
       (are_vectors || entry == Entry::vdot) &&
       is_short_inner_product(are_vectors ? PyArray_DIM(a, 0) : PyArray_SIZE(a), PyArray_TYPE(a));
-  return (is_short || (entry != Entry::vdot && (is_lone(a) || is_lone(b)))) &&
-         !runtime::current_settings().strict;
+  const bool has_scalar = entry != Entry::vdot && (is_one_element(a) || is_one_element(b));
+  return (is_short || has_scalar) && !runtime::current_settings().strict;
 }
 
 // Whether a call of two plain arrays is NumPy's. These are so brief that reading their arguments in
@@ -73,12 +85,15 @@ GEMMKIT_INLINE bool stays_with_numpy(Entry entry, PyArrayObject* a, PyArrayObjec
 GEMMKIT_INLINE bool goes_straight_to_numpy(Entry entry, PyObject* self, Vectorcall given) {
   const bool is_method = entry == Entry::array_dot;
   if (given.keywords || given.positional + is_method != 2) return false;
-  PyObject *const a = is_method ? self : given.args[0], *const b = given.args[!is_method];
-  if (!PyArray_CheckExact(a) || !PyArray_CheckExact(b)) return false;
-  const auto is_extended = [](PyObject* x) {
-    return NPY_SIZEOF_LONGDOUBLE > 8 && PyArray_TYPE(as_array(x)) == NPY_LONGDOUBLE;
+  PyObject* const first = is_method ? self : given.args[0];
+  PyObject* const second = given.args[!is_method];
+  if (!PyArray_CheckExact(first) || !PyArray_CheckExact(second)) return false;
+  PyArrayObject* const a = as_array(first);
+  PyArrayObject* const b = as_array(second);
+  const auto is_extended = [](PyArrayObject* x) {
+    return NPY_SIZEOF_LONGDOUBLE > 8 && PyArray_TYPE(x) == NPY_LONGDOUBLE;
   };
-  return (is_extended(a) || is_extended(b) || stays_with_numpy(entry, as_array(a), as_array(b))) &&
+  return (is_extended(a) || is_extended(b) || stays_with_numpy(entry, a, b)) &&
          !is_timing.load(std::memory_order_relaxed);
 }
 
@@ -90,7 +105,8 @@ bool is_for_numpys_unit(Entry entry, PyArrayObject* a, PyArrayObject* b) {
 
 // `self` is the first operand of ndarray.dot.
 PyObject* try_dot(Entry entry, PyObject* self, Vectorcall given, TensorCall call) {
-  const bool is_method = entry == Entry::array_dot, is_dot = is_method || entry == Entry::dot;
+  const bool is_method = entry == Entry::array_dot;
+  const bool is_dot = is_method || entry == Entry::dot;
   PyObject* bound[3] = {is_method ? self : nullptr};
   if (given.positional + is_method > 2 + is_dot) return declined();
   for (Py_ssize_t i = 0; i < given.positional; ++i) bound[i + is_method] = given.args[i];
@@ -128,7 +144,8 @@ PyObject* try_einsum(Entry entry, Vectorcall given, TensorCall call) {
   const bool is_optimized = entry == Entry::optimized_einsum;
   EinsumKeywords keywords;
   for (Py_ssize_t i = 0; given.keywords && i < PyTuple_GET_SIZE(given.keywords); ++i) {
-    PyObject *name = PyTuple_GET_ITEM(given.keywords, i), *value = given.args[given.positional + i];
+    PyObject* const name = PyTuple_GET_ITEM(given.keywords, i);
+    PyObject* const value = given.args[given.positional + i];
     if (is_optimized && value == Py_None && is_word(name, "out")) continue;
     if (is_optimized && is_word(name, "optimize"))
       keywords.optimize = value;
@@ -213,12 +230,30 @@ PyObject* positional_hook(PyObject* self, PyObject* const* args, Py_ssize_t coun
   });
 }
 
+// Whether `a @ b` is a thin product of integers that NumPy's plain loop sums sooner.
+[[gnu::noinline]] bool is_thin_integer_product(PyObject* a, PyObject* b) {
+  Arguments arguments;
+  arguments.put(arg::a, a);
+  arguments.put(arg::b, b);
+  Product product;
+  return read_product(Rules::matmul, arguments, Trust::none, product) &&
+         is_quicker_in_numpy(product.problem, false);
+}
+
+// Whether `a @ b` should go through np.matmul, whose loop then decides who computes it.
+GEMMKIT_INLINE bool goes_through_ufunc(PyArrayObject* a, PyArrayObject* b) {
+  constexpr Index few_elements = 128;  // With these, skipping the ufunc saves more than any loop.
+  if (PyArray_ISBOOL(a)) return true;
+  if (PyArray_ISINTEGER(a) && PyArray_ISINTEGER(b))
+    return PyArray_SIZE(a) > few_elements - PyArray_SIZE(b) &&
+           is_thin_integer_product(as_object(a), as_object(b));
+  return may_use_numpys_unit() && suits_matrix_unit(a, b);
+}
+
 // `a @ b` without the ufunc's machinery. What it declines reaches the ufunc's loops.
 PyObject* operator_hook(PyObject* a, PyObject* b) {
   if (!is_operator_hooked.load(std::memory_order_relaxed) || !PyArray_CheckExact(a) ||
-      !PyArray_CheckExact(b) || PyArray_TYPE(as_array(a)) == NPY_BOOL)
-    return numpys_operator.load()(a, b);
-  if (may_use_numpys_unit() && suits_matrix_unit(as_array(a), as_array(b)))
+      !PyArray_CheckExact(b) || goes_through_ufunc(as_array(a), as_array(b)))
     return numpys_operator.load()(a, b);
   const auto ours = [&](const TensorCall& call) {
     PyObject* result = run_plain_matmul(a, b, nullptr, call.options.threads);
@@ -229,6 +264,13 @@ PyObject* operator_hook(PyObject* a, PyObject* b) {
                    call.options.threads);
   };
   return dispatch(Entry::at, ours, [&] { return numpys_operator.load()(a, b); });
+}
+
+// Null unless it is a built-in function or a method's descriptor.
+PyMethodDef* definition_of(PyObject* target) {
+  if (PyCFunction_Check(target)) return reinterpret_cast<PyCFunctionObject*>(target)->m_ml;
+  if (!Py_IS_TYPE(target, &PyMethodDescr_Type)) return nullptr;
+  return reinterpret_cast<PyMethodDescrObject*>(target)->d_method;
 }
 
 // Null if there is none for that calling convention.
@@ -255,7 +297,8 @@ bool replace_function(Entry entry, PyObject* target) {
     if (target != reinterpret_cast<PyObject*>(&PyArray_Type) || !slot) return false;
     if (!numpys_operator) numpys_operator = slot;
     if (slot == numpys_operator) slot = operator_hook;
-    return is_operator_hooked = slot == operator_hook;
+    is_operator_hooked = slot == operator_hook;
+    return is_operator_hooked;
   }
   if (entry == Entry::optimized_einsum) {
     if (!PyFunction_Check(target)) return false;
@@ -266,15 +309,14 @@ bool replace_function(Entry entry, PyObject* target) {
     set_vectorcall(python_einsum, optimized_einsum_hook);
     return true;
   }
-  PyMethodDef* definition = PyCFunction_Check(target)
-                                ? reinterpret_cast<PyCFunctionObject*>(target)->m_ml
-                            : Py_IS_TYPE(target, &PyMethodDescr_Type)
-                                ? reinterpret_cast<PyMethodDescrObject*>(target)->d_method
-                                : nullptr;
+  PyMethodDef* const definition = definition_of(target);
   const PyCFunction ours = definition ? our_code(entry, definition->ml_flags) : nullptr;
   if (!ours) return false;
   Hook& hook = hooks[int(entry)];
-  if (definition->ml_meth != ours) hook.definition = definition, hook.numpys = definition->ml_meth;
+  if (definition->ml_meth != ours) {
+    hook.definition = definition;
+    hook.numpys = definition->ml_meth;
+  }
   definition->ml_meth = ours;
   return true;
 }

@@ -75,7 +75,9 @@ bool read_loop(size_t place, char** data, const npy_intp* sizes, const npy_intp*
     if (own_axis >= ufunc.core_num_dims[argument]) return 1;
     return sizes[1 + ufunc.core_dim_ixs[ufunc.core_offsets[argument] + own_axis]];
   };
-  const Index m = size_of_axis(0, 0), n = size_of_axis(0, 1), sides = size_of_axis(1, 1);
+  const Index m = size_of_axis(0, 0);
+  const Index n = size_of_axis(0, 1);
+  const Index sides = size_of_axis(1, 1);
   if (sizes[0] == 0 || m == 0 || n == 0 || sides == 0) return false;
   problem.shape = linalg_shape(row.function, row.variant, m, n, sides);
   axis.size = sizes[0];
@@ -127,8 +129,10 @@ void run_lapack_loop(size_t place, char** data, const npy_intp* sizes, const npy
   const Stopwatch watch;
   LinalgAxis axis{};
   LinalgProblem problem{.shape = {}, .operands = {}, .axes = &axis, .rank = 1};
-  if (read_loop(place, data, sizes, steps, problem, axis) && factor_stack(problem))
-    return watch.count(taken[entry_of(row.function)], calls);
+  if (read_loop(place, data, sizes, steps, problem, axis) && factor_stack(problem)) {
+    watch.count(taken[entry_of(row.function)], calls);
+    return;
+  }
   lapack_loops[place].numpys.load()(data, sizes, steps, numpys_data);
   if (watch.is_running()) watch.count(escaped[entry_of(row.function)], calls);
 }
@@ -216,7 +220,8 @@ bool takes_from_numpy(const LinalgProblem& problem) {
 // `target` is a tuple of the function's Python code, or None, and the dict of NumPy's ufuncs.
 bool replace_linalg(Entry entry, PyObject* target) {
   if (!PyTuple_Check(target) || PyTuple_GET_SIZE(target) != 2) return false;
-  PyObject *const code = PyTuple_GET_ITEM(target, 0), *const ufuncs = PyTuple_GET_ITEM(target, 1);
+  PyObject* const code = PyTuple_GET_ITEM(target, 0);
+  PyObject* const ufuncs = PyTuple_GET_ITEM(target, 1);
   const Fn function = Fn(int(entry) - int(Entry::linalg));
   for (size_t place = 0; place < std::size(lapack_loops); ++place) {
     const LapackUfunc& row = lapack_ufuncs[place / 2];

@@ -59,7 +59,10 @@ thread_local bool may_have_raised = false;
 std::atomic<bool> has_any_raised;          // Spares most programs the thread-local look-up.
 std::atomic<bool> is_in_main_interpreter;  // In any other, a loop cannot find its thread's state.
 
-void note_exception() { has_any_raised = may_have_raised = true; }
+void note_exception() {
+  may_have_raised = true;
+  has_any_raised = true;
+}
 
 bool has_raised() {
   if (!has_any_raised.load(std::memory_order_relaxed) || !may_have_raised) return false;
@@ -112,11 +115,13 @@ GEMMKIT_INLINE Problem problem_of(Entry entry, DType type, char** data, const np
                                   const npy_intp* steps) {
   const bool has_rows = entry == Entry::matmul || entry == Entry::matvec;
   const bool has_cols = entry == Entry::matmul || entry == Entry::vecmat;
-  const Index m = has_rows ? sizes[1] : 1, k = sizes[1 + has_rows],
-              n = has_cols ? sizes[2 + has_rows] : 1;
+  const Index m = has_rows ? sizes[1] : 1;
+  const Index k = sizes[1 + has_rows];
+  const Index n = has_cols ? sizes[2 + has_rows] : 1;
   steps += 3;
   const auto matrix = [&](int i, bool down, Index rows, bool along, Index cols) {
-    const Index row_stride = down ? *steps++ : 0, col_stride = along ? *steps++ : 0;
+    const Index row_stride = down ? *steps++ : 0;
+    const Index col_stride = along ? *steps++ : 0;
     return with_plain_strides({reinterpret_cast<Byte*>(data[i]), row_stride, col_stride, type},
                               rows, cols);
   };
@@ -132,8 +137,8 @@ GEMMKIT_INLINE Problem problem_of(Entry entry, DType type, char** data, const np
 // NumPy calls a loop once for each index of all but one axis of a stack. Where that leaves a few
 // multiplications to a call, its own loop is done before a Plan is found. So is its BLAS with a few
 // short inner products, or a small matrix by a vector.
-GEMMKIT_INLINE bool is_faster_in_numpy(Entry entry, DType type, int type_number,
-                                       const npy_intp* sizes) {
+GEMMKIT_INLINE bool is_too_small_for_engine(Entry entry, DType type, int type_number,
+                                            const npy_intp* sizes) {
   constexpr double max_work = 96, max_dots = 16;
   const bool has_rows = entry == Entry::matmul || entry == Entry::matvec;
   const double k = double(sizes[1 + has_rows]);
@@ -152,8 +157,8 @@ bool multiply(Entry entry, DType type, char** data, const npy_intp* sizes, const
   const StackAxis stack{sizes[0], steps[0], steps[1], steps[2]};
   if (stack.size == 0 || problem.m == 0 || problem.n == 0 || has_raised()) return true;
   problem.stack = &stack, problem.stack_rank = stack.size > 1;
-  const npy_intp shape[] = {stack.size, problem.m, problem.n},
-                 strides[] = {stack.c, problem.c.row_stride, problem.c.col_stride};
+  const npy_intp shape[] = {stack.size, problem.m, problem.n};
+  const npy_intp strides[] = {stack.c, problem.c.row_stride, problem.c.col_stride};
   if (!has_distinct_elements({problem.c.data, 3, shape, strides, size_of(type)}))
     return refuse_if_strict(type, PyExc_ValueError,
                             "A strict product needs an out whose elements share no memory.");
@@ -182,11 +187,13 @@ template <size_t Place>
 void run_loop(char** data, const npy_intp* sizes, const npy_intp* steps, void* numpys_data) {
   constexpr auto entry = Entry(Place / loop_count);
   const Loop& loop = loops[Place];
-  if (is_faster_in_numpy(entry, loop.type, type_numbers[Place % loop_count], sizes))
+  if (is_too_small_for_engine(entry, loop.type, type_numbers[Place % loop_count], sizes))
     return loop.numpys.load()(data, sizes, steps, numpys_data);
   const Stopwatch watch;
-  if (multiply(entry, loop.type, data, sizes, steps))
-    return watch.count(taken[int(entry)], sizes[0]);
+  if (multiply(entry, loop.type, data, sizes, steps)) {
+    watch.count(taken[int(entry)], sizes[0]);
+    return;
+  }
   loop.numpys.load()(data, sizes, steps, numpys_data);
   if (watch.is_running()) watch.count(escaped[int(entry)], sizes[0]);
 }
@@ -222,14 +229,15 @@ bool replace_loops(Entry entry, PyObject* target) {
   if (ufunc->vectorcall != our_calls[int(entry)]) numpys_calls[int(entry)] = ufunc->vectorcall;
   ufunc->vectorcall = our_calls[int(entry)];
   is_in_main_interpreter = PyInterpreterState_Get() == PyInterpreterState_Main();
-  for (size_t i = 0, place = int(entry) * loop_count; i < loop_count; ++i, ++place) {
+  for (size_t i = 0; i < loop_count; ++i) {
+    const size_t place = int(entry) * loop_count + i;
     Loop& loop = loops[place];
     if (loop.is_replaced) continue;
     DType type{};
     read_type(builtin_type(type_numbers[i]), type);
     loop.type = type;
-    loop.numpys =
-        find_loop(ufunc, type_numbers[i]);  // First: another thread may call ours at once.
+    // First, since another thread may call ours at once.
+    loop.numpys = find_loop(ufunc, type_numbers[i]);
     loop.is_replaced = set_loop(ufunc, type_numbers[i],
                                 our_loop(place, std::make_index_sequence<std::size(loops)>()));
     if (!loop.is_replaced) return restore_loops(entry), false;
