@@ -113,9 +113,13 @@ py::dict describe_machine() {
   for (const Backend& backend : std::span(backends, backend_count))
     if (runtime::supports(runtime::cpu_features(), backend)) available.append(backend.name);
   using py::arg;
+  py::list topology;
+  for (const runtime::CoreGroup& group : runtime::core_groups())
+    topology.append(py::dict(arg("cores") = group.cores, arg("node") = group.node,
+                             arg("class") = group.core_class));
   return py::dict(
       arg("isa") = machine.backend->name, arg("available_isas") = available,
-      arg("cpu_profile") = machine.profile->name,
+      arg("cpu_profile") = machine.profile->name, arg("topology") = topology,
       arg("caches") = py::dict(arg("l1d") = machine.caches.l1d, arg("l2") = machine.caches.l2,
                                arg("l3") = machine.caches.l3));
 }

@@ -46,7 +46,7 @@ Status Call::plan_and_execute(const Problem& problem) {
 
 Status Call::execute(const Problem& problem, const Plan& plan) {
   if (options_.caller && is_long(plan)) begin_long_work();
-  is_brief_ = plan.schedule.is_brief;
+  hints_ = {plan.schedule.is_brief, plan.schedule.one_per_group};
   const bool may_log = tuning::may_have_log.load(std::memory_order_relaxed);
   tuning::Log* log = may_log ? tuning::current_state().log : nullptr;
   if (!log) return execute_unlogged(problem, plan);
@@ -94,7 +94,7 @@ Status Call::compose(FunctionRef<Status, const CompositeHost&> operation) {
   OwnScratch own(resources_ ? resources_->composite_scratch : lone);
   const auto multiply_one = [this](const Problem& problem) {
     const Status status = multiply(problem);
-    is_brief_ = false;
+    hints_ = {};
     return status;
   };
   const CompositeHost host{machine(), settings(), *this,
@@ -137,7 +137,7 @@ bool Call::finds_cached(const Series (&series)[2], Index count) {
 
 void Call::run(int workers, Index tasks, Task task, const void* context) {
   if (options_.executor) return options_.executor->run(workers, tasks, task, context);
-  run_on_pool(workers, tasks, task, context, interrupt_, is_brief_);
+  run_on_pool(workers, tasks, task, context, interrupt_, hints_);
 }
 
 }  // namespace gemmkit::runtime

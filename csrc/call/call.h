@@ -148,7 +148,7 @@ class Call final : Scratch, Executor {
   ThreadResources* const resources_ = ThreadResources::borrow();
   Buffer own_scratch_;  // For want of the thread's.
   Interrupt interrupt_;
-  bool is_brief_ = false;
+  RegionHints hints_;
 };
 
 }  // namespace gemmkit::runtime

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <bitset>
 #include <cstdlib>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,12 @@ struct CpuMask {
   static CpuMask of_thread(pid_t thread) {
     CpuMask mask;
     sched_getaffinity(thread, sizeof bits, reinterpret_cast<cpu_set_t*>(&mask.bits));
+    return mask;
+  }
+  static CpuMask of_cpus(std::span<const int> cpus) {
+    CpuMask mask;
+    for (const size_t cpu : cpus)
+      if (cpu < mask.bits.size()) mask.bits.set(cpu);
     return mask;
   }
   bool apply(pthread_t thread) const {
@@ -43,8 +50,7 @@ inline CpuMask openmp_places(void* library, const CpuMask& main) {
   for (int place = 0; place < places(); ++place) {
     std::vector<int> members(size(place));
     list(place, members.data());
-    for (const size_t cpu : members)
-      if (cpu < all.bits.size()) all.bits.set(cpu);
+    all.bits |= CpuMask::of_cpus(members).bits;
     if (place == 0 && all.bits != main.bits) return {};
   }
   // GOMP_CPU_AFFINITY may name more CPUs than taskset allowed.

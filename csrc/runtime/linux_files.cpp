@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <set>
 
 #include "runtime/cpu.h"
 #include "runtime/os.h"
@@ -72,15 +71,6 @@ Index cgroup_cpu_limit(const std::string& root) {
     }
   }
   return limit;
-}
-
-int sysfs_cores(const std::string& root, const std::vector<int>& cpus) {
-  std::set<std::string> cores;
-  for (const int cpu : cpus) {
-    const std::string folder = root + "/sys/devices/system/cpu/cpu" + std::to_string(cpu);
-    cores.insert(read_file(folder + "/topology/thread_siblings_list").value_or(folder));
-  }
-  return static_cast<int>(cores.size());
 }
 
 Caches sysfs_caches(const std::string& root) {

@@ -40,7 +40,21 @@ struct ExaminedMachine {
   Machine machine;
   CpuFeatures features;
   std::string error;
+  std::vector<CoreGroup> groups{};
 };
+
+struct StampedTopology {
+  uint64_t stamp;
+  Topology topology;
+};
+
+StampedTopology read_topology() {
+  const uint64_t stamp = os::affinity_stamp();
+  std::vector<LogicalCpu> cpus = os::describe_cpus();
+  if (cpus.empty())
+    for (int id = os::allowed_cpus() - 1; id >= 0; --id) cpus.push_back({.id = id, .core = id});
+  return {stamp, Topology(std::move(cpus))};
+}
 
 ExaminedMachine examine_host() {
   const CpuFeatures features = detect_features();
@@ -55,10 +69,14 @@ ExaminedMachine examine_host() {
   Caches caches = detect_caches();
   caches.cpus = usable_cpus();
   if (!choice.backend) return {{.caches = caches}, features, choice.error};
-  return {{choice.backend, caches, profile_for(model, *choice.backend)}, features, {}};
+  const Topology topology = current_topology();
+  const Machine machine{choice.backend, caches, profile_for(model, *choice.backend),
+                        topology.cores_within(caches.cpus)};
+  return {machine, features, {}, topology.groups_within(caches.cpus)};
 }
 
 constinit Once<ExaminedMachine> host;
+constinit Once<StampedTopology> first_topology;  // A large machine's takes milliseconds to read.
 
 }  // namespace
 
@@ -94,7 +112,14 @@ int usable_cpus() {
   return static_cast<int>(min<Index>(os::allowed_cpus(), os::cgroup_cpu_limit("")));
 }
 
-int usable_cores() { return min(usable_cpus(), os::allowed_cores()); }
+int usable_cores() { return current_topology().cores_within(usable_cpus()).count; }
+
+Topology current_topology() {
+  const StampedTopology& first = first_topology.get(read_topology);
+  return first.stamp == os::affinity_stamp() ? first.topology : read_topology().topology;
+}
+
+const std::vector<CoreGroup>& core_groups() { return host.get(examine_host).groups; }
 
 std::string cpu_name() {
   std::string name = reported_name();

@@ -6,6 +6,7 @@
 
 #include "predict/hardware.h"
 #include "runtime/cpu.h"
+#include "runtime/topology.h"
 
 namespace gemmkit::runtime {
 
@@ -29,6 +30,11 @@ CpuFeatures cpu_features();
 int usable_cpus();  // Those that the process may run on now, within its cgroup's quota.
 // The same, but threads of one core count once: they share its multipliers and its caches.
 int usable_cores();
+
+// Of the CPUs that the process may run on now, whatever its quota.
+Topology current_topology();
+// The groups behind `machine().cores`: as they were at the start, and within the quota.
+const std::vector<CoreGroup>& core_groups();
 
 // What a tuning table calls this processor: printable words with single spaces. A virtual
 // machine's brand may be as vague as "AMD EPYC", so the model's numbers follow it.

@@ -5,11 +5,13 @@
 #include <filesystem>
 #include <fstream>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "core/machine.h"
+#include "runtime/topology.h"
 
 namespace gemmkit::runtime::os {
 
@@ -33,12 +35,17 @@ inline std::optional<std::string> read_file(const std::string& path, size_t limi
 
 // How many CPUs the process may run on; at least 1. A pinned thread does not lower it.
 int allowed_cpus();
-// The cores that those CPUs are threads of.
-int allowed_cores();
+// Those CPUs, or none if the system does not say.
+std::vector<LogicalCpu> describe_cpus();
+// Changes when they do, and is much cheaper to get.
+uint64_t affinity_stamp();
 // The CPU that the calling thread is on, or -1 if the system does not say.
 int current_cpu();
 // Moves the calling thread to any other CPU that it may run on.
 void leave_cpu(int cpu);
+// Lets the calling thread run on `to` in place of `from`. False, with nothing done, if the system
+// cannot, or if the user has given the thread other CPUs meanwhile.
+bool move_thread(std::span<const int> from, std::span<const int> to);
 
 Caches caches();
 CpuFeatures arm_features();
@@ -48,8 +55,6 @@ CpuFeatures arm_features();
 // its parents, in CPUs rounded up, or `largest_index`.
 Index cgroup_cpu_limit(const std::string& root);
 Caches sysfs_caches(const std::string& root);
-int sysfs_cores(const std::string& root,
-                const std::vector<int>& cpus);  // An unlisted CPU is a core.
 
 // A worker's thread. It may run on all of the process's CPUs, and receives no asynchronous signal.
 class Thread {

@@ -55,12 +55,16 @@ std::string to_text(const std::filesystem::path& path) { return path.native(); }
 
 #if defined(__linux__)
 int allowed_cpus() { return max(1, process_cpus().count()); }
-int allowed_cores() {
+std::vector<LogicalCpu> describe_cpus() {
   const CpuMask allowed = process_cpus();
   std::vector<int> cpus;
   for (int cpu = 0; cpu < std::ssize(allowed.bits); ++cpu)
     if (allowed.bits[cpu]) cpus.push_back(cpu);
-  return max(1, sysfs_cores("", cpus));
+  return sysfs_cpus([](const std::string& path) { return read_file(path).value_or(""); }, cpus);
+}
+uint64_t affinity_stamp() {
+  const auto both = CpuMask::of_thread(getpid()).bits | CpuMask::of_thread(0).bits;
+  return std::hash<decltype(CpuMask::bits)>()(both);
 }
 int current_cpu() { return sched_getcpu(); }
 
@@ -70,16 +74,25 @@ void leave_cpu(int cpu) {
   others.bits.reset(cpu);
   if (others.apply(pthread_self())) allowed.apply(pthread_self());
 }
+
+bool move_thread(std::span<const int> from, std::span<const int> to) {
+  return CpuMask::of_thread(0).bits == CpuMask::of_cpus(from).bits &&
+         CpuMask::of_cpus(to).apply(pthread_self());
+}
 #else
 int allowed_cpus() { return max(1, static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN))); }
-int allowed_cores() {
+std::vector<LogicalCpu> describe_cpus() {
 #if defined(__APPLE__)
-  if (const Index cores = system_number("hw.physicalcpu")) return static_cast<int>(cores);
+  return sysctl_cpus([](const char* name) { return system_number(name); });
+#else
+  return {};
 #endif
-  return allowed_cpus();
 }
+// macOS has no affinity: its scheduler alone chooses a thread's cluster.
+uint64_t affinity_stamp() { return 0; }
 int current_cpu() { return -1; }
 void leave_cpu(int) {}
+bool move_thread(std::span<const int>, std::span<const int>) { return false; }
 #endif
 
 Caches caches() {

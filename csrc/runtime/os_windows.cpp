@@ -7,6 +7,7 @@
 #include <windows.h>
 
 #include <cerrno>
+#include <cstddef>
 
 #include "runtime/cpu.h"
 #include "runtime/os.h"
@@ -63,26 +64,63 @@ std::filesystem::path to_path(std::string_view text) {
 std::string to_text(const std::filesystem::path& path) { return to_utf8(path.native()); }
 
 int allowed_cpus() { return processor_groups().cpus(); }
-int allowed_cores() {
-  const ProcessorGroups groups = processor_groups();
-  DWORD bytes = 0;
-  GetLogicalProcessorInformationEx(RelationProcessorCore, nullptr, &bytes);
-  std::vector<uint64_t> buffer(bytes / sizeof(uint64_t) + 1);
-  char* const records = reinterpret_cast<char*>(buffer.data());
+
+std::vector<LogicalCpu> describe_cpus() {
   using Record = SYSTEM_LOGICAL_PROCESSOR_INFORMATION_EX;
-  if (!GetLogicalProcessorInformationEx(RelationProcessorCore, reinterpret_cast<Record*>(records),
+  namespace field = windows_record;
+  static_assert(int(RelationProcessorCore) == field::core && int(RelationNumaNode) == field::node &&
+                int(RelationCache) == field::cache && CacheInstruction == field::instruction_cache);
+  static_assert(offsetof(Record, Size) == field::size &&
+                offsetof(Record, Processor.EfficiencyClass) == field::core_class &&
+                offsetof(Record, Processor.GroupMask) == field::masks &&
+                offsetof(Record, NumaNode.NodeNumber) == field::node_number &&
+                offsetof(Record, NumaNode.GroupMask) == field::masks &&
+                offsetof(Record, Cache.Level) == field::cache_level &&
+                offsetof(Record, Cache.Type) == field::cache_type &&
+                offsetof(Record, Cache.GroupMask) == field::cache_masks &&
+                offsetof(GROUP_AFFINITY, Group) == field::group_in_mask &&
+                sizeof(GROUP_AFFINITY) == field::mask_bytes);
+  DWORD bytes = 0;
+  GetLogicalProcessorInformationEx(RelationAll, nullptr, &bytes);
+  std::vector<Byte> records(bytes);
+  if (!GetLogicalProcessorInformationEx(RelationAll, reinterpret_cast<Record*>(records.data()),
                                         &bytes))
-    return groups.cpus();
-  int cores = 0;
-  for (DWORD at = 0; at < bytes;) {
-    const Record& core = *reinterpret_cast<const Record*>(records + at);
-    cores += groups.allows_any(core.Processor.GroupMask[0].Group, core.Processor.GroupMask[0].Mask);
-    at += core.Size;
-  }
-  return max(cores, 1);
+    return {};
+  std::vector<LogicalCpu> cpus = windows_cpus({records.data(), bytes});
+  const ProcessorGroups groups = processor_groups();
+  std::erase_if(cpus, [&](const LogicalCpu& cpu) {
+    return !groups.allows_all(cpu.id / 64, uint64_t{1} << cpu.id % 64);
+  });
+  return cpus;
 }
-int current_cpu() { return -1; }
+
+uint64_t affinity_stamp() {
+  DWORD_PTR process = 0, system = 0;
+  GetProcessAffinityMask(GetCurrentProcess(), &process, &system);
+  return process;
+}
+
+int current_cpu() {
+  PROCESSOR_NUMBER cpu;
+  GetCurrentProcessorNumberEx(&cpu);
+  return 64 * cpu.Group + cpu.Number;
+}
 void leave_cpu(int) {}
+
+// A thread runs in one processor group, and stays in its own if it can.
+bool move_thread(std::span<const int>, std::span<const int> to) {
+  const auto mask_in = [&](int group) {
+    KAFFINITY mask = 0;
+    for (const int cpu : to)
+      if (cpu / 64 == group) mask |= KAFFINITY{1} << cpu % 64;
+    return mask;
+  };
+  const int own = current_cpu() / 64;
+  const int group = mask_in(own) ? own : to.front() / 64;
+  const GROUP_AFFINITY affinity{mask_in(group), WORD(group), {}};
+  return processor_groups().allows_all(group, affinity.Mask) &&
+         SetThreadGroupAffinity(GetCurrentThread(), &affinity, nullptr);
+}
 
 Caches caches() {
   DWORD bytes = 0;

@@ -1,10 +1,13 @@
 // One call of `run_on_pool` is a parallel region. It goes through these steps.
 //
-// 1. The caller deals the tasks into one range per worker, opens the gate and sends the invitation.
-// 2. Invited workers that are spinning come in at once. Each that comes in wakes its sleeping
-//    children in a binary tree, so that nobody makes more than two system calls.
-// 3. Each works through its own range from the front, then steals from the back of the others'.
-// 4. Having found every range empty, the caller closes the gate and waits for those inside.
+// 1. The caller deals the tasks into one range per worker, opens a gate for each team of workers,
+//    and sends the invitation.
+// 2. Invited workers that are spinning move to their Seat, if it has changed, and come in. Each
+//    that comes in wakes its sleeping children in a binary tree, so that nobody wakes more than
+//    two.
+// 3. Each works through its own range from the front, then steals from the back of the others',
+//    first within its group of cores.
+// 4. Having found every range empty, the caller closes the gates and waits for those inside.
 //    So it never waits for a worker that has not started.
 // 5. The workers spin for a moment and sleep. If the program has a Rhythm, they wake up by
 //    themselves in time for the next region.
@@ -13,12 +16,15 @@
 #include <atomic>
 #include <mutex>
 #include <new>
+#include <optional>
 
 #include "core/knobs.h"
 #include "runtime/float_env.h"
+#include "runtime/machine.h"
 #include "runtime/os.h"
 #include "runtime/region.h"
 #include "runtime/rhythm.h"
+#include "runtime/seating.h"
 #include "runtime/stall_budget.h"
 
 namespace gemmkit::runtime {
@@ -28,8 +34,12 @@ namespace {
 constexpr Nanoseconds worker_spin = 300 * microsecond, worker_polite_after = 30 * microsecond;
 // Workers that are unlikely to get a CPU at once are invited only after this much of a region.
 constexpr Nanoseconds long_region = 2 * millisecond;
-constexpr Nanoseconds longest_gap = 20 * millisecond;        // Between regions of one burst.
-constexpr Nanoseconds resize_interval = 1000 * millisecond;  // Between tries that fell short.
+constexpr Nanoseconds longest_gap = 20 * millisecond;       // Between regions of one burst.
+constexpr Nanoseconds retry_interval = 1000 * millisecond;  // After a thread would not start.
+constexpr Nanoseconds affinity_interval =
+    100 * millisecond;  // Between looks at the process's CPUs.
+// Callers in several groups must not drag the workers to and fro for every product.
+constexpr Nanoseconds shortest_stay = 20 * millisecond;
 constexpr Nanoseconds poll_interval = 100 * millisecond, never = INT64_MAX;
 
 struct ParallelRegion {
@@ -38,6 +48,16 @@ struct ParallelRegion {
   int workers = 0, ranges = 0;
   FloatMode mode = ieee_mode;
   bool wakes_sleepers = true;
+  uint64_t first_invitation = 0;  // Any lower one was to an earlier region.
+
+  int teams() const { return static_cast<int>(ceil_div(workers, team_size)); }
+};
+
+// In one cache line, so that a worker that enters has the region without another miss.
+struct alignas(unshared) Entrance {
+  Gate gate;
+  std::atomic<FloatFlags> flags{0};
+  ParallelRegion region;
 };
 
 void run_alone(Index tasks, Executor::Task task, const void* context, Interrupt& interrupt) {
@@ -47,16 +67,17 @@ void run_alone(Index tasks, Executor::Task task, const void* context, Interrupt&
 }
 
 constinit std::atomic<int> assumed_cpus{0};
+constinit std::atomic<const Topology*> assumed_topology{nullptr};
 constinit thread_local Interrupt* led_region = nullptr;  // Of the region that this thread leads.
 
 class Pool {
  public:
   // False, with nothing done, if the pool is taken or has no thread.
   bool try_run(int workers, Index tasks, Executor::Task task, const void* context,
-               Interrupt& interrupt, bool is_brief) {
+               Interrupt& interrupt, RegionHints hints) {
     if (!try_take()) return false;
     const Nanoseconds start = now();
-    if (workers > min(threads() + 1, cpus())) resize(workers, start);
+    prepare(workers, hints, start);
     workers = min(workers, threads() + 1);
     if (workers == 1) {
       release();
@@ -65,8 +86,9 @@ class Pool {
     const int assumed = assumed_cpus.load(std::memory_order_relaxed);
     const int ranges = min(workers, assumed ? assumed : cpus());
     const bool expects_more = follow_rhythm(start - last_end_);
-    lead({task, context, workers, ranges, float_mode(), !is_brief || expects_more}, tasks,
-         interrupt, start);
+    lead({task, context, workers, ranges, float_mode(), !hints.is_brief || expects_more,
+          (invitations_ + 1) << invited_bits},
+         tasks, interrupt, start);
     return true;
   }
 
@@ -74,6 +96,7 @@ class Pool {
   void try_stop() {
     if (!try_take()) return;
     stop_threads();
+    affinity_stamp_.reset();
     release();
   }
 
@@ -111,6 +134,7 @@ class Pool {
   // daemon thread at exit: the workers are still reading its stack.
   struct Closer {
     Pool& pool;
+    const ParallelRegion& region;
     Interrupt& interrupt;
     bool is_closed = false, is_empty = false;
     ~Closer() { pool.end_region(*this); }
@@ -119,13 +143,13 @@ class Pool {
   void lead(const ParallelRegion region, Index tasks, Interrupt& interrupt, Nanoseconds start) {
     GEMMKIT_ASSERT(taken_.load() && region.ranges <= region.workers &&
                    region.workers <= threads() + 1);
-    for (int range = 0; range < region.ranges; ++range)
-      ranges_[range].assign(ceil_div(tasks * range, region.ranges),
-                            ceil_div(tasks * (range + 1), region.ranges));
-    region_ = region;
-    gate_.open();
+    ranges_.deal(tasks, region.ranges);
+    for (Entrance& entrance : entrances_of(region)) {
+      entrance.region = region;
+      entrance.gate.open();
+    }
     led_region = &interrupt;
-    Closer closer{*this, interrupt};
+    Closer closer{*this, region, interrupt};
 
     if (start - last_start_ > longest_gap) busy_since_ = start;
     last_start_ = start;
@@ -133,20 +157,28 @@ class Pool {
     if (displaced_.load(std::memory_order_relaxed))
       stalls_.note_displaced_worker(min(displaced_.exchange(0), start - busy_since_), start);
     int invited = stalls_.is_spent(start) ? 1 : region.ranges;
-    if (invited > 1) invite(invited, region.wakes_sleepers ? min(invited, 3) : 0);
-    const bool finished = work(region, 0, [&] {
+    if (invited > 1) {
+      invite(invited);
+      if (region.wakes_sleepers) wake_roots(1, invited);
+    }
+    const Seat seat = seating_.load(std::memory_order_relaxed).seat_of(0, topology_);
+    const bool finished = ranges_.drain(region.ranges, 0, seat, [&](Index task) {
+      region.task(region.context, task, 0);
       if (invited < region.workers && now() - start > long_region) {
         invited = region.workers;
-        invite(invited, invited);  // Those already at work would not pass it down the tree.
+        invite(invited);
+        wake_roots(1, region.ranges);
+        wake_roots(region.ranges, region.workers);
       }
       return !interrupt.check();
     });
     if (!finished) return;
     closer.is_closed = true;
-    if (!gate_.close()) {
+    if (!close_gates(region)) {
       const Nanoseconds closed = now();
-      while (!gate_.wait_until_empty(closed, poll_interval))
-        if (interrupt.check()) return;
+      for (Entrance& entrance : entrances_of(region))
+        while (!entrance.gate.wait_until_empty(closed, poll_interval))
+          if (interrupt.check()) return;
       const Nanoseconds end = now();
       // Less what uneven shares explain.
       stalls_.note_waiting_caller((end - closed) - (closed - start), end);
@@ -159,35 +191,41 @@ class Pool {
     if (abandoned_) return;
     if (!closer.is_empty) {
       closer.interrupt.raise();
-      for (int range = 0; range < region_.ranges; ++range) ranges_[range].assign(0, 0);
-      if (!closer.is_closed) gate_.close();
-      for (const Nanoseconds closed = now(); !gate_.wait_until_empty(closed, poll_interval);)
-        continue;
+      ranges_.discard(closer.region.ranges);
+      if (!closer.is_closed) close_gates(closer.region);
+      const Nanoseconds closed = now();
+      for (Entrance& entrance : entrances_of(closer.region))
+        while (!entrance.gate.wait_until_empty(closed, poll_interval)) continue;
     }
-    if (flags_.load(std::memory_order_relaxed)) raise_float_flags(flags_.exchange(0));
+    for (Entrance& entrance : entrances_of(closer.region))
+      if (entrance.flags.load(std::memory_order_relaxed))
+        raise_float_flags(entrance.flags.exchange(0));
     last_end_ = now();
     release();
   }
 
-  // Runs tasks until none is left (true) or `proceed` says no after one (false).
-  template <class Proceed>
-  bool work(const ParallelRegion& region, int worker, Proceed proceed) {
-    int range = worker % region.ranges;
-    for (int visited = 0; visited < region.ranges; ++visited) {
-      for (Index task; (task = ranges_[range].take(range == worker)) != TaskRange::none;) {
-        region.task(region.context, task, worker);
-        if (!proceed()) return false;
-      }
-      if (++range == region.ranges) range = 0;
-    }
-    return true;
+  std::span<Entrance> entrances_of(const ParallelRegion& region) {
+    return std::span(entrances_).first(region.teams());
   }
 
-  void invite(int workers, int wake_below) {
+  // True if nobody is inside.
+  bool close_gates(const ParallelRegion& region) {
+    bool is_empty = true;
+    for (Entrance& entrance : entrances_of(region)) is_empty &= entrance.gate.close();
+    return is_empty;
+  }
+
+  void invite(int workers) {
     callers_cpu_.store(os::current_cpu(), std::memory_order_relaxed);
     // This store and the sleeper's are sequentially consistent, so that one sees the other.
     invitation_.store(++invitations_ << invited_bits | workers);
-    wake(1, wake_below);
+  }
+
+  // The workers from `first` to `end` wake each other in two binary trees. Those beyond the CPUs
+  // are invited later than the rest, and so have trees of their own.
+  void wake_roots(int first, int end) { wake(first, min(first + 2, end)); }
+  void wake_children(int worker, int first, int end) {
+    wake_roots(first + 2 * (worker - first + 1), end);
   }
 
   void wake(int first, int end) {
@@ -195,20 +233,52 @@ class Pool {
       if (asleep_[worker].load() && asleep_[worker].exchange(0)) os::wake(asleep_[worker]);
   }
 
-  // Starts missing threads. If the process has gained CPUs, it replaces the others, which are still
-  // confined to the old ones.
-  void resize(int workers, Nanoseconds time) {
-    const bool lacks_threads = workers > threads() + 1;
-    if (time < (lacks_threads ? retry_threads_at_ : recount_cpus_at_)) return;
-    const int allowed = os::allowed_cpus();
-    if (allowed > cpus()) stop_threads();
-    cpus_.store(allowed, std::memory_order_relaxed);
-    recount_cpus_at_ = time + resize_interval;
+  // Sees to the threads and their seats. Nearly always there is nothing to do.
+  void prepare(int workers, RegionHints hints, Nanoseconds time) {
+    const bool lacks_threads = workers > threads() + 1 && time >= retry_threads_at_;
+    if (!lacks_threads && time < check_affinity_at_ &&
+        seating_for(hints, time) == seating_.load(std::memory_order_relaxed))
+      return;
+    // First, so that no worker starts on, or moves to, a CPU that the process has given up.
+    follow_affinity(time);
+    const Seating seating = seating_for(hints, time);
+    if (seating_.exchange(seating).home != seating.home) leave_home_at_ = time + shortest_stay;
+    if (time >= retry_threads_at_) start_threads(workers, time);
+  }
+
+  Seating seating_for(RegionHints hints, Nanoseconds time) const {
+    if (topology_.groups().size() <= 1) return {};
+    int home = seating_.load(std::memory_order_relaxed).home;
+    const int callers = time < leave_home_at_ ? home : topology_.group_of(os::current_cpu());
+    if (callers >= 0 && topology_.groups()[callers].core_class == 0) home = callers;
+    return {static_cast<int16_t>(home), hints.one_per_group, stalls_.is_spent(time)};
+  }
+
+  // If the process's CPUs have changed, this ends the threads, which still have the old ones.
+  void follow_affinity(Nanoseconds time) try {
+    check_affinity_at_ = time + affinity_interval;
+    const uint64_t stamp = os::affinity_stamp();
+    if (stamp == affinity_stamp_) return;
+    const Topology* assumed = assumed_topology.load();
+    Topology topology = assumed ? *assumed : current_topology();
+    affinity_stamp_ = stamp;
+    if (topology == topology_) return;
+    stop_threads();
+    topology_ = std::move(topology);
+    cpus_.store(assumed ? os::allowed_cpus() : static_cast<int>(topology_.cpus().size()),
+                std::memory_order_relaxed);
+    seating_.store({});
+    retry_threads_at_ = 0;
+    leave_home_at_ = 0;
+  } catch (const std::bad_alloc&) {  // The product can still run as the last one did.
+  }
+
+  void start_threads(int workers, Nanoseconds time) {
     for (int worker = threads() + 1; worker < workers; ++worker, ++threads_) {
       workers_[worker].pool = this;
       workers_[worker].last_invitation = invitation_.load();
       if (workers_[worker].start(worker)) continue;
-      retry_threads_at_ = time + resize_interval;
+      retry_threads_at_ = time + retry_interval;
       return;
     }
   }
@@ -216,22 +286,46 @@ class Pool {
   void stop_threads() {
     GEMMKIT_ASSERT(taken_.load() && !stopping_.load());
     stopping_.store(true);
-    invite(threads() + 1, threads() + 1);
+    invite(threads() + 1);
+    wake(1, threads() + 1);
     for (; threads() > 0; --threads_) workers_[threads()].join();
     stopping_.store(false);
   }
 
+  // Where a worker is.
+  struct Place {
+    std::optional<Seating> seating;
+    Seat seat;
+    int group = Seat::anywhere;  // Its seat's, unless it could not move.
+  };
+
   // The life of a worker.
   void serve(int worker, uint64_t seen) {
+    Place place;
     for (Nanoseconds last_needed = now();;) {
       seen = await_invitation(worker, seen, last_needed);
       if (stopping_.load()) return;
       if (worker >= invited_by(seen)) continue;
+      take_seat(worker, place);  // Outside the gate, so that the caller does not wait for a move.
       if (worker < cpus()) avoid_caller();
-      help(worker);
+      help(worker, place.seat, seen);
       // A worker beyond the CPUs would spin at the expense of one that has work.
       if (worker < cpus()) last_needed = now();
     }
+  }
+
+  void take_seat(int worker, Place& place) const {
+    const Seating seating = seating_.load(std::memory_order_relaxed);
+    if (seating == place.seating) return;
+    place.seating = seating;
+    place.seat = seating.seat_of(worker, topology_);
+    const int group = place.seat.group;
+    if (group != place.group && os::move_thread(cpus_of(place.group), cpus_of(group)))
+      place.group = group;
+  }
+
+  std::span<const int> cpus_of(int group) const {
+    return group == Seat::anywhere ? topology_.cpus() : topology_.groups()[group].cpus;
   }
 
   // The system often wakes a worker on its caller's CPU, and takes many milliseconds to notice
@@ -272,42 +366,52 @@ class Pool {
     return !asleep.exchange(0);
   }
 
-  void help(int worker) {
-    if (!gate_.enter()) return;
-    const ParallelRegion region = region_;  // Possibly a later one than it was invited to.
-    if (worker < region.workers) {
-      if (region.wakes_sleepers) wake(2 * worker + 1, min(2 * worker + 3, region.ranges));
+  void help(int worker, Seat seat, uint64_t& seen) {
+    Entrance& entrance = entrances_[worker / team_size];
+    if (!entrance.gate.enter()) return;
+    // The region may be a later one than the worker came for. If it joined before its children are
+    // invited too, nobody would wake them.
+    const ParallelRegion region = entrance.region;
+    if (seen < region.first_invitation) seen = invitation_.load();
+    if (seen >= region.first_invitation && worker < invited_by(seen)) {
+      if (worker >= region.ranges)
+        wake_children(worker, region.ranges, region.workers);
+      else if (region.wakes_sleepers)
+        wake_children(worker, 1, region.ranges);
       exchange_float_mode(region.mode);
-      work(region, worker, [] { return true; });
-      if (const FloatFlags flags = take_float_flags()) flags_.fetch_or(flags);
+      ranges_.drain(region.ranges, worker, seat, [&](Index task) {
+        region.task(region.context, task, worker);
+        return true;
+      });
+      if (const FloatFlags flags = take_float_flags()) entrance.flags.fetch_or(flags);
     }
-    gate_.leave();
+    entrance.gate.leave();
   }
 
   // Only its holder touches the plain members of this group.
   alignas(unshared) std::atomic<bool> taken_{false};
   bool abandoned_ = false;  // This process is a child that was forked inside a poll.
   uint64_t invitations_ = 0;
-  Nanoseconds retry_threads_at_ = 0, recount_cpus_at_ = 0, last_start_ = 0, busy_since_ = 0;
-  Nanoseconds last_end_ = 0;
+  Nanoseconds retry_threads_at_ = 0, check_affinity_at_ = 0, leave_home_at_ = 0;
+  Nanoseconds last_start_ = 0, busy_since_ = 0, last_end_ = 0;
+  std::optional<uint64_t> affinity_stamp_;
   Rhythm rhythm_;
   StallBudget stalls_;
   std::atomic<int> threads_{0};
   std::atomic<Nanoseconds> displaced_{0};  // How long worker 1 last lost its CPU while spinning.
 
-  // Idle workers spin on this line, so it is written once per region and is apart from the gate.
+  // Idle workers spin on this line, so it is written once per region and is apart from the gates.
   alignas(unshared) std::atomic<uint64_t> invitation_{0};  // A serial number and the head count.
   std::atomic<int> cpus_{1}, callers_cpu_{-1};
+  std::atomic<Seating> seating_{};
   std::atomic<bool> stopping_{false};
   std::atomic<Nanoseconds> expected_from_{0}, expected_until_{0};  // The Rhythm's window.
 
-  // In the gate's cache line, so that a worker that enters has the region without another miss.
-  alignas(unshared) Gate gate_;
-  std::atomic<FloatFlags> flags_{0};
-  ParallelRegion region_;
+  alignas(unshared) Topology topology_;  // It changes only while there are no threads.
 
   alignas(unshared) std::atomic<uint32_t> asleep_[max_threads]{};
-  TaskRange ranges_[max_threads];
+  Entrance entrances_[max_teams];
+  TaskRanges ranges_;
   WorkerThread workers_[max_threads];  // The first is unused: worker 0 is the caller.
 };
 
@@ -353,12 +457,12 @@ bool Interrupt::check_clock() {
 }
 
 void run_on_pool(int workers, Index tasks, Executor::Task task, const void* context,
-                 Interrupt& interrupt, bool is_brief) {
+                 Interrupt& interrupt, RegionHints hints) {
   workers = static_cast<int>(min<Index>(min(workers, max_threads), tasks));
   // A range counts in 32 bits. No plan comes near that, so more tasks simply run on the caller.
   if (workers > 1 && tasks <= TaskRange::max_tasks && !interrupt.raised())
     if (Pool* shared = pool();
-        shared && shared->try_run(workers, tasks, task, context, interrupt, is_brief))
+        shared && shared->try_run(workers, tasks, task, context, interrupt, hints))
       return;
   run_alone(tasks, task, context, interrupt);
 }
@@ -369,5 +473,10 @@ int pool_thread_count() {
 }
 
 void assume_cpus(int cpus) { assumed_cpus.store(cpus); }
+
+void assume_topology(const Topology* topology) {
+  assumed_topology.store(topology);
+  stop_idle_pool();
+}
 
 }  // namespace gemmkit::runtime

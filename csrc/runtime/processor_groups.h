@@ -16,8 +16,8 @@ struct ProcessorGroups {
   // As by `start /affinity` or a job object. The process then stays in its group.
   bool is_confined() const { return process_mask && process_mask != masks[home]; }
 
-  bool allows_any(int group, uint64_t mask) const {
-    return !is_confined() || (group == home && (mask & process_mask));
+  bool allows_all(int group, uint64_t mask) const {
+    return !is_confined() || (group == home && !(mask & ~process_mask));
   }
 
   int cpus() const {

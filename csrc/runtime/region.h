@@ -4,13 +4,19 @@
 
 #include <atomic>
 
+#include "core/knobs.h"
 #include "runtime/os.h"
+#include "runtime/seating.h"
 #include "runtime/spin.h"
 
 namespace gemmkit::runtime {
 
 // Two cache lines, since CPUs fetch them in pairs.
 inline constexpr size_t unshared = 2 * cache_line;
+
+// So many consecutive workers share a Gate. A cache line changes hands about ten times in a
+// microsecond, so one for all would hold up a large machine at both ends of every region.
+inline constexpr int team_size = 16, max_teams = max_threads / team_size;
 
 class alignas(unshared) TaskRange {
  public:
@@ -35,8 +41,58 @@ class alignas(unshared) TaskRange {
   std::atomic<uint64_t> bounds_{0};
 };
 
-// Counts the workers inside the region. Entering is one addition, undone if the gate was closed: a
-// compare-and-swap would take quadratic time when 64 workers arrive together.
+// The tasks of a region, in `count` ranges.
+class TaskRanges {
+ public:
+  void deal(Index tasks, int count) {
+    for (int range = 0; range < count; ++range)
+      ranges_[range].assign(ceil_div(tasks * range, count), ceil_div(tasks * (range + 1), count));
+    if (count > team_size)
+      for (int team = 0; team * team_size < count; ++team)
+        is_drained_[team].store(false, std::memory_order_relaxed);
+  }
+
+  void discard(int count) {
+    for (int range = 0; range < count; ++range) ranges_[range].assign(0, 0);
+  }
+
+  // Gives `run` the worker's own tasks, then those left in its group, and then any that are left.
+  // False as soon as `run` is.
+  template <class Run>
+  bool drain(int count, int worker, Seat seat, const Run& run) {
+    if (worker >= count) seat = {};  // It has no range.
+    const int start = worker % count;
+    const int end = min(seat.end, count);
+    const int spans[][2] = {{start, end}, {seat.first, start}, {end, count}, {0, seat.first}};
+    for (const auto& span : spans)
+      for (int range = span[0]; range < span[1]; range = (range / team_size + 1) * team_size)
+        if (!drain_within_team(count, worker, range, span[1], run)) return false;
+    return true;
+  }
+
+ private:
+  // Whoever finds a whole team's ranges empty says so, or every worker would read every range.
+  template <class Run>
+  bool drain_within_team(int count, int worker, int begin, int end, const Run& run) {
+    const int team = begin / team_size;
+    const int team_end = min((team + 1) * team_size, count);
+    const bool has_teams = count > team_size;
+    if (has_teams && is_drained_[team].load(std::memory_order_relaxed)) return true;
+    for (int range = begin; range < min(end, team_end); ++range)
+      for (Index task; (task = ranges_[range].take(range == worker)) != TaskRange::none;)
+        if (!run(task)) return false;
+    if (has_teams && begin % team_size == 0 && end >= team_end &&
+        !is_drained_[team].load(std::memory_order_relaxed))
+      is_drained_[team].store(true, std::memory_order_relaxed);
+    return true;
+  }
+
+  alignas(unshared) std::atomic<bool> is_drained_[max_teams]{};
+  TaskRange ranges_[max_threads];
+};
+
+// Counts a team's workers inside the region. Entering is one addition, undone if the gate was
+// closed: a compare-and-swap would take quadratic time when 64 workers arrive together.
 class Gate {
  public:
   void open() {

@@ -8,7 +8,7 @@ from gemmkit._settings import KNOBS, get_num_threads, get_strict
 
 
 def info() -> dict[str, Any]:
-    """Return the version, the ISA in use and those available, cache sizes and settings."""
+    """Return the version, the ISA in use and those available, caches, cores and settings."""
     return {
         "version": _native.VERSION,
         **_native.describe_machine(),

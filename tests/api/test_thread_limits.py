@@ -39,7 +39,8 @@ multiply()
 time.sleep(0.05)  # A worker narrows its mask for a moment, to leave its caller's CPU.
 tasks = [t for t in os.listdir("/proc/self/task") if int(t) != os.getpid()]
 workers = [int(t) for t in tasks if open(f"/proc/self/task/{{t}}/comm").read() == "gemmkit\\n"]
-print((gemmkit.get_num_threads(), [sorted(os.sched_getaffinity(t)) for t in workers]))
+masks = [sorted(os.sched_getaffinity(t)) for t in workers]
+print((gemmkit.get_num_threads(), masks, len(gemmkit.info()["topology"])))
 """
 
 
@@ -51,7 +52,9 @@ def threads_and_masks(steps, cpus=CPUS, **variables):
     printed = subprocess.check_output(
         ["taskset", "-c", ",".join(map(str, cpus)), *command], env=kept | variables, text=True
     )
-    return ast.literal_eval(printed)
+    threads, masks, groups = ast.literal_eval(printed)
+    # Among several groups of cores, a free worker has whichever its caller was in.
+    return threads, [cpus if groups > 1 and len(mask) > 1 else mask for mask in masks]
 
 
 @pytest.fixture(scope="module")
@@ -86,8 +89,22 @@ def test_a_pinned_thread_that_comes_first_does_not_confine_the_pool(unpinned):
 
 @needs_two_cpus
 def test_the_pool_spreads_once_the_process_has_more_cpus(unpinned):
-    steps = f"load_gemmkit(), pin({CPUS[0]}), multiply(), pin(*{CPUS}), time.sleep(1.05)"
+    steps = f"load_gemmkit(), pin({CPUS[0]}), multiply(), pin(*{CPUS}), time.sleep(0.11)"
     assert threads_and_masks(steps) == unpinned
+
+
+@needs_two_cpus
+def test_the_pool_leaves_the_cpus_that_the_process_gives_up():
+    steps = f"load_gemmkit(), multiply(), pin({CPUS[-1]}), time.sleep(0.11)"
+    assert threads_and_masks(steps)[1] == [[CPUS[-1]]]
+
+
+def test_the_topology_has_the_cores_of_the_default_threads():
+    code = "info = gemmkit.info(); print((info['threads'], info['topology']))"
+    threads, groups = ast.literal_eval(run_script(code, GEMMKIT_NUM_THREADS="", OMP_NUM_THREADS=""))
+    assert sum(group["cores"] for group in groups) == threads
+    assert [sorted(group) for group in groups] == [["class", "cores", "node"]] * len(groups)
+    assert groups[0]["class"] == 0
 
 
 @needs_two_cpus

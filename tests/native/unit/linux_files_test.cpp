@@ -76,18 +76,6 @@ TEST_CASE_FIXTURE(MockRoot, "cgroup v1, where a container mounts only its own gr
   CHECK(cgroup_cpu_limit(root) == 1);
 }
 
-TEST_CASE_FIXTURE(MockRoot, "the threads of a core count once") {
-  // Two cores with two threads each, and two with one, as on a hybrid CPU.
-  const char* const siblings[] = {"0,2", "1,3", "0,2", "1,3", "4", "5"};
-  for (int cpu = 0; cpu < 6; ++cpu)
-    write("/sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/topology/thread_siblings_list",
-          siblings[cpu]);
-  CHECK(sysfs_cores(root, {0, 1, 2, 3, 4, 5}) == 4);
-  CHECK(sysfs_cores(root, {0, 2}) == 1);
-  CHECK(sysfs_cores(root, {2, 3}) == 2);
-  CHECK(sysfs_cores(root, {0, 2, 6, 7}) == 3);
-}
-
 TEST_CASE_FIXTURE(MockRoot, "caches from sysfs") {
   const auto describe = [&](int index, const char* level, const char* type, const char* size) {
     const std::string folder = "/sys/devices/system/cpu/cpu0/cache/index" + std::to_string(index);

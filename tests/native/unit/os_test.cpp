@@ -38,9 +38,9 @@ TEST_CASE("every processor group is counted, and gets a thread for each of its C
 TEST_CASE("a process with an affinity mask stays in its processor group") {
   const ProcessorGroups groups{{first_cpus(64), first_cpus(64)}, 1, 0xf0f0};
   CHECK(groups.cpus() == 8);
-  CHECK(groups.allows_any(groups.home, groups.process_mask));
-  CHECK(!groups.allows_any(groups.home, ~groups.process_mask));
-  CHECK(!groups.allows_any(groups.home + 1, groups.process_mask));
+  CHECK(groups.allows_all(groups.home, groups.process_mask));
+  CHECK(!groups.allows_all(groups.home, groups.process_mask | 1));
+  CHECK(!groups.allows_all(groups.home + 1, groups.process_mask));
   CHECK(threads_per_group(groups, 200) == std::vector{0, 200, 0});
 }
 

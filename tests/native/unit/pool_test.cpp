@@ -11,15 +11,21 @@
 #include <unistd.h>
 #endif
 
+#include <algorithm>
 #include <atomic>
 #include <cfenv>
 #include <cstdio>
 #include <ctime>
 #include <fstream>
+#include <memory>
 #include <thread>
 #include <vector>
 
+#include "mock_machines.h"
 #include "runtime/float_env.h"
+#include "runtime/linux_affinity.h"
+#include "runtime/machine.h"
+#include "runtime/region.h"
 #include "runtime/rhythm.h"
 #include "runtime/stall_budget.h"
 
@@ -38,11 +44,12 @@ constexpr bool sanitized = false;
 #endif
 
 template <class Body>
-void run(int workers, Index tasks, const Body& body, Interrupt&& interrupt = Interrupt()) {
+void run(int workers, Index tasks, const Body& body, Interrupt&& interrupt = Interrupt(),
+         RegionHints hints = {}) {
   const auto call = [](const void* context, Index task, int worker) {
     (*static_cast<const Body*>(context))(task, worker);
   };
-  run_on_pool(workers, tasks, call, &body, interrupt);
+  run_on_pool(workers, tasks, call, &body, interrupt, hints);
 }
 
 // The counters are plain, so that ThreadSanitizer checks the pool's ordering too.
@@ -60,15 +67,20 @@ bool runs_each_task_once(int workers, Index tasks) {
 
 // Calls `body` on each of the workers while all are in one job: this hangs unless all are woken.
 template <class Body>
-void on_every_worker(int workers, const Body& body) {
+void on_every_worker(int workers, const Body& body, RegionHints hints = {}) {
   std::vector<std::atomic<bool>> present(workers);
   std::atomic<int> arrived = 0;
-  run(workers, 1000, [&](Index task, int worker) {
-    if (worker == 0 && task < 2) return std::this_thread::sleep_for(3ms);  // Makes it a long job.
-    if (present[worker].exchange(true)) return;
-    body(worker);
-    for (++arrived; arrived < workers;) std::this_thread::sleep_for(100us);
-  });
+  run(
+      workers, 1000,
+      [&](Index task, int worker) {
+        if (worker == 0 && task < 2)
+          return std::this_thread::sleep_for(3ms);  // Makes it a long job.
+        if (present[worker].exchange(true)) return;
+        body(worker);
+        for (++arrived; arrived < workers;)
+          std::this_thread::sleep_for(100us * ceil_div(workers, 8));
+      },
+      Interrupt(), hints);
 }
 
 #if defined(_WIN32)
@@ -104,6 +116,43 @@ TEST_CASE("every task runs once, with and without more workers than CPUs") {
     }
     CHECK(failures == 0);
   }
+}
+
+TEST_CASE("a worker takes its own tasks, then its group's, and then all others") {
+  const auto ranges = std::make_unique<TaskRanges>();
+  const Topology topology(mock::epyc_9654().cpus());
+  for (const int worker : {0, 13, 47, 95}) {
+    std::vector<Index> order;
+    ranges->deal(2 * 96, 96);
+    ranges->drain(96, worker, Seating{}.seat_of(worker, topology), [&](Index task) {
+      order.push_back(task);
+      return true;
+    });
+    REQUIRE(order.size() == 2 * 96);
+    CHECK((order[0] == 2 * worker && order[1] == 2 * worker + 1));
+    for (int taken = 0; taken < 2 * 8; ++taken) CHECK(order[taken] / (2 * 8) == worker / 8);
+    std::ranges::sort(order);
+    CHECK(std::ranges::adjacent_find(order) == order.end());
+  }
+}
+
+TEST_CASE("192 workers in 12 groups all wake, raise their flags, and run every task once") {
+  std::vector<LogicalCpu> cpus = mock::epyc_9654().cpus();
+  for (LogicalCpu& cpu : cpus) cpu.id += mock::beyond_any_mask;
+  const Topology topology(cpus);
+  assume_topology(&topology);
+  for (const int assumed : {192, 40}) {
+    assume_cpus(assumed);
+    take_float_flags();
+    on_every_worker(192, [](int worker) {
+      volatile float value = 1e30f;
+      if (worker == 191) value = value * value;
+    });
+    CHECK(take_float_flags() == float_flag::overflow);
+    for (int round = 0; round < 40; ++round) CHECK(runs_each_task_once(192 - round * 4, 500));
+  }
+  assume_cpus(0);
+  assume_topology(nullptr);
 }
 
 TEST_CASE("a rhythm is found among stray pauses, and lost again") {
@@ -270,6 +319,64 @@ TEST_CASE("a child forked during a job gets a pool of its own" * doctest::skip(s
 #endif
 
 #if defined(__linux__)
+// The CPUs that each worker may run on. A worker's mask lacks its caller's CPU only outside tasks.
+std::vector<std::vector<int>> masks_of_workers(int workers, RegionHints hints = {}) {
+  std::vector<std::vector<int>> masks(workers);
+  on_every_worker(
+      workers,
+      [&](int worker) {
+        const CpuMask mask = CpuMask::of_thread(0);
+        for (int cpu = 0; cpu < std::ssize(mask.bits); ++cpu)
+          if (mask.bits[cpu]) masks[worker].push_back(cpu);
+      },
+      hints);
+  masks.erase(masks.begin());
+  return masks;
+}
+
+TEST_CASE("in a forked child, workers keep to their groups and to a changing mask" *
+          doctest::skip(sanitized)) {
+  const std::vector<int> allowed = current_topology().cpus();
+  if (allowed.size() < 2) {
+    MESSAGE("It needs two CPUs.");
+    return;
+  }
+  const std::vector<int> fast{allowed[0]}, slow{allowed[1]}, both{allowed[0], allowed[1]};
+  // Each of the two CPUs stands for a group of two cores.
+  const Topology topology(
+      {{fast[0], 0, 0, 0, 2}, {fast[0], 1, 0, 0, 2}, {slow[0], 2, 1, 0, 1}, {slow[0], 3, 1, 0, 1}});
+  using Masks = std::vector<std::vector<int>>;
+  // On a busy machine the pool lets its workers loose, so each try has a new one.
+  const auto sees = [&](auto steps) {
+    const auto check = [&] {
+      CpuMask::of_cpus(both).apply(pthread_self());
+      assume_topology(&topology);
+      return steps();
+    };
+    for (int tries = 0; tries < 20; ++tries)
+      if (holds_in_child(check)) return true;
+    return false;
+  };
+  CHECK(sees([&] { return masks_of_workers(5) == Masks{fast, slow, slow, both}; }));
+  CHECK(sees([&] {
+    return masks_of_workers(2) == Masks{fast} &&
+           masks_of_workers(2, {.one_per_group = true}) == Masks{slow};
+  }));
+  CHECK(sees([&] {
+    // As the user might, by the worker's id.
+    on_every_worker(2, [&](int worker) {
+      if (worker == 1) CpuMask::of_cpus(both).apply(pthread_self());
+    });
+    return masks_of_workers(2, {.one_per_group = true}) == Masks{both};
+  }));
+  CHECK(holds_in_child([&] {
+    masks_of_workers(3);
+    CpuMask::of_cpus(slow).apply(pthread_self());
+    std::this_thread::sleep_for(110ms);
+    return masks_of_workers(3) == Masks{slow, slow};
+  }));
+}
+
 TEST_CASE("threads that cannot start just mean fewer workers" * doctest::skip(sanitized)) {
   CHECK(holds_in_child([] {
     rlim_t pages = 0;
