@@ -98,9 +98,11 @@ def run(args: argparse.Namespace) -> None:
     crowd = min(WORKERS_PER_CORE * cores, gemmkit._native.MAX_THREADS)
     try:
         worst = compare("On an idle machine", calls, cores, crowd, args.rounds)
-        print(f"The worst ratio is {worst:.2f}; the target is 1.5.")
-        with busy_processes(cores):
-            worst = compare(f"Beside {cores} busy process(es)", calls, 1, cores, args.rounds)
-        print(f"The worst ratio is {worst:.2f}; the target is 1.2.")
+        print(f"The worst ratio is {worst:.2f}; the target is 1.3.")
+        for busy in sorted({1, cores}):
+            free = max(cores - busy, 1)
+            with busy_processes(busy):
+                worst = compare(f"Beside {busy} busy process(es)", calls, free, cores, args.rounds)
+            print(f"The worst ratio is {worst:.2f}; the target is 1.2.")
     finally:
         gemmkit.set_num_threads(cores)

@@ -10,7 +10,7 @@ import gemmkit
 from gemmkit._tuning.shape import Shape
 
 
-def test_crowding_reports_both_ratios_and_leaves_no_process_behind(monkeypatch, capsys):
+def test_crowding_reports_its_ratios_and_leaves_no_process_behind(monkeypatch, capsys):
     started, popen, measure = [], subprocess.Popen, crowding.mean_seconds
 
     def start(command, **options):
@@ -28,9 +28,9 @@ def test_crowding_reports_both_ratios_and_leaves_no_process_behind(monkeypatch, 
     finally:
         gemmkit.set_num_threads(before)
     printed = capsys.readouterr().out
-    assert "is 32.00; the target is 1.5" in printed
-    assert "is 2.00; the target is 1.2" in printed
-    assert [process.poll() is None for process in started] == [False, False]
+    assert "is 32.00; the target is 1.3" in printed
+    assert printed.count("is 2.00; the target is 1.2") == 2
+    assert [process.poll() is None for process in started] == [False] * 3
 
 
 def test_growth_divides_the_time_by_the_work(monkeypatch, capsys):
