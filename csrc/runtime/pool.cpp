@@ -293,7 +293,7 @@ class Pool {
   }
 
   // Where a worker is.
-  struct Place {
+  struct WorkerPlace {
     std::optional<Seating> seating;
     Seat seat;
     int group = Seat::anywhere;  // Its seat's, unless it could not move.
@@ -301,7 +301,7 @@ class Pool {
 
   // The life of a worker.
   void serve(int worker, uint64_t seen) {
-    Place place;
+    WorkerPlace place;
     for (Nanoseconds last_needed = now();;) {
       seen = await_invitation(worker, seen, last_needed);
       if (stopping_.load()) return;
@@ -314,7 +314,7 @@ class Pool {
     }
   }
 
-  void take_seat(int worker, Place& place) const {
+  void take_seat(int worker, WorkerPlace& place) const {
     const Seating seating = seating_.load(std::memory_order_relaxed);
     if (seating == place.seating) return;
     place.seating = seating;

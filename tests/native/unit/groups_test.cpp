@@ -123,7 +123,7 @@ TEST_CASE("a group's workers write and read only their own copy of a shared bloc
 }
 
 TEST_CASE("so do those of a scheme") {
-  Product product(100, 90, 70, DType::c64);
+  Product product(160, 160, 66, DType::c64);
   product.forced = {};
   product.settings.knobs.fast_math = 1;
   product.settings.knobs.direct_bytes = 0;
