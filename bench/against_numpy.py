@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     cases.check_choices("group", args.groups, GROUPS)
     load_peers(["numpy"], gemmkit.get_num_threads())
-    print(f"\n{'group':10}{'case':24}{'gemmkit':>10}{'NumPy':>10}{'speed-up':>10}")
+    print(f"\n{'group':10}{'case':30}{'gemmkit':>10}{'NumPy':>10}{'speed-up':>10}")
     ratios = []
     for group in args.groups or GROUPS:
         for case in GROUPS[group]:
@@ -44,5 +44,5 @@ def run(args: argparse.Namespace) -> None:
             ours, theirs = race(calls, args.rounds, cases.SPAN, rivals=True)
             ratios.append((case, paired_ratio(theirs, ours)))
             times = "".join(f"{format_seconds(statistics.median(t)):>10}" for t in (ours, theirs))
-            print(f"{group:10}{case!s:24}{times}{ratios[-1][1]:10.2f}", flush=True)
+            print(f"{group:10}{case!s:30}{times}{ratios[-1][1]:10.2f}", flush=True)
     cases.print_summary(ratios, higher_is_better=True)

@@ -18,15 +18,15 @@ from gemmkit._arrays import Array
 from gemmkit._files import why_unwritable, write_atomically
 from gemmkit._text import read_text
 from gemmkit._tuning.arguments import noise
-from gemmkit._tuning.notation import from_short, short_label
 from gemmkit._tuning.operands import new_operand
-from gemmkit._tuning.shape import Shape
+from gemmkit._tuning.shape import Shape, from_short
 from gemmkit._tuning.timing import geomean
 
 COLUMNS = ("suite", "op", "dtype", "batch", "m", "n", "k", "layout")
 DTYPES = ("f16", "bf16", "f32", "f64", "c64", "c128", "i8", "i32", "i64")
 # Relative to the sum of the terms' magnitudes: enough to tell a product from a wrong one.
 TOLERANCES = {"f16": 2e-3, "bf16": 1e-2, "f32": 1e-5, "c64": 1e-5, "f64": 1e-13, "c128": 1e-13}
+ORDERS = {"n": "C", "t": "F", "p": "padded", "s": "strided", "w": "shared", "a": "A.T"}
 PADDING = 13
 SPAN, PROGRAM_SPAN = 0.008, 0.03  # Seconds of one turn.
 
@@ -70,7 +70,9 @@ class Case:
             raise ValueError("a linear case needs dtype f32 and batch 1")
 
     def __str__(self) -> str:
-        return short_label(**self.product())
+        stack = f"{self.batch}*" if self.batch > 1 else ""
+        orders = "/".join(ORDERS[letter] for letter in self.layout.ljust(3, "n"))
+        return f"{self.dtype} {stack}{self.m}x{self.n}x{self.k} {orders}"
 
     def product(self) -> dict[str, Any]:
         return {name: x for name, x in asdict(self).items() if name not in ("suite", "op")}

@@ -13,7 +13,6 @@ import numpy as np
 
 import gemmkit
 from gemmkit._arrays import Array
-from gemmkit._tuning.notation import label
 from gemmkit._tuning.operands import Operands
 from gemmkit._tuning.shape import Shape
 from gemmkit._tuning.timing import Thunk, format_seconds, take_turns
@@ -78,21 +77,21 @@ def busy_processes(count: int) -> Iterator[None]:
 
 
 def compare(title: str, calls: dict[str, Thunk], few: int, many: int, rounds: int) -> float:
-    print(f"\n{title:32}{f'{few} thread(s)':>14}{f'{many} thread(s)':>14}{'ratio':>7}")
+    print(f"\n{title:40}{f'{few} thread(s)':>14}{f'{many} thread(s)':>14}{'ratio':>7}")
     ratios = []
     for name, call in calls.items():
         turns = take_turns([partial(mean_seconds, call, n) for n in (few, many)], rounds)
         before, after = (sum(times) / rounds for times in turns)
         ratios.append(after / before)
         times = f"{format_seconds(before):>14}{format_seconds(after):>14}"
-        print(f"{name:32}{times}{ratios[-1]:7.2f}", flush=True)
+        print(f"{name:40}{times}{ratios[-1]:7.2f}", flush=True)
     return max(ratios)
 
 
 def run(args: argparse.Namespace) -> None:
     cores = gemmkit.get_num_threads()
     calls: dict[str, Thunk] = {
-        label(x.shape): partial(gemmkit.matmul, x.a, x.b, x.c) for x in map(Operands, SHAPES)
+        str(x.shape): partial(gemmkit.matmul, x.a, x.b, x.c) for x in map(Operands, SHAPES)
     }
     calls["perceptron"] = perceptron()
     crowd = min(WORKERS_PER_CORE * cores, gemmkit._native.MAX_THREADS)

@@ -15,9 +15,9 @@ import numpy as np
 
 import gemmkit
 from gemmkit._tuning.operands import Operands
+from gemmkit._tuning.tables.table import update_table
 from gemmkit._tuning.timing import Thunk, race, seconds_per_call, take_turns
 from gemmkit.shapes import Shape, TableEntry, capture, load_table
-from gemmkit.shapes._table import update_table
 
 SPAN = 0.002
 TURNS_PER_ROUND = 8
@@ -87,7 +87,7 @@ def print_row(entry: str, shape: Shape, times: list[list[float]]) -> list[float]
     plain, *others = times
     added = [statistics.median(np.subtract(other, plain)) * 1e9 for other in others]
     cells = "".join(f" {x:+7.1f}" for x in added)
-    print(f"{entry:8}{shape!s:24} {statistics.median(plain) * 1e9:7.0f}{cells}", flush=True)
+    print(f"{entry:8}{shape!s:28} {statistics.median(plain) * 1e9:7.0f}{cells}", flush=True)
     return added
 
 
@@ -98,7 +98,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     turns, added = args.rounds * TURNS_PER_ROUND, []
     print(f"\nNanoseconds of one call, and what a table of {OTHER_ENTRIES} entries or a log adds")
-    print(f"{'entry':8}{'shape':24}{'call':>8}{'miss':>8}{'hit':>8}{'log':>8}")
+    print(f"{'entry':8}{'shape':28}{'call':>8}{'miss':>8}{'hit':>8}{'log':>8}")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         tables = write_tables(folder)

@@ -2,124 +2,86 @@
 
 import argparse
 import statistics
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from bench import workloads
-from gemmkit._tuning.command import positive_integer
+from gemmkit._tuning.command import add_number
+from gemmkit._tuning.contest import SPAN, fastest_first
+from gemmkit._tuning.display import progress_bar, table
 from gemmkit._tuning.operands import Operands
-from gemmkit._tuning.timing import (
-    Thunk,
-    format_seconds,
-    geomean,
-    paired_ratio,
-    race,
-    seconds_per_call,
-)
-from gemmkit.shapes import Candidate, Shape, find_hardware, predict
+from gemmkit._tuning.sampling import varied_shapes
+from gemmkit._tuning.timing import format_seconds, geomean, paired_ratio, race
+from gemmkit.shapes import Candidate, Shape, predict
 
-SPAN = 1e-3
-LONG_CALL = 10e-3
+EXPLANATION = """\
+default, first, top: the speed of the default plan, of the model's first choice and of the best of
+its top few, over that of the best of all candidates, all timed afresh.
+error: the median error of the estimated time, of the default plan and of all candidates."""
 
 
-@dataclass(frozen=True)
-class TimedSearch:
-    ranked: list[Candidate]
-    first_times: list[float]
-    winner: Candidate
-    seconds: float
-
-
-@dataclass(frozen=True)
-class Accuracy:
-    """Speeds are over that of the exhaustive search's winner, timed afresh."""
-
+class Accuracy(NamedTuple):
     default: float
     first: float
     top: float
-    top_seconds: float
-    exhaustive_seconds: float
-    first_error: float
+    default_error: float
     errors: list[float]
+    note: str
 
 
-def time_of(call: Thunk) -> float:
-    """A long call is not worth warming up for."""
-    start = time.perf_counter()
-    call()
-    seconds = time.perf_counter() - start
-    return seconds if seconds > LONG_CALL else seconds_per_call(call, SPAN)
-
-
-def search(operands: Operands, top: int | None) -> TimedSearch:
-    """Time the candidates, then again and again the fastest third, until one is left."""
-    start = time.perf_counter()
-    ranked = predict(operands.shape, top=top)
-    calls = [operands.bind(operands.plan(**candidate.choices)) for candidate in ranked]
-    times: list[list[float]] = [[] for _ in calls]
-    field = list(range(len(calls)))
-    while len(field) > 1 or not times[0]:
-        for runner in field:
-            times[runner].append(time_of(calls[runner]))
-        field = sorted(field, key=lambda i: statistics.median_low(times[i]))[
-            : (len(field) + 2) // 3
-        ]
-    return TimedSearch(ranked, [x[0] for x in times], ranked[field[0]], time.perf_counter() - start)
-
-
-def judge(shape: Shape, top: int, rounds: int) -> Accuracy:
+def assess(shape: Shape, top: int, rounds: int) -> Accuracy:
     operands = Operands(shape)
-    seconds_per_call(operands.bind(operands.plan()), 10 * SPAN)  # Touches every page.
-    short, full = search(operands, top), search(operands, None)
-    first = full.ranked[0]
-    plans = [operands.plan(**x.choices) for x in (first, short.winner, full.winner)]
-    plans.append(operands.plan())
+
+    def search(candidates: Sequence[Candidate]) -> dict[int, float]:
+        return fastest_first([operands.bind(operands.plan(**x.choices)) for x in candidates])
+
+    race([operands.bind(operands.plan())], 1, 10 * SPAN)  # Touches every page.
+    few = predict(shape, top=top)
+    ranked = predict(shape, top=None)
+    times = search(ranked)
+    default = next(candidate for candidate in ranked if not candidate.choices)
+    best = ranked[next(iter(times))]
+    finalists = (best, default, ranked[0], few[next(iter(search(few)))])
+
+    plans = [operands.plan(**candidate.choices) for candidate in finalists]
     distinct = list(dict.fromkeys(plans))
     raced = race([operands.bind(plan) for plan in distinct], rounds, 2 * SPAN)
-    of_first, of_top, of_best, of_default = (raced[distinct.index(plan)] for plan in plans)
-    verdict = Accuracy(
+    of_best, of_default, of_first, of_top = (raced[distinct.index(plan)] for plan in plans)
+    winner = " ".join(f"{name}={x}" for name, x in best.choices.items()) or "the default"
+    return Accuracy(
         default=paired_ratio(of_best, of_default),
         first=paired_ratio(of_best, of_first),
         top=paired_ratio(of_best, of_top),
-        top_seconds=short.seconds,
-        exhaustive_seconds=full.seconds,
-        first_error=abs(first.seconds / statistics.median(of_first) - 1),
-        errors=[abs(x.seconds / t - 1) for x, t in zip(full.ranked, full.first_times, strict=True)],
+        default_error=abs(default.seconds / statistics.median(of_default) - 1),
+        errors=[abs(ranked[place].seconds / seconds - 1) for place, seconds in times.items()],
+        note=f"{shape}: {format_seconds(statistics.median(of_best))} with {winner}",
     )
-    best = format_seconds(statistics.median(of_best))
-    choices = " ".join(f"{name}={value}" for name, value in full.winner.choices.items())
-    print(f"{figures([verdict])}  {shape}: {best} with {choices or 'the default'}", flush=True)
-    return verdict
 
 
-def figures(verdicts: Sequence[Accuracy]) -> str:
-    speeds = (geomean(getattr(x, name) for x in verdicts) for name in ("default", "first", "top"))
-    spent = sum(x.top_seconds for x in verdicts) / sum(x.exhaustive_seconds for x in verdicts)
-    first_error = statistics.median(x.first_error for x in verdicts)
-    errors = [error for x in verdicts for error in x.errors]
-    shares = (*speeds, spent, first_error, statistics.median(errors))
-    return " ".join(f"{share:8.1%}" for share in shares) + f" {len(errors):6}"
+def figures(results: Sequence[Accuracy]) -> list[object]:
+    speeds = (geomean(getattr(x, name) for x in results) for name in ("default", "first", "top"))
+    default_error = statistics.median(x.default_error for x in results)
+    errors = [error for x in results for error in x.errors]
+    return [*(f"{x:.1%}" for x in (*speeds, default_error, statistics.median(errors))), len(errors)]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     workloads.add_arguments(parser)
-    parser.add_argument("--top", type=positive_integer, default=8, help="default: 8")
+    add_number(parser.add_argument, "--random", "random shapes of every kind in their place", None)
+    add_number(parser.add_argument, "--seed", "which random shapes", 1)
+    add_number(parser.add_argument, "--top", "candidates of the short search", 8)
 
 
 def run(args: argparse.Namespace) -> None:
-    chosen = workloads.chosen(args)
-    start = time.perf_counter()
-    find_hardware()
-    print(f"Calibration took {format_seconds(time.perf_counter() - start)}.")
-    print(f"{'speed over the best found':>26} {'search':>8} {'median error':>17}")
-    titles = ("default", "first", f"top {args.top}", "time", "of first", "of all")
-    print(*(f"{title:>8}" for title in titles), f"{'plans':>6}")
-    verdicts = {
-        name: [judge(shape, args.top, args.rounds) for shape in shapes]
-        for name, shapes in chosen.items()
+    random = args.random and {"random": varied_shapes(args.random, args.seed)}
+    results = {
+        name: [assess(shape, args.top, args.rounds) for shape in progress_bar(shapes)]
+        for name, shapes in (random or workloads.chosen(args)).items()
     }
-    verdicts["all"] = [verdict for each in verdicts.values() for verdict in each]
-    for name, each in verdicts.items():
+    results["all"] = [result for each in results.values() for result in each]
+    rows = [[*figures([result]), result.note] for result in results["all"]]
+    for name, each in results.items():
         worst = f"worst first {min(x.first for x in each):.0%}, top {min(x.top for x in each):.0%}"
-        print(f"{figures(each)}  {name}: {len(each)} shape(s); {worst}")
+        rows.append([*figures(each), f"{name}: {len(each)} shape(s); {worst}"])
+    header = ("default", "first", f"top {args.top}", "error", "of all", "plans", "")
+    print("", table(header, rows), "", EXPLANATION, sep="\n")

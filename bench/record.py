@@ -1,115 +1,57 @@
-"""Time the candidate plans of random products, for `fit` to replay.
-
-They are the plans that nearby CPU profiles would choose, and those of each form and orientation.
-"""
+"""Time many plans of random products of every kind, in a loop and in a program."""
 
 import argparse
 import math
 import random
-from contextlib import suppress
-from dataclasses import replace
+import time
+from collections.abc import Sequence
 from functools import partial
+from itertools import chain, takewhile
 from pathlib import Path
 
-import gemmkit
 from bench import cases
-from bench.recording import Problem, Recording, Times, cost, neighbours
-from gemmkit import _native
-from gemmkit._tuning.command import positive_integer
-from gemmkit._tuning.operands import Operands, operand_bytes
+from gemmkit._tuning.command import add_number, duration
+from gemmkit._tuning.display import progress_bar
+from gemmkit._tuning.predict import Choices, rank
+from gemmkit._tuning.record import record
+from gemmkit._tuning.report.document import regret_summary
+from gemmkit._tuning.sampling import MAX_WORK, varied_shapes
 from gemmkit._tuning.shape import Shape
-from gemmkit._tuning.timing import Thunk, seconds_in_program, seconds_per_call, take_turns
-from gemmkit.tune._grid import shape_grid
 
 SPAN = 3e-4
-MAX_WORK, MAX_BYTES = 1 << 27, 48 << 20
-MAX_NEIGHBOURS = 5
-DOUBTFUL, ROUNDS_AGAIN = 1.25, 9  # The usual plan is timed again if it loses by this much.
-WAYS: tuple[dict[str, str | int], ...] = (
-    {"form": "dot"},
-    {"form": "chain", "transposed": 0},
-    {"form": "chain", "transposed": 1},
-)
 OTHER_WORK = (1 << 18, 1 << 22, 48 << 20)  # The last is as little as clears an L3, to save time.
+HOPELESS = 5  # A plan whose estimate is this many times the best is not worth its time.
 
 
-def draw_shapes(count: int, seed: int) -> list[Shape]:
-    """The tuner's grid, mixed with stacks and long, complex, symmetric and prepacked products."""
-    draw, shapes = random.Random(seed).random, []
-    for plain in shape_grid(2 * count, seed):
-        m, n, k, layout, dtype = plain.m, plain.n, plain.k, plain.layout, plain.dtype_a
-        kind, stack = draw(), int(2 * 2000 ** draw())
-        if draw() < 0.2:
-            longest = max(m, n, k)
-            m, n, k = (8 * side if side == longest else side for side in (m, n, k))
-        shape = Shape(m, n, k, layout=layout, dtype_a=dtype)
-        if kind < 0.2:
-            m, n, k = (int(2 * 40 ** draw()) for _ in range(3))
-            shape = Shape(m, n, k, layout=layout, dtype_a=dtype, batch_count=stack)
-        elif kind < 0.3:
-            wide = "complex64" if dtype == "float32" else "complex128"
-            shape = Shape(m, n, k, layout=layout, dtype_a=wide)
-        elif kind < 0.4:
-            shape = Shape(m, n, k, layout="tpt", dtype_a=dtype)
-        elif kind < 0.45:
-            shape = Shape(n + 1, n + 1, m + k, layout="ntt", dtype_a=dtype, symmetric=True)
-        threads = 1 if draw() < 0.25 else gemmkit.get_num_threads()
-        if shape.flops <= 2 * MAX_WORK and operand_bytes(shape) <= MAX_BYTES:
-            shapes.append(replace(shape, threads=threads))
-    return shapes[:count]
-
-
-def _time(call: Thunk) -> Times:
-    seconds = seconds_per_call(call, SPAN), seconds_in_program(call, SPAN, OTHER_WORK)
-    return round(1e9 * seconds[0]), round(1e9 * seconds[1])
-
-
-def _take_turns(calls: dict[int, Thunk], rounds: int) -> dict[int, list[Times]]:
-    timers = [partial(_time, call) for call in calls.values()]
-    return dict(zip(calls, take_turns(timers, rounds), strict=True))
-
-
-def record(count: int, seed: int, rounds: int) -> Recording:
-    shapes = draw_shapes(count, seed)
-    recording = Recording.of_this_machine([Problem(x.record(), {}, {}) for x in shapes])
-    base = _native.cpu_numbers(recording.profile)
-    profiles = [base, *(base | {x: value} for x in base for value in neighbours(x, base))]
-    choices = zip(*map(recording.replay, profiles), strict=True)
-    shuffle = random.Random(seed).shuffle
-    for shape, problem, digests in zip(shapes, recording.problems, choices, strict=True):
-        usual, *others = dict.fromkeys(digests)
-        shuffle(others)
-        operands, plans = Operands(shape), []
-        for digest in [usual, *others[:MAX_NEIGHBOURS]]:
-            plans.append(operands.plan())
-            _native.replan(plans[-1], profiles[digests.index(digest)])
-        for way in WAYS:
-            with suppress(ValueError):
-                plans.append(operands.plan(**way))
-        shuffle(plans)  # The first turn is the slowest.
-        calls = {_native.plan_digest(plan): operands.bind(plan) for plan in plans}
-        if len(calls) == 1:
-            continue
-        seconds_per_call(operands.call(), 4 * SPAN)
-        problem.plans.update(_take_turns(calls, rounds))
-        costs = {digest: cost(times) for digest, times in problem.plans.items()}
-        best = min(costs, key=costs.__getitem__)
-        if costs[usual] - costs[best] > math.log(DOUBTFUL):
-            problem.again.update(_take_turns({x: calls[x] for x in (usual, best)}, ROUNDS_AGAIN))
-    return recording
+def spread(shape: Shape, count: int) -> Sequence[Choices]:
+    """Half are the model's best candidates, and half are drawn from its others."""
+    best = rank(shape, (count + 1) // 2)
+    others = [x for x in rank(shape) if x not in best and x.seconds < HOPELESS * best[0].seconds]
+    drawn = random.Random(shape.record()).sample(others, min(count // 2, len(others)))
+    return [candidate.choices for candidate in best + drawn]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("out", type=Path, help="such as bench/recordings/zen5.json.xz")
-    parser.add_argument("--count", type=positive_integer, default=3000, help="default: 3000")
-    parser.add_argument("--seed", type=positive_integer, default=100, help="default: 100")
+    add = parser.add_argument
+    add("out", type=Path, help="such as zen5.json, or zen5.json.xz to compress it")
+    add_number(add, "--count", "products", 1000)
+    add_number(add, "--seed", "which products", 100)
+    add_number(add, "--plans", "candidates of each, beside its default plan", 10)
+    add_number(add, "--max-work", "multiply-adds of the largest product", MAX_WORK)
+    about = "begin no product after 90s, 5m or 1h; default: never"
+    add("--budget", type=duration, default=math.inf, metavar="TIME", help=about)
 
 
 def run(args: argparse.Namespace) -> None:
     cases.check_writable(args.out)
     if args.rounds < 2:
         raise cases.BenchmarkError("--rounds must be at least 2, to tell a gain from noise")
-    recording = record(args.count, args.seed, args.rounds)
+    deadline = time.monotonic() + args.budget
+    first, *others = varied_shapes(args.count, args.seed, args.max_work)
+    in_time = chain([first], takewhile(lambda _: time.monotonic() < deadline, others))
+    rivals = partial(spread, count=args.plans)
+    with progress_bar(in_time, args.count) as shapes:
+        recording = record(shapes, rivals, {}, rounds=args.rounds, span=SPAN, other_work=OTHER_WORK)
     recording.write(args.out)
-    plans = sum(len(problem.plans) for problem in recording.problems)
-    print(f"Wrote the times of {plans} plans of {len(recording.problems)} products to {args.out}")
+    plans = sum(len(row.plans) for row in recording.rows)
+    print(f"\n{regret_summary(recording)}\n\nWrote the times of {plans} plans to {args.out}")

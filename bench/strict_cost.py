@@ -25,7 +25,7 @@ def strict_seconds(product: cases.Product) -> float:
 def run(args: argparse.Namespace) -> None:
     selected = cases.selected_cases(args)
     gemmkit.set_strict(False)
-    print(f"\n{'suite':9}{'case':28}{'default':>10}{'strict':>10}{'cost':>7}")
+    print(f"\n{'suite':9}{'case':40}{'default':>10}{'strict':>10}{'cost':>7}")
     costs = []
     for case in selected:
         inputs = cases.Inputs(case)
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
         default, strict = take_turns(timers, args.rounds)
         costs.append((case, paired_ratio(strict, default)))
         times = "".join(f"{format_seconds(statistics.median(t)):>10}" for t in (default, strict))
-        print(f"{case.suite:9}{case!s:28}{times}{costs[-1][1]:7.2f}", flush=True)
+        print(f"{case.suite:9}{case!s:40}{times}{costs[-1][1]:7.2f}", flush=True)
     cases.print_summary(costs, higher_is_better=False)
     if others := [cost for case, cost in costs if case.suite != "large"]:
         print(f"{'not large':10}{len(others):6}{geomean(others):9.2f}{max(others):7.2f}")

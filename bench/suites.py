@@ -63,7 +63,7 @@ def race_peers(selected: Sequence[cases.Case], args: argparse.Namespace) -> None
     peers = load_peers(args.peers.split(","), threads)
     print("GFLOP/s, the call from Python included; the ratio is gemmkit over the fastest peer.\n")
     names = "".join(f"{name:>12}" for name in peers)
-    print(f"{'suite':9}{'case':28}{'gemmkit':>8}{'of roofline':>13}{names}{'ratio':>8}")
+    print(f"{'suite':9}{'case':40}{'gemmkit':>8}{'of roofline':>13}{names}{'ratio':>8}")
 
     ratios, records, table = [], [], []
     for case in selected:
@@ -76,7 +76,7 @@ def race_peers(selected: Sequence[cases.Case], args: argparse.Namespace) -> None
         roofline = measure_roofline(threads, roofline)
         bound = roofline.bound(inputs, OTHER_WORK if args.program else ())
         share = bound.seconds / statistics.median(times["gemmkit"])
-        line = f"{case.suite:9}{case!s:28}{rate['gemmkit'] / 1e9:8.2f}{share:9.0%} {bound.cause:3}"
+        line = f"{case.suite:9}{case!s:40}{rate['gemmkit'] / 1e9:8.2f}{share:9.0%} {bound.cause:3}"
         line += "".join(f"{rate[p] / 1e9:12.2f}" if p in rate else f"{'-':>12}" for p in peers)
         figures = {name: f"{flops / 1e9:.4g}" for name, flops in rate.items()}
         figures["roofline"] = f"{share:.3f}"

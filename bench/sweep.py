@@ -14,7 +14,6 @@ from bench.peers import load_peers
 from gemmkit._arrays import Array
 from gemmkit._tuning.arguments import noise
 from gemmkit._tuning.command import positive_integer
-from gemmkit._tuning.notation import from_short, label
 from gemmkit._tuning.operands import view
 from gemmkit._tuning.shape import Shape
 from gemmkit._tuning.timing import (
@@ -74,17 +73,17 @@ def _point(x: int, shape: Shape, stride: int = 0) -> Point:
 
 
 def size_curves(limit: int) -> Iterator[SpeedCurve]:
-    for dtype, layout in (("f32", "nn"), ("f64", "nn"), ("f32", "nt")):
+    for dtype, layout in (("float32", "C/C/C"), ("float64", "C/C/C"), ("float32", "C/F/C")):
         sizes = range(1, min(limit, 300) + 1)
-        points = [_point(x, from_short(x, x, x, dtype, layout, 1)) for x in sizes]
+        points = [_point(x, Shape(x, x, x, dtype_a=dtype, layout=layout)) for x in sizes]
         yield SpeedCurve(f"{dtype} {layout}, m = n = k", "size", points)
 
 
 def row_curves(limit: int) -> Iterator[SpeedCurve]:
-    for n, k, layout in ((3072, 768, "nn"), (768, 3072, "nt"), (256, 256, "nn")):
+    for n, k, layout in ((3072, 768, "C/C/C"), (768, 3072, "C/F/C"), (256, 256, "C/C/C")):
         rows = range(1, min(limit, 64) + 1)
-        points = [_point(m, from_short(m, n, k, "f32", layout, 1)) for m in rows]
-        yield SpeedCurve(f"f32 {layout}, n = {n}, k = {k}", "m", points)
+        points = [_point(m, Shape(m, n, k, layout=layout)) for m in rows]
+        yield SpeedCurve(f"float32 {layout}, n = {n}, k = {k}", "m", points)
 
 
 def stride_curves(limit: int) -> Iterator[SpeedCurve]:
@@ -98,7 +97,7 @@ def stride_curves(limit: int) -> Iterator[SpeedCurve]:
     ):
         # The neighbours are whole cache lines away, so that they are aligned alike.
         strides = [2**p + d for p in range(7, 14) for d in (-16, 0, 16) if 2**p - 16 >= shape.n]
-        yield SpeedCurve(label(shape), "stride", [_point(s, shape, s) for s in strides[:limit]])
+        yield SpeedCurve(str(shape), "stride", [_point(s, shape, s) for s in strides[:limit]])
 
 
 SWEEPS = {"sizes": size_curves, "rows": row_curves, "strides": stride_curves}

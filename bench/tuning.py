@@ -1,4 +1,4 @@
-"""Judge the planner's defaults and the tuner, on shapes that neither was fitted to."""
+"""Judge the sweep of gemmkit-tune, on shapes that it does not see."""
 
 import argparse
 import time
@@ -9,16 +9,13 @@ import gemmkit
 from bench import cases
 from gemmkit._profile import read_profile
 from gemmkit._tuning.command import positive_integer
-from gemmkit._tuning.notation import label
+from gemmkit._tuning.commands.tune import SPAN, default_knobs
+from gemmkit._tuning.knobs.axes import make_agenda
+from gemmkit._tuning.knobs.bench import MachineBench
+from gemmkit._tuning.knobs.sweep import Knobs, KnobSweep
+from gemmkit._tuning.sampling import plain_shapes
 from gemmkit._tuning.shape import Shape
 from gemmkit._tuning.timing import geomean, paired_ratio, take_turns
-from gemmkit.tune._axes import make_agenda
-from gemmkit.tune._bench import MachineBench
-from gemmkit.tune._grid import shape_grid
-from gemmkit.tune._regret import summarize
-from gemmkit.tune._routes import measure_routes
-from gemmkit.tune._search import Knobs, Search
-from gemmkit.tune._tune import SPAN, default_knobs
 
 BAD_KNOBS = {
     "gemv_threshold": 0,
@@ -43,10 +40,10 @@ def tuned_from(start: Knobs, args: argparse.Namespace) -> Knobs:
     """What the sweep arrives at if it takes `start` for the defaults."""
     agenda = make_agenda(gemmkit.get_num_threads(), l3_bytes=0, allowance_gib=None)
     bench = MachineBench(agenda.probes, args.span / 1000)
-    search = Search(bench, start, repeats=args.rounds, clock=time.monotonic)
-    verdicts = search.run(agenda.axes, agenda.probes, lambda *_: print(".", end="", flush=True))
+    search = KnobSweep(bench, start, repeats=args.rounds, clock=time.monotonic)
+    decisions = search.run(agenda.axes, agenda.probes, lambda *_: print(".", end="", flush=True))
     print()
-    return {**start, **{knob: verdict.value for knob, verdict in verdicts.items()}}
+    return {**start, **{knob: decision.value for knob, decision in decisions.items()}}
 
 
 def changes(knobs: Knobs, base: Knobs) -> str:
@@ -67,18 +64,7 @@ def print_speeds(settings: dict[str, Knobs], shapes: Sequence[Shape], rounds: in
     for name, ratios in speeds.items():
         worst = ratios.index(min(ratios))
         figures = f"geomean {geomean(ratios):.3f}, worst {ratios[worst]:.2f}"
-        print(f"  {name:15} {figures} ({label(shapes[worst])})")
-
-
-def regret(args: argparse.Namespace) -> None:
-    rows = measure_routes(shape_grid(args.shapes, args.seed), args.rounds, lambda _: None).rows
-    summary, worst = summarize(rows), max(rows, key=lambda row: row.regret())
-    print(
-        f"Regret on {len(rows)} held-out shapes: geomean {summary.geomean:.3f}, worst "
-        f"{summary.worst:.2f} ({label(worst.shape)}: {worst.arms[0].route}, "
-        f"not {worst.best_route()}), "
-        f"{summary.over_ten_percent} over 10%, total time {summary.total:.3f}"
-    )
+        print(f"  {name:15} {figures} ({shapes[worst]})")
 
 
 def agreement(args: argparse.Namespace) -> None:
@@ -103,17 +89,17 @@ def recovery(args: argparse.Namespace) -> None:
 
 
 def held_out(args: argparse.Namespace) -> list[Shape]:
-    return [*shape_grid(args.shapes // 2, args.seed), Shape(900, 1100, 800)]
+    return [*plain_shapes(args.shapes // 2, args.seed), Shape(900, 1100, 800)]
 
 
-CHECKS = {"regret": regret, "agreement": agreement, "recovery": recovery}
+CHECKS = {"agreement": agreement, "recovery": recovery}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("checks", nargs="*", help=f"default: {' '.join(CHECKS)}")
     parser.add_argument("--shapes", type=positive_integer, default=280, help="default: 280")
     parser.add_argument(
-        "--seed", type=positive_integer, default=20, help="the planner was fitted to those below 20"
+        "--seed", type=positive_integer, default=20, help="the sweep's own sample has 0"
     )
     parser.add_argument(
         "--span", type=positive_integer, default=round(1000 * SPAN), help="ms per timing of a sweep"

@@ -5,7 +5,7 @@ find_package(pybind11 CONFIG REQUIRED)
 
 file(GLOB_RECURSE binding_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp)
 # Nothing in the pybind11 files is hot, and as one they read its headers only once.
-set(cold_sources module.cpp api/dlpack.cpp tuning/predict.cpp tuning/replay.cpp tuning/tuning.cpp)
+set(cold_sources module.cpp api/dlpack.cpp tuning/predict.cpp tuning/tuning.cpp)
 foreach(name IN LISTS cold_sources)
   list(REMOVE_ITEM binding_sources ${PROJECT_SOURCE_DIR}/csrc/bindings/${name})
   string(APPEND includes "#include \"bindings/${name}\"\n")

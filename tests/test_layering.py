@@ -54,7 +54,6 @@ PYTHON_LAYERS = {
     "gemmkit.torch": ["gemmkit"],
     "gemmkit._tuning": ["gemmkit"],
     "gemmkit.__main__": ["gemmkit._tuning"],
-    "gemmkit.tune": ["gemmkit._tuning"],
     "gemmkit.shapes": ["gemmkit._tuning"],
 }
 
@@ -160,7 +159,7 @@ def test_python_modules_import_only_what_lies_below_them():
 
 # Each of these is one idea, with a type on either side of the binding.
 MIRRORED = {"Candidate", "Hardware", "Knob", "Knobs", "Packed", "Plan", "Rules", "Shape"}
-MIRRORED |= {"TypeRule", "Variant"}
+MIRRORED |= {"TypeRule", "Variant", "Verdict"}
 
 
 def test_no_two_types_share_a_name():

@@ -49,7 +49,7 @@ sanitizers() {
 
 # The Python extension under AddressSanitizer and UBSan, on the tests that feed it bad input.
 bindings() {
-  use_tools chardet hypothesis ml_dtypes numpy py-cpuinfo pybind11 pytest
+  use_tools chardet hypothesis ml_dtypes numpy py-cpuinfo pybind11 pytest tabulate tqdm
   build native native_asan -DGEMMKIT_PYTHON=ON -DPython_EXECUTABLE="$work/tools/bin/python" \
     -Dpybind11_DIR="$(python -m pybind11 --cmakedir)"
   rm -rf "$work/python"

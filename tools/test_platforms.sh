@@ -67,7 +67,7 @@ test_free_threading() {
   python=$folder/venv/bin/python
   tools/install_apt.sh doctest-dev
   new_environment $folder/venv "$(tools/install_toolchain.sh python3.14t)/bin/python" \
-    chardet ml_dtypes numpy py-cpuinfo pybind11 pytest threadpoolctl
+    chardet ml_dtypes numpy py-cpuinfo pybind11 pytest tabulate threadpoolctl tqdm
   cmake -S . -B $folder -DGEMMKIT_TESTS=ON -DGEMMKIT_PYTHON=ON -DPython_EXECUTABLE="$PWD/$python" \
     -Dpybind11_DIR="$($python -m pybind11 --cmakedir)" >/dev/null
   ninja -C $folder -j "$(nproc)" --quiet native_tsan

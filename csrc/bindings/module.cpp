@@ -165,7 +165,6 @@ PYBIND11_MODULE(_native, module, pybind11::mod_gil_not_used()) {
   py::register_local_exception_translator(raise_value_error);
   add_dlpack(module);
   add_predict(module);
-  add_replay(module);
   add_tuning(module);
   add_tables(module);
   add_settings(module);

@@ -13,7 +13,8 @@ namespace {
 
 namespace os = runtime::os;
 
-constexpr std::string_view log_signature = "gemmkit-log 1";
+constexpr std::string_view log_signature = "gemmkit-log 2";
+constexpr std::string_view first_log_signature = "gemmkit-log 1";
 constexpr Index max_logged_shapes = 100'000;
 // A write takes microseconds. After a shape's first calls, it waits for this much of its time.
 constexpr Index calls_written_at_once = 1000;
@@ -21,13 +22,18 @@ constexpr runtime::Nanoseconds max_unwritten_time = runtime::millisecond;
 constexpr size_t totals_width = 48;
 
 // The locale has no say in integers.
-std::string line_of(const std::string& shape, Index count, runtime::Nanoseconds time) {
+std::string seconds_of(runtime::Nanoseconds time) {
   constexpr long long second = 1000 * runtime::millisecond;
-  char totals[80];
-  std::snprintf(totals, sizeof totals, " count=%lld seconds=%lld.%09lld",
-                static_cast<long long>(count), time / second, time % second);
-  return shape + totals + std::string(totals_width - min(std::strlen(totals), totals_width), ' ') +
-         '\n';
+  char text[40];
+  std::snprintf(text, sizeof text, "%lld.%09lld", time / second, time % second);
+  return text;
+}
+
+// Padded, so that it can be replaced in place as its totals grow.
+std::string line_of(const std::string& shape, Index count, runtime::Nanoseconds time) {
+  std::string totals = " count=" + std::to_string(count) + " seconds=" + seconds_of(time);
+  totals.resize(max(totals.size(), totals_width), ' ');
+  return shape + totals + '\n';
 }
 
 // What must come before the next line: the signature, or the end of an edited last line.
@@ -40,11 +46,11 @@ std::string preamble(const std::string& path) {
   return file.get() == '\n' ? "" : "\n";
 }
 
-bool holds_something_else(const std::string& path) {
+// In lower case. Empty for a pipe, which reading would use up.
+std::string beginning_of(const std::string& path) {
   std::error_code status;
-  if (!std::filesystem::is_regular_file(os::to_path(path), status)) return false;
-  const std::string text = runtime::lower_case(os::read_file(path, 4096).value_or(""));
-  return !runtime::trim(text).empty() && text.find(log_signature) == text.npos;
+  if (!std::filesystem::is_regular_file(os::to_path(path), status)) return "";
+  return runtime::lower_case(os::read_file(path, 4096).value_or(""));
 }
 
 // Overwrites `old` with as many bytes. False if the file does not have `old` at that offset.
@@ -61,11 +67,16 @@ Log::Log(const std::string& path) {
   std::error_code status;
   // The program may change its folder.
   path_ = os::to_text(std::filesystem::absolute(os::to_path(path), status));
-  if (holds_something_else(path_))
+  const std::string beginning = beginning_of(path_);
+  const bool is_current =
+      runtime::trim(beginning).empty() || beginning.find(log_signature) != beginning.npos;
+  if (!is_current && beginning.find(first_log_signature) == beginning.npos)
     throw std::invalid_argument(path + " exists and does not begin with '" +
                                 std::string(log_signature) + "'.");
+  // A signature holds for the lines after it, so an older log can go on in the present format.
+  const std::string signature = is_current ? "" : std::string(log_signature) + '\n';
   Index offset;
-  if (!os::append_to_file(path_.c_str(), preamble(path_), offset))
+  if (!os::append_to_file(path_.c_str(), preamble(path_) + signature, offset))
     throw std::invalid_argument(path + ": " + std::strerror(errno) + ".");
 }
 
@@ -82,9 +93,19 @@ void Log::note(const Shape& shape, runtime::Nanoseconds time) noexcept try {
   warn_once("there is no memory");
 }
 
-void Log::finish() noexcept {
+void Log::finish() noexcept try {
   is_finished_ = true;
-  records_.for_each([&](const Shape& shape, Record& record) { write(shape, record); });
+  runtime::Nanoseconds in_products = 0;
+  records_.for_each([&](const Shape& shape, Record& record) {
+    write(shape, record);
+    in_products += record.time;
+  });
+  if (in_products == 0) return;
+  const std::string line = "program_seconds=" + seconds_of(runtime::now() - start_) +
+                           " product_seconds=" + seconds_of(in_products) + '\n';
+  Index offset;
+  os::append_to_file(path_.c_str(), preamble(path_) + line, offset);
+} catch (const std::bad_alloc&) {  // The program's time then stays unknown.
 }
 
 // A thread that finds another writing leaves its call to that one, which looks again.

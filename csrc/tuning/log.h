@@ -17,11 +17,15 @@ class Log {
 
   void note(const Shape& shape, runtime::Nanoseconds time) noexcept;
 
-  // Brings every line up to date, and any later call's at once.
+  // Brings every line up to date, and any later call's at once. It adds a line with the time since
+  // the log was opened, and the part of that in products.
   void finish() noexcept;
 
   // The calls so far are the parent's to report.
-  void restart_in_child() { records_.abandon(); }
+  void restart_in_child() {
+    records_.abandon();
+    start_ = runtime::now();
+  }
 
  private:
   struct CallTotals {
@@ -41,6 +45,7 @@ class Log {
   void warn_once(const char* cause);
 
   std::string path_;
+  runtime::Nanoseconds start_ = runtime::now();
   ShapeMap<Record> records_{4096};
   std::atomic<bool> is_finished_{false}, has_warned_{false};
 };

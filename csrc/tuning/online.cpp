@@ -1,6 +1,7 @@
 #include "tuning/online.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "engine/check.h"
@@ -9,6 +10,8 @@
 #include "runtime/float_env.h"
 #include "runtime/machine.h"
 #include "runtime/memory.h"
+#include "tuning/judge.h"
+#include "tuning/state.h"
 
 namespace gemmkit::tuning {
 namespace {
@@ -28,10 +31,9 @@ constexpr Nanoseconds first_allowance = 1000 * runtime::millisecond;
 constexpr Nanoseconds share_divisor = 50;
 
 constexpr Nanoseconds burst = 40 * runtime::microsecond;
-// Workers that are awake in a trial may be asleep in the program, and waking one takes this long.
-constexpr double min_time_to_share = 10 * runtime::microsecond;
-constexpr int search_rounds = 3, min_duels = 3, max_duels = 7;
-constexpr double min_gain = 1.04, min_saving = 150;
+constexpr int search_rounds = 3;
+constexpr int min_duels = 3;
+constexpr int max_duels = 7;
 
 bool is_tiny(const Shape& s) {
   return double(s.m) * double(s.n) * double(s.k) * double(s.batch_count) < min_multiply_adds;
@@ -43,8 +45,10 @@ bool redirect_output(Problem& problem, runtime::Buffer& buffer) {
   intptr_t sizes[max_stack_axes + 2] = {intptr_t(problem.m), intptr_t(problem.n)};
   intptr_t strides[max_stack_axes + 2] = {intptr_t(problem.c.row_stride),
                                           intptr_t(problem.c.col_stride)};
-  for (int axis = 0; axis < problem.stack_rank; ++axis)
-    sizes[axis + 2] = problem.stack[axis].size, strides[axis + 2] = problem.stack[axis].c;
+  for (int axis = 0; axis < problem.stack_rank; ++axis) {
+    sizes[axis + 2] = problem.stack[axis].size;
+    strides[axis + 2] = problem.stack[axis].c;
+  }
   Extent extent;
   if (!find_extent({reinterpret_cast<const Byte*>(middle), problem.stack_rank + 2, sizes, strides,
                     size_of(problem.c.type)},
@@ -59,11 +63,6 @@ bool redirect_output(Problem& problem, runtime::Buffer& buffer) {
   return true;
 }
 
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
-
 class TrialRun {
  public:
   TrialRun(const Problem& problem, const Settings& settings, const Online::Run& run,
@@ -72,7 +71,12 @@ class TrialRun {
         now_(clock),
         settings_(settings),
         run_(run),
-        problem_(problem) {}
+        problem_(problem) {
+    if (!problem.epilogue || !problem.epilogue->visitor) return;
+    epilogue_ = *problem.epilogue;
+    epilogue_.visitor = &idle_map;
+    problem_.epilogue = &epilogue_;
+  }
 
   // In a frame of its own, so that its Job has left the stack before the ranking begins.
   [[gnu::noinline]] bool plan_and_estimate(Plan& usual) {
@@ -95,10 +99,9 @@ class TrialRun {
     time(usual);  // Warms the caches and wakes the workers.
     if (!has_time_for(3 + 2 * min_duels)) return {};
     each_ = time(usual);
-    if (each_ < min_time_to_share)
-      std::erase_if(rivals, [&](const predict::Candidate& rival) {
-        return rival.plan.schedule.workers > usual.schedule.workers;
-      });
+    std::erase_if(rivals, [&](const predict::Candidate& rival) {
+      return std::isinf(required_gain(usual, rival.plan, each_ * 1e-9));
+    });
     const predict::Candidate* best = fastest(rivals);
     return best && beats(best->plan, usual) ? std::optional(best->forced) : std::nullopt;
   }
@@ -126,26 +129,24 @@ class TrialRun {
       for (const predict::Candidate& rival : rivals) {
         if (!has_time_for(1 + 2 * min_duels)) return best;
         const double taken = time(rival.plan);
-        if (taken < shortest) best = &rival, shortest = taken;
+        if (taken >= shortest) continue;
+        best = &rival;
+        shortest = taken;
       }
     return best;
   }
 
   // The best of many looks better than it is, so it is timed afresh.
   bool beats(const Plan& rival, const Plan& usual) {
-    std::vector<double> gains;
-    int losses = 0;
-    while (std::ssize(gains) < max_duels && has_time_for(2) && losses <= 1) {
-      const bool goes_first = gains.size() % 2;
-      const double first = time(goes_first ? rival : usual),
-                   second = time(goes_first ? usual : rival);
-      gains.push_back(goes_first ? second / first : first / second);
-      losses += !(gains.back() > 1);
+    Speedups rounds;
+    while (std::ssize(rounds) < max_duels && has_time_for(2)) {
+      const bool goes_first = rounds.size() % 2;
+      const double first = time(goes_first ? rival : usual);
+      const double second = time(goes_first ? usual : rival);
+      rounds.push_back(goes_first ? second / first : first / second);
     }
-    if (has_failed_ || std::ssize(gains) < min_duels) return false;
-    const double gain = median(gains);
-    return losses <= (std::ssize(gains) == max_duels) && gain >= min_gain &&
-           each_ - each_ / gain >= min_saving;
+    if (has_failed_ || std::ssize(rounds) < min_duels) return false;
+    return judge({&rounds, 1}, required_gain(usual, rival, each_ * 1e-9)).is_faster;
   }
 
   const predict::Hardware& hardware_;
@@ -154,6 +155,7 @@ class TrialRun {
   const Settings& settings_;
   const Online::Run& run_;
   Problem problem_;
+  Epilogue epilogue_;
   runtime::Buffer output_;
   double each_ = 0;  // Nanoseconds for one call of the default Plan.
   bool has_failed_ = false;

@@ -4,6 +4,7 @@
 #include "core/type_rules.h"
 #include "engine/prepack.h"
 #include "problem/job.h"
+#include "tuning/state.h"
 #include "tuning/words.h"
 
 namespace gemmkit::tuning {
@@ -15,7 +16,8 @@ constexpr Index max_elements = Index{1} << 48, max_work = Index{1} << 62;
 constexpr std::string_view order_letters = "tnps";
 constexpr const char* flag_names[] = {"0", "1"};
 constexpr const char* operand_names[] = {"none", "a", "b", "ab"};
-constexpr const char* spread_names[] = {"none", "col", "row", "one"};
+constexpr const char* spread_names[] = {"none", "col", "row", "one", "both"};
+constexpr const char* lhs_code_names[] = {"none", "int8"};
 constexpr const char* bits_names[] = {"0", "4", "8"};
 
 // In the order of a line, where the layout comes before the types.
@@ -35,7 +37,11 @@ constexpr Field<Shape> shape_fields[] = {
     word_field("residual", &Shape::residual, flag_names),
     word_field("scale", &Shape::scale, spread_names),
     word_field("zero_points", &Shape::zero_points, operand_names),
+    word_field("zero_point_vectors", &Shape::zero_point_vectors, operand_names),
+    word_field("mapped", &Shape::mapped, flag_names),
     word_field("bits", &Shape::bits, bits_names),
+    word_field("offsets", &Shape::offsets, flag_names),
+    word_field("activations", &Shape::activations, lhs_code_names),
     word_field("strict", &Shape::strict, flag_names),
     {"lda", &Shape::lda, 0, max_elements},
     {"ldb", &Shape::ldb, 0, max_elements},
@@ -108,10 +114,15 @@ Epilogue epilogue_of(const Shape& shape, const Matrix& c) {
     return Matrix{spread ? placeholders : nullptr, spread == per_row ? size_of(type) : 0,
                   spread == per_col ? size_of(type) : 0, type};
   };
+  const bool has_two_scales = shape.scale == per_row_and_col;
   return {.bias = vector(shape.bias, shape.scale ? DType::i32 : c.type),
           .residual = shape.residual ? c : Matrix{},
-          .scale = vector(shape.scale, DType::f32),
-          .activation = Activation(shape.activation)};
+          .scale = vector(has_two_scales ? Index(per_row) : shape.scale, DType::f32),
+          .second_scale = vector(has_two_scales ? per_col : absent, DType::f32),
+          .a_zero_points = vector(shape.zero_point_vectors & 1 ? per_row : absent, DType::i32),
+          .b_zero_points = vector(shape.zero_point_vectors & 2 ? per_col : absent, DType::i32),
+          .activation = Activation(shape.activation),
+          .visitor = shape.mapped ? &idle_map : nullptr};
 }
 
 }  // namespace
@@ -120,12 +131,6 @@ std::optional<Shape> shape_of(const Problem& problem, const Machine& machine, in
                               bool strict) {
   const Job job(problem, machine, strict);
   if (!job.kernels || !job.has_sum() || problem.c_part != Triangle::all || job.is_scattered())
-    return std::nullopt;
-  // A Shape has no words for these.
-  const Packed* weights = job.packed_b;
-  const Epilogue* e = job.epilogue;
-  if ((weights && (weights->quantizes_lhs || !weights->is_symmetric())) ||
-      (e && (e->has_zero_points() || e->second_scale.data || e->visitor)))
     return std::nullopt;
   Shape s{.m = job.m, .n = job.n, .k = job.k, .batch_count = job.products, .threads = threads};
   s.layout[0] = job.packed_a ? prepacked : order_of(job.a, job.m, job.k, s.lda);
@@ -141,13 +146,20 @@ std::optional<Shape> shape_of(const Problem& problem, const Machine& machine, in
                   : is_shared(job, &StackAxis::b) ? shares_b
                   : is_shared(job, &StackAxis::a) ? shares_a
                                                   : shares_nothing;
-  if (weights && weights->bits) s.bits = weights->bits / 4, s.group = weights->group;
-  if (e) {
+  if (const Packed* weights = job.packed_b; weights && weights->bits) {
+    s.bits = weights->bits / 4;
+    s.group = weights->group;
+    s.offsets = !weights->is_symmetric();
+    s.activations = weights->quantizes_lhs;
+  }
+  if (const Epilogue* e = job.epilogue) {
     s.bias = spread_of(e->bias, per_col);
     s.activation = int(e->activation);
     s.residual = e->residual.data != nullptr;
-    s.scale = spread_of(e->scale, single);
+    s.scale = e->second_scale.data ? per_row_and_col : spread_of(e->scale, single);
     s.zero_points = (job.a_zero_point != 0) + 2 * (job.b_zero_point != 0);
+    s.zero_point_vectors = !!e->a_zero_points.data + 2 * !!e->b_zero_points.data;
+    s.mapped = e->visitor != nullptr;
   }
   if (job.a.data == job.b.data)
     s.symmetric = has_mirrored_layouts(s) && job.inner.a == job.inner.b && job.stack_rank == 0;
@@ -213,7 +225,13 @@ ProblemKey key_of(const Shape& shape, const Machine& machine) {
 
   const int bits = 4 * int(shape.bits);
   Packed a{.depth = k, .width = m, .type = p.a.type};
-  Packed b{.depth = k, .width = n, .type = p.b.type, .bits = bits, .group = shape.group};
+  Packed b{.depth = k,
+           .width = n,
+           .type = p.b.type,
+           .bits = bits,
+           .group = shape.group,
+           .has_offsets = shape.offsets != 0,
+           .quantizes_lhs = shape.activations != 0};
   if (shape.layout[0] == prepacked) p.packed_a = &a;
   if (shape.layout[1] == prepacked) p.packed_b = &b;
   if ((p.packed_a && !lay_out(a, machine)) || (p.packed_b ? !lay_out(b, machine) : bits != 0))

@@ -14,7 +14,7 @@ namespace gemmkit::tuning {
 
 enum Order { row_major, column_major, prepacked, scattered };
 enum Broadcast { shares_nothing, shares_a, shares_b };
-enum Spread { absent, per_col, per_row, single };  // Of a bias or a scale.
+enum Spread { absent, per_col, per_row, single, per_row_and_col };  // Of a bias or a scale.
 
 struct Shape {
   Index m = 0, n = 0, k = 0, batch_count = 1;
@@ -25,6 +25,7 @@ struct Shape {
   Index layout[3] = {}, dtype_a = 0, dtype_b = 0, dtype_c = 0;
   Index broadcast = 0, symmetric = 0, beta = 0, bias = 0, activation = 0, residual = 0;
   Index scale = 0, zero_points = 0, bits = 0, strict = 0;
+  Index zero_point_vectors = 0, offsets = 0, activations = 0, mapped = 0;
 
   // Without what must never decide the bits: the threads, and whether B has A's address.
   Shape arithmetic_key() const {

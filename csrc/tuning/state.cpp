@@ -3,7 +3,6 @@
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
-#include <memory>
 #include <mutex>
 #include <stdexcept>
 #include <utility>
@@ -18,7 +17,6 @@
 namespace gemmkit::tuning {
 namespace {
 
-constexpr size_t max_refusals_shown = 5;
 constexpr TuningState none;
 
 constinit std::atomic<const TuningState*> latest{&none};
@@ -31,7 +29,8 @@ template <class Part>
 void publish(Part* TuningState::* member, Part* part) {
   TuningState changed = *latest;
   if (changed.*member == part) return;
-  changed.*member = part, changed.previous = latest;
+  changed.*member = part;
+  changed.previous = latest;
   latest = new TuningState(changed);
   runtime::renew_settings_stamps();
 }
@@ -55,7 +54,8 @@ void watch_process() {
 }
 
 void open_log(const std::string& path) {
-  Log *opened = path.empty() ? nullptr : new Log(path), *old = latest.load()->log;
+  Log* opened = path.empty() ? nullptr : new Log(path);
+  Log* old = latest.load()->log;
   watch_process();
   publish(&TuningState::log, opened);
   may_have_log = opened;
@@ -68,20 +68,10 @@ void switch_online_tuning(bool is_wanted) {
   publish(&TuningState::online, is_wanted ? online_tuner : nullptr);
 }
 
-void warn(const std::string& text) {
-  if (!text.empty()) std::fprintf(stderr, "gemmkit: %s\n", text.c_str());
-}
-
-// An entry that a later planner cannot follow should not cost a service all the others.
-void load_usable_entries(const std::string& path) {
+void load_table(const std::string& path) {
   const Table* table = new Table(path, read_table_file(path), true);
-  const auto& refusals = table->refusals();
-  for (size_t i = 0; i < min(refusals.size(), max_refusals_shown); ++i)
-    warn("Ignoring " + refusals[i].message);
-  if (refusals.size() > max_refusals_shown)
-    warn("Ignoring " + std::to_string(refusals.size() - max_refusals_shown) + " more of " + path +
-         ".");
-  warn(table->foreign_warning());
+  for (const std::string& warning : table->warnings())
+    std::fprintf(stderr, "gemmkit: %s\n", warning.c_str());
   publish(&TuningState::table, table);
 }
 
@@ -96,7 +86,7 @@ void follow(const char* variable, const std::string& path, void (*use)(const std
 
 bool follow_environment() {
   const runtime::Environment& variables = runtime::load_environment();
-  follow(runtime::table_variable, variables.table_path, load_usable_entries);
+  follow(runtime::table_variable, variables.table_path, load_table);
   follow(runtime::log_variable, variables.log_path, open_log);
   if (variables.tunes_online) switch_online_tuning(true);
   may_have_log = latest.load()->log;
@@ -110,17 +100,13 @@ const TuningState& current_state() {
   return thread_bypasses ? none : *latest.load(std::memory_order_acquire);
 }
 
-std::string use_table(const std::string& path, const std::string* bytes) {
+std::vector<std::string> use_table(const std::string& path, const std::string* bytes) {
   environment.get(follow_environment);
-  std::unique_ptr<const Table> table;
+  const Table* table = nullptr;
   if (!path.empty())
-    table = std::make_unique<const Table>(
-        path, bytes ? parse_table(path, *bytes) : read_table_file(path), true);
-  if (table && !table->refusals().empty())
-    throw std::invalid_argument(table->refusals().front().message);
-  const std::string warning = table ? table->foreign_warning() : "";
-  publish(&TuningState::table, table.release());
-  return warning;
+    table = new Table(path, bytes ? parse_table(path, *bytes) : read_table_file(path), true);
+  publish(&TuningState::table, table);
+  return table ? table->warnings() : std::vector<std::string>();
 }
 
 std::string use_log(const std::string& path) {

@@ -3,7 +3,9 @@
 
 #include <atomic>
 #include <string>
+#include <vector>
 
+#include "core/epilogue.h"
 #include "core/plan.h"
 
 namespace gemmkit::tuning {
@@ -11,6 +13,9 @@ namespace gemmkit::tuning {
 class Log;
 class Online;
 class Table;
+
+// Takes the place of a user's map while plans are timed: that must see each element only once.
+inline constexpr BlockVisitor idle_map{[](const BlockVisitor&, const Matrix&, Index, Index) {}};
 
 // Never changed or freed, nor is what it points to: a call on any thread may still be using it.
 struct TuningState {
@@ -29,8 +34,8 @@ inline constinit std::atomic<bool> may_have_log{true};
 // These three must not run at the same time as each other. An empty path turns the feature off; a
 // bad file throws std::invalid_argument and changes nothing.
 
-// Returns a warning, or nothing. With `bytes`, the file is not read.
-std::string use_table(const std::string& path, const std::string* bytes = nullptr);
+// Returns warnings about the entries that it leaves out. With `bytes`, the file is not read.
+std::vector<std::string> use_table(const std::string& path, const std::string* bytes = nullptr);
 // Returns the path of the log that it replaces.
 std::string use_log(const std::string& path);
 void use_online_tuning(bool is_wanted);

@@ -43,10 +43,13 @@ Table::Table(const std::string& path, const std::vector<TableLine>& entries, boo
   for (size_t place = entries.size(); place-- > 0;) {
     const TableLine& entry = entries[place];
     try {
-      if (is_local(entry))
+      if (!entry.unknown.empty()) throw std::invalid_argument(entry.unknown);
+      if (is_local(entry)) {
         add(entry, loads_kernels);
-      else
-        foreign = &entry, ++foreign_count;
+      } else {
+        foreign = &entry;
+        ++foreign_count;
+      }
     } catch (const std::invalid_argument& error) {
       refusals_.push_back(
           {entry.line, path + ", line " + std::to_string(entry.line) + ": " + error.what() + "."});
@@ -59,6 +62,18 @@ Table::Table(const std::string& path, const std::vector<TableLine>& entries, boo
                        " for another CPU: " + foreign->cpu + " with " + foreign->isa + " there, " +
                        this_cpu.get(runtime::cpu_name) + " with " +
                        runtime::machine().backend->name + " here.";
+}
+
+std::vector<std::string> Table::warnings() const {
+  constexpr size_t max_refusals_shown = 5;
+  std::vector<std::string> texts;
+  for (size_t i = 0; i < min(refusals_.size(), max_refusals_shown); ++i)
+    texts.push_back("Ignoring " + refusals_[i].message + " The planner chooses instead.");
+  if (refusals_.size() > max_refusals_shown)
+    texts.push_back("Ignoring " + std::to_string(refusals_.size() - max_refusals_shown) +
+                    " more of " + path_ + ".");
+  if (!foreign_warning_.empty()) texts.push_back(foreign_warning_);
+  return texts;
 }
 
 // It plans with the default knobs, so that the bits do not depend on when a table is loaded.

@@ -11,8 +11,8 @@
 
 namespace gemmkit::tuning {
 
-// Its text, which docs/shapes-tables.md describes, is read by table_file.cpp.
-inline constexpr Index table_version = 1;
+// Its text, which docs/shapes-files.md describes, is read by table_file.cpp.
+inline constexpr Index table_version = 2;  // It adds fields to 1, which is read alike.
 inline constexpr Index max_table_bytes = 16 << 20;
 
 struct TableLine {
@@ -22,7 +22,8 @@ struct TableLine {
   PlanOverrides choices;
   std::string library, kernel;  // The path is absolute.
   Index before_ns = 0, after_ns = 0;
-  Index top = 0;  // How many candidates the search was asked for; largest_index for all.
+  Index top = 0;        // How many candidates the search was asked for; largest_index for all.
+  std::string unknown;  // Why one of its choices means nothing to this gemmkit, if so.
 };
 
 // Tables are UTF-8. A host that knows other encodings, as Python does, sets this before any is
@@ -53,7 +54,8 @@ class Table {
 
   const std::string& path() const { return path_; }
   const std::vector<Refusal>& refusals() const { return refusals_; }
-  const std::string& foreign_warning() const { return foreign_warning_; }  // Or empty.
+  // About the refusals, and the entries for other CPUs.
+  std::vector<std::string> warnings() const;
 
   // The Plan for a Problem of this shape, if it has an entry. Shapes with one arithmetic key get
   // the same bits.

@@ -128,8 +128,8 @@ class Parser {
   // Tables may follow one another, as `cat` leaves them.
   void begin(std::string_view version) {
     if (state_ == State::inside) throw invalid_argument("the table before this one has no 'end'");
-    if (version != std::to_string(table_version))
-      throw invalid_argument("this gemmkit reads tables of format " +
+    if (version != "1" && version != std::to_string(table_version))
+      throw invalid_argument("this gemmkit reads tables of format 1 or " +
                              std::to_string(table_version) + ", not " + in_quotes(version));
     state_ = State::inside;
     section_.cpu.clear();
@@ -171,10 +171,17 @@ class Parser {
     } else if (name == "top" && value == "all") {
       entry.top = largest_index;
     } else if (!read_field(entry.shape, name, value) &&
-               !read_field(entry, search_fields, name, value) &&
-               !read_field(entry.choices, override_fields, name, value)) {
-      throw invalid_argument(in_quotes(name) + " is no field of an entry");
+               !read_field(entry, search_fields, name, value)) {
+      read_choice(entry, name, value);
     }
+  }
+
+  // A choice that another gemmkit had costs only its own entry.
+  static void read_choice(TableLine& entry, const std::string& name, const std::string& value) try {
+    if (!read_field(entry.choices, override_fields, name, value))
+      entry.unknown = in_quotes(name) + " is no field of an entry";
+  } catch (const invalid_argument& error) {
+    entry.unknown = error.what();
   }
 
   const std::string& path_;

@@ -128,11 +128,16 @@ def plan(a: Any, b: Any, c: Any = None, **options: Any) -> Plan:
     for 8-bit ones, or of `gemm_i8_requant` if `scale` is given. Other integers, and 8-bit ones
     with an 8-bit or 16-bit `c`, get the plan of `matmul`.
     """
+    return make_plan(a, b, c, options)
+
+
+def make_plan(a: Any, b: Any, c: Any, options: dict[str, Any], is_mapped: bool = False) -> Plan:
+    """With `is_mapped` it is the Plan of `gemm_map`, and runs with a map that does nothing."""
     request_type = _choose_request_type(a, b, c, options)
     if unknown := [name for name in options if name not in _native.OPTIONS[request_type.rules]]:
         raise TypeError(f"plan() got an unexpected keyword argument {unknown[0]!r}")
     request = request_type(a, b, c, **options)
-    made = Plan(request.rules, request.a, request.b, request.c, request.options)
+    made = Plan(request.rules, request.a, request.b, request.c, request.options, is_mapped)
     if made is NotImplemented:
         raise request.lack_of_kernel()
     made._request_type = request_type

@@ -29,6 +29,16 @@ class ProfileEntry(NamedTuple):
     tuned: bool
     speedup: float
 
+    @property
+    def changes_bits(self) -> bool:
+        return self.tuned and KNOBS[self.knob].changes_bits
+
+
+def note_on_bits(entries: Sequence[ProfileEntry]) -> str:
+    """Empty if the profile leaves every result as it is."""
+    names = ", ".join(variable_of(entry.knob) for entry in entries if entry.changes_bits)
+    return names and f"Outside strict mode, results change in their last bits with: {names}."
+
 
 def format_profile(
     host: Host,
@@ -54,9 +64,13 @@ def format_profile(
         f"# workers: {host.workers}",
         "",
     ]
-    for knob, value, tuned, speedup in entries:
-        line, verdict = f"{variable_of(knob)}={value}", "tuned" if tuned else "default"
-        lines.append(line if bare else f"export {line}  # {verdict} ({speedup:.2f}x)")
+    if note := note_on_bits(entries):
+        lines.append(f"# {note}")
+    for entry in entries:
+        line = f"{variable_of(entry.knob)}={entry.value}"
+        remark = f"{'tuned' if entry.tuned else 'default'} ({entry.speedup:.2f}x)"
+        remark += ", changes bits" if entry.changes_bits else ""
+        lines.append(line if bare else f"export {line}  # {remark}")
     if unswept:
         lines += ["", "# not swept on this host:"]
         lines += [f"#   {variable_of(knob)}: {reason}" for knob, reason in unswept.items()]

@@ -35,6 +35,7 @@ def test_the_import_starts_no_thread_and_loads_no_optional_package():
         print(len(os.listdir("/proc/self/task")))
         gemmkit.gemm(np.ones((2, 2)), np.ones((2, 2)), alpha=np.int8(1)), gemmkit.info()
         optional = {"chardet", "cpuinfo", "ml_dtypes", "threadpoolctl", "dask", "torch", "numpy.ma"}
+        optional |= {"tabulate", "tqdm"}
         print(optional & set(sys.modules))
         """
     )

@@ -37,7 +37,8 @@ STEPS = """
 assert in_worker(start_strict_worker)  # A fork server is running from here on.
 before = state()
 entry = shapes.TableEntry(shapes.Shape(9, 8, 700, layout="tnt"), {"form": "chain", "kc": 56})
-shapes._table.update_table("table", [entry])
+from gemmkit._tuning.tables.table import update_table
+update_table("table", [entry])
 shapes.load_table("table")
 os.remove("table")
 with open("profile", "w") as file:

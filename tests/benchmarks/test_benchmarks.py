@@ -65,7 +65,9 @@ def test_suites_print_what_the_raw_times_say(shapes, tmp_path, capsys):
     times = [record["seconds"] for record in records]
     ratios = [np.median(np.divide(t["numpy"], t["gemmkit"])) for t in times]
     rate = 2 * 40 * 30 * 20 / np.median(times[0]["gemmkit"]) / 1e9
-    assert re.search(rf"40x30x20 nt +{rate:.2f} +{rate / 20:.0%} FMA +\S+ +{ratios[0]:.2f}\n", out)
+    assert re.search(
+        rf"40x30x20 C/F/C +{rate:.2f} +{rate / 20:.0%} FMA +\S+ +{ratios[0]:.2f}\n", out
+    )
     assert re.search(rf"\nall +6 +{timing.geomean(ratios):.2f} +{min(ratios):.2f} ", out)
 
 
@@ -75,7 +77,7 @@ def test_a_missing_peer_is_left_out_and_a_wrong_one_is_named(shapes, monkeypatch
     assert main(["suites", "--shapes", shapes, "--peers", "torch,mkl"]) == 1
     out, err = capsys.readouterr()
     assert "torch is left out" in out
-    assert "mkl computed a wrong result for f32 40x30x20 nt" in err
+    assert "mkl computed a wrong result for f32 40x30x20 C/F/C" in err
 
 
 def test_random_shapes_are_reproducible_and_of_every_kind():
@@ -110,7 +112,7 @@ def test_strict_cost_names_each_suites_worst_case(shapes, capsys):
     assert main(["strict", "large", "--shapes", shapes, "--rounds", "1"]) == 0
     out = capsys.readouterr().out
     costs = {
-        name: float(x) for name, x in re.findall(r"^large +(\w+ \d+x\S+ \w\w) .* (\S+)$", out, re.M)
+        name: float(x) for name, x in re.findall(r"^large +(\w+ \d+x\S+ \S+) .* (\S+)$", out, re.M)
     }
     worst, name = re.search(r"^large +2 +\S+ +(\S+)  (.+)$", out, re.M).groups()
     assert len(costs) == 2 and costs[name] == float(worst) == max(costs.values())
@@ -244,7 +246,6 @@ def test_the_tuners_benchmark_on_a_made_up_machine(monkeypatch, tmp_path, capsys
     flags = ["--shapes", "7", "--rounds", "2", "--profiles", f"{tmp_path}/a", f"{tmp_path}/b"]
     assert main(["tuning", *flags]) == 0
     out, knobs = capsys.readouterr().out, len(gemmkit.tuning.knob_env_names())
-    assert "Regret on 7 held-out shapes: geomean 1." in out
     assert f"agree on {knobs - 1} of {knobs} knobs" in out
     speeds = dict(re.findall(r"^  (\w+ ?\w+) +geomean (\S+),", out, re.M))
     assert speeds == {

@@ -47,14 +47,14 @@ def test_results_replace_their_suites_everywhere(checkout):
     assert "| Small | Large | All of these | Random shapes |\n" in readme
     assert "| In a program | 32.00 | 0.50 | 2.00 | 3.00 |\n" in readme
     assert "| In a loop | 32.00 | 4.00 | 8.00 | 3.00 |\n\n" in readme
-    assert "| Large | 2 | 0.50 | 0.12 `f64 800x700x600 nt` | 4.00 | 1.00 `f64" in performance
+    assert "| Large | 2 | 0.50 | 0.12 `f64 800x700x600 C/F/C` | 4.00 | 1.00 `f64" in performance
     assert "| Half precision | 1 | 100.00 |" in performance
-    assert "\nloop,random,2,3.0,1.0,f32 5x6x7 nn\n" in (checkout / headline.SUMMARY).read_text()
+    assert "\nloop,random,2,3.0,1.0,f32 5x6x7 C/C/C\n" in (checkout / headline.SUMMARY).read_text()
     assert ">Random shapes<" in (checkout / headline.CHART).read_text("utf-8")
 
 
 def test_a_case_that_was_not_raced_changes_nothing(checkout, capsys):
     (checkout / "results.csv").write_text(RESULTS.replace(",0.125", ","))
     assert headline.main([str(checkout / "results.csv")]) == 1
-    assert "f64 800x700x600 nt has no ratio" in capsys.readouterr().err
+    assert "f64 800x700x600 C/F/C has no ratio" in capsys.readouterr().err
     assert "large,9,7,7,old" in (checkout / headline.SUMMARY).read_text()

@@ -1,9 +1,12 @@
 """The benchmark of the time model adds up, and its lists hold the shapes that they should."""
 
+from functools import partial
+
 import pytest
 from bench import model, workloads
 from bench.__main__ import main
 
+from gemmkit._tuning import contest, timing
 from gemmkit._tuning.operands import Operands
 from gemmkit.shapes import Shape, predict
 
@@ -25,21 +28,21 @@ def slow_but_for_one(monkeypatch):
     ranked, operands = predict(shape, top=None), Operands(shape)
     seconds = {operands.plan(**x.choices): 2 * x.seconds for x in ranked}
     seconds[operands.plan(**ranked[-1].choices)] = ranked[0].seconds / 2
-    monkeypatch.setattr(model, "time_of", lambda call: seconds[call.func])
-    monkeypatch.setattr(
-        model, "race", lambda calls, rounds, _: [[seconds[x.func]] * rounds for x in calls]
-    )
+    monkeypatch.setattr(timing, "seconds_per_call", lambda call, span: seconds[call.func])
     return shape
 
 
 def test_the_verdict_compares_with_the_true_winner(slow_but_for_one):
-    verdict = model.judge(slow_but_for_one, top=8, rounds=3)
-    assert (verdict.first, verdict.top, verdict.first_error) == pytest.approx((0.25, 0.25, 0.5))
+    verdict = model.assess(slow_but_for_one, top=8, rounds=3)
+    assert (verdict.first, verdict.top, verdict.default_error) == pytest.approx((0.25, 0.25, 0.5))
     assert verdict.default <= 0.25
 
 
 def test_the_command_runs(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(model, "SPAN", 1e-5)
+    monkeypatch.setattr(contest, "SPAN", 1e-5)
     (tmp_path / "two.csv").write_text("m,n,k\n3,20,10\n1,1,1\n")
     assert main(["model", "--shapes", str(tmp_path / "two.csv"), "--rounds", "1"]) == 0
     assert "all: 2 shape(s); worst first" in capsys.readouterr().out
+    monkeypatch.setattr(model, "varied_shapes", partial(model.varied_shapes, max_work=1000))
+    assert main(["model", "--random", "3", "--rounds", "1"]) == 0
+    assert "random: 3 shape(s)" in capsys.readouterr().out

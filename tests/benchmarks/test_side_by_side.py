@@ -8,8 +8,8 @@ from bench import side_by_side
 from bench.__main__ import main
 
 import gemmkit
-from gemmkit._tuning.judge import Duel
-from gemmkit.shapes import _generate
+from gemmkit._tuning.contest import Duel
+from gemmkit._tuning.kernels import generate
 
 
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
@@ -17,7 +17,7 @@ def test_each_table_is_timed_afresh_and_a_slower_shape_is_named(tmp_path, monkey
     def seconds(call, span):
         return 4e-6 if gemmkit.plan(*call.args).generated else 2e-6
 
-    monkeypatch.setattr(_generate, "duel", lambda *_: Duel(2e-6, 1e-6, True))
+    monkeypatch.setattr(generate, "duel", lambda *_: Duel(2e-6, 1e-6, True))
     monkeypatch.setattr(side_by_side, "seconds_per_call", seconds)
     (tmp_path / "s.csv").write_text("m,n,k\n1,16,1\n")
     arguments = ["tables", "--shapes", str(tmp_path / "s.csv"), "--tables", str(tmp_path / "kept")]

@@ -15,11 +15,11 @@ import pytest
 import gemmkit as gk
 from gemmkit import _native, shapes
 from gemmkit._profile import read_profile
+from gemmkit._tuning.kernels.space import extended, read_space
 from gemmkit._tuning.operands import Operands
-from gemmkit.shapes._space import extended, read_space
-from gemmkit.shapes._table import format_table, read_table
-from gemmkit.tune._document import render
-from gemmkit.tune._timings import Timings
+from gemmkit._tuning.recording import Recording
+from gemmkit._tuning.report.document import render
+from gemmkit._tuning.tables.table import format_table, read_table
 from support.mutations import SEEDS, mutants
 
 TESTS = Path(__file__).parents[1]
@@ -61,16 +61,14 @@ def use_space(path):
 
 
 def use_timings(path):
-    try:
-        timings = Timings.from_json(path.read_bytes())
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
-    assert all(render(timings).values())
+    assert all(render(Recording.read(path)).values())
 
 
 def short_timings():
-    fields = json.loads(*stored("tune/fixtures/timings-v1.json"))
-    return json.dumps(fields | {"rows": fields["rows"][:2]}, indent=0).encode()
+    both = stored("tune/fixtures/timings-v1.json", "tune/fixtures/timings-v2.json")
+    return [
+        json.dumps(x | {"rows": x["rows"][:2]}, indent=0).encode() for x in map(json.loads, both)
+    ]
 
 
 def use_table(path):
@@ -118,7 +116,7 @@ READERS = {
     "shapes": (use_shapes, lambda: [CSV, JSON, *stored("shapes/fixtures/log-*")]),
     "table": (use_table, lambda: [local_table()] * 3 + stored("shapes/fixtures/table-*")),
     "space": (use_space, lambda: stored("shapes/fixtures/space-*")),
-    "timings": (use_timings, lambda: [short_timings()]),
+    "timings": (use_timings, short_timings),
     "hardware": (use_hardware, lambda: [shapes.find_hardware("graviton3").to_json().encode()]),
 }
 
@@ -126,7 +124,7 @@ READERS = {
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("reader", READERS)
 def test_damaged_files(reader, seed, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "gemmkit.tune._charts", None)  # They are slow to draw.
+    monkeypatch.setitem(sys.modules, "gemmkit._tuning.report.charts", None)  # Slow to draw.
     (use, originals), path, outcomes = READERS[reader], tmp_path / "damaged", set()
     for data in mutants(originals(), seed, 100):
         path.write_bytes(data)
@@ -156,13 +154,14 @@ def test_files_past_the_size_limit_are_refused_at_once(tmp_path):
         file.truncate(1 << 36)
     code = """if True:
         import resource, sys
+        from pathlib import Path
         from gemmkit import shapes, tuning
-        from gemmkit.shapes._space import read_space
-        from gemmkit.tune._report import _stored_timings
+        from gemmkit._tuning.kernels.space import read_space
+        from gemmkit._tuning.recording import Recording
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + (256 << 20),) * 2)
         readers = tuning.load, shapes.read_shapes, shapes.load_table, shapes.find_hardware
-        for read in (*readers, read_space, _stored_timings):
+        for read in (*readers, read_space, lambda x: Recording.read(Path(x))):
             for path in sys.argv[1:]:
                 try:
                     read(path)

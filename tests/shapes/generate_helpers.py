@@ -12,8 +12,8 @@ import pytest
 import gemmkit
 from gemmkit import _native
 from gemmkit._plan import forced_plan
-from gemmkit.shapes._compiler import Compiler, CompilerError, find_compiler
-from gemmkit.shapes._variant import Template, TileSize, Variant, signature_of, vocabulary
+from gemmkit._tuning.kernels.compiler import Compiler, CompilerError, find_compiler
+from gemmkit._tuning.kernels.variant import Template, TileSize, Variant, signature_of, vocabulary
 from support.layouts import EDGES, INPUT_LAYOUTS, OUTPUT_LAYOUTS, Placed
 
 

@@ -1,18 +1,21 @@
 """What the tests of logs, tables and tuning share."""
 
+import ctypes
 import random
 
 import gemmkit
 from gemmkit import _native
 from gemmkit._dtypes import BYTES, FLOATS
+from gemmkit._tuning.commands.shapes import main
 from gemmkit._tuning.operands import can_be_planned
 from gemmkit.shapes import Shape
-from gemmkit.shapes._command import main
+
+ROW_FUNCTION = ctypes.CFUNCTYPE(None, ctypes.c_void_p, *[ctypes.c_int64] * 3, ctypes.c_void_p)
 
 
 def table_text(*lines):
     machine = [f"cpu {_native.cpu_name()}", f"isa {gemmkit.info()['isa']}"]
-    return "\n".join(["gemmkit-table 1", *machine, *lines, "end", ""])
+    return "\n".join(["gemmkit-table 2", *machine, *lines, "end", ""])
 
 
 def write_table(folder, *lines, name="t.table"):
@@ -44,15 +47,20 @@ def random_shapes(count, seed, sizes=(1, 1, 2, 5, 16, 33, 70)):
             "batch_count": pick([2, 3]),
             "broadcast": pick("ab"),
             **{f"ld{name}": max(sizes) + pick([0, 1, 58]) for name in "abc"},
-            **dict.fromkeys(("beta", "residual", "strict"), True),
+            **dict.fromkeys(("beta", "residual", "strict", "mapped"), True),
             "bias": pick(["col", "row"]),
             "activation": pick(_native.ACTIVATIONS),
         }
         fields |= {name: value for name, value in extras.items() if pick(range(4)) == 0}
         if a in BYTES and pick([0, 1]):
-            fields |= {"scale": pick(["one", "col", "row"]), "zero_points": pick(["", "a", "ab"])}
+            fields |= {
+                "scale": pick(["one", "col", "row", "both"]),
+                "zero_points": pick(["", "a", "ab"]),
+            }
+            fields["zero_point_vectors"] = pick(["", "", "a", "b", "ab"])
         if (fields["layout"][1], fields["dtype_b"]) == ("p", "float32") and pick([0, 1]):
             fields |= {"bits": pick([4, 8]), "group": pick([8, 32])}
+            fields |= {"offsets": pick([False, True]), "activations": pick(["", "int8"])}
         if fields["layout"][:2] in ("tn", "nt") and pick([0, 1]):
             n, fields["symmetric"], fields["ldb"] = m, True, fields.get("lda", 0)
         try:

@@ -5,16 +5,18 @@ import itertools
 import signal
 import sys
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
-from shapes_helpers import command, random_shapes
+from shapes_helpers import ROW_FUNCTION, command, random_shapes
 
 import gemmkit
 from api.api_helpers import PRELUDE, ones, python, run_script
 from gemmkit._dtypes import BYTES, FLOATS
 from gemmkit._stored import dtype_named
+from gemmkit._tuning.lists.read import read_program
 from gemmkit._tuning.operands import Operands
 from gemmkit._tuning.shape import DTYPES
 from gemmkit.shapes import Shape, capture, read_shapes, summary
@@ -153,7 +155,7 @@ def test_threads_lose_no_call_and_the_file_does_not_grow(log):
         for thread in threads:
             thread.join()
     assert counts_by_rows(log) == {80: 8000}
-    assert len(log.read_text().splitlines()) == 2
+    assert len(log.read_text().splitlines()) == 3  # With the signature and the program's time.
 
 
 @needs_posix
@@ -241,7 +243,7 @@ def test_captures_nest_and_end(log, tmp_path):
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("data.csv", " exists and does not begin with 'gemmkit-log 1'."),
+        ("data.csv", " exists and does not begin with 'gemmkit-log 2'."),
         ("missing/x.log", ": No such file or directory."),
         (".", ": Is a directory."),
     ],
@@ -271,20 +273,71 @@ def test_format_1_is_read():
     assert first.seconds == pytest.approx(0.02659148)
     assert stack == Shape(24, 24, 64, batch_count=12, layout="tnt", lda=2304, ldb=2304, threads=1)
     assert str(weights) == (
-        "1x3072x768 tpt float32 bias=col activation=gelu_tanh residual=1 bits=4 group=32 strict=1 "
-        "threads=2"
+        "1x3072x768 C/packed/C float32 bias=col activation=gelu_tanh residual=1 "
+        "bits=4 group=32 strict=1 threads=2"
     )
     assert str(requantised) == (
-        "3*40x50x60 snt uint8/int8/int8 ldc=64 broadcast=b scale=col zero_points=ab threads=2"
+        "3*40x50x60 strided/F/C uint8/int8/int8 ldc=64 broadcast=b scale=col zero_points=ab "
+        "threads=2"
     )
-    assert str(gram) == "70x70x90 tnt float64 symmetric=1 beta=1 threads=2"
+    assert str(gram) == "70x70x90 C/F/C float64 symmetric=1 beta=1 threads=2"
+
+
+def test_format_2_is_read_with_the_time_of_the_program(capsys):
+    stored = FIXTURE.with_name("log-v2.log")
+    weights, mapped, requantised = read_shapes(stored)
+    assert (weights.offsets, weights.activations, mapped.mapped) == (True, "int8", True)
+    assert (requantised.scale, requantised.zero_point_vectors) == ("both", "a")
+    assert "These products took 25% of the program's 4 s." in command(capsys, "summary", stored)[1]
+
+
+def test_a_log_of_format_1_is_continued_in_format_2(log):
+    log.write_text(FIXTURE.read_text())
+    with capture(log):
+        gemmkit.matmul(ones(2, 3), ones(3, 4))
+    assert log.read_text().startswith(FIXTURE.read_text() + "gemmkit-log 2\n")
+    assert read_shapes(log)[:-1] == read_shapes(FIXTURE)
+    assert read_program([log])[1] is None  # The earlier run left no time.
+
+
+def test_the_time_of_the_program_is_logged(log):
+    start = time.monotonic()
+    with capture(log):
+        gemmkit.matmul(ones(2, 3), ones(3, 4))
+        time.sleep(0.02)
+    [shape], seconds = read_program([log])
+    assert shape.seconds + 0.01 < seconds < time.monotonic() - start + 0.02
+
+
+def test_a_map_offsets_and_int8_activations_are_logged(log):
+    x = ones(3, 32)
+    codes = np.ones((32, 8), np.int8)
+    scales = ones(1, 8)
+    with capture(log):
+        gemmkit.gemm_map(x, ones(32, 8), function=ROW_FUNCTION(lambda *_: None), threads=1)
+        for offsets, activations in ((scales, None), (None, "int8")):
+            weights = gemmkit.Quantized.from_codes(
+                codes, scales, offsets, bits=8, group=32, activations=activations
+            )
+            gemmkit.gemm(x, weights, threads=1)
+    quantised = {"layout": "tpt", "bits": 8, "group": 32, "threads": 1}
+    assert read_shapes(log) == [
+        Shape(3, 8, 32, mapped=True, threads=1),
+        Shape(3, 8, 32, offsets=True, **quantised),
+        Shape(3, 8, 32, activations="int8", **quantised),
+    ]
+
+
+def test_the_summary_leaves_out_shapes_with_no_share():
+    text = summary(read_shapes(FIXTURE))
+    assert "24x24x64" in text and "70x70x90" not in text and "\n0.0% in 2 more shape(s)" in text
 
 
 def test_the_summary_shows_where_the_time_goes(capsys):
     status, out, err = command(capsys, "summary", FIXTURE, "--top", 2)
     assert (status, err) == (0, "")
     assert out == summary(read_shapes(FIXTURE), top=2) + "\n"
-    total, _, first, second, rest = (line.split() for line in out.splitlines())
+    total, _, _, first, second, rest = (line.split() for line in out.splitlines()[:6])
     assert total == ["5", "shape(s),", "2,806", "call(s),", "329", "ms"]
     assert first[:7] == ["91.8%", "91.8%", "288", "1.05", "ms", "4.5", "1x3072x768"]
     assert second[:3] == ["8.1%", "99.9%", "2,500"]

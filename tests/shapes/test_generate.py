@@ -13,23 +13,24 @@ import pytest
 from generate_helpers import needs_compiler
 
 import gemmkit
-from gemmkit._tuning.judge import Duel
+from gemmkit._tuning.commands.shapes import main
+from gemmkit._tuning.contest import Duel
+from gemmkit._tuning.kernels import compiler as _compiler
+from gemmkit._tuning.kernels import generate as _generate
+from gemmkit._tuning.kernels import search as _kernel_search
+from gemmkit._tuning.kernels.compiler import Compiler, Kernel
+from gemmkit._tuning.kernels.space import Section
+from gemmkit._tuning.kernels.variant import TileSize
 from gemmkit._tuning.operands import Operands
+from gemmkit._tuning.tables.table import update_table
 from gemmkit.shapes import (
     Shape,
     TableEntry,
-    _generate,
-    _kernel_search,
     generate,
     load_table,
     merge_tables,
     read_table,
 )
-from gemmkit.shapes._command import main
-from gemmkit.shapes._compiler import Compiler, Kernel
-from gemmkit.shapes._space import Section
-from gemmkit.shapes._table import update_table
-from gemmkit.shapes._variant import TileSize
 
 ISA = gemmkit.info()["isa"]
 SMALL = Shape(5, 20, 9, threads=1)
@@ -134,7 +135,7 @@ def replace_library(table, data):
 
 def spoil(table, how):
     data = library_of(table).read_bytes()
-    build = (gemmkit.shapes._compiler._templates() / "build_id.h").read_text().split('"')[1]
+    build = (_compiler._templates() / "build_id.h").read_text().split('"')[1]
     if how == "missing":
         library_of(table).unlink()
     elif how == "cut short":
@@ -228,10 +229,10 @@ def test_ctrl_c_keeps_what_has_won_and_spares_an_earlier_library(table, monkeypa
 
 @needs_compiler
 def test_a_kernel_with_a_wrong_result_is_left_out(tmp_path, monkeypatch):
-    broken = shutil.copytree(gemmkit.shapes._compiler._templates(), tmp_path / "templates")
+    broken = shutil.copytree(_compiler._templates(), tmp_path / "templates")
     update = broken / "kernel" / "update.h"
     update.write_text(update.read_text().replace("output.alpha.real", "output.alpha.real * 1.001"))
-    monkeypatch.setattr(gemmkit.shapes._compiler, "_templates", lambda: broken)
+    monkeypatch.setattr(_compiler, "_templates", lambda: broken)
     decide(monkeypatch, True)
     write_space(tmp_path / "t.table", SMALL)
     with pytest.warns(RuntimeWarning, match="gives a wrong result"):
@@ -261,6 +262,7 @@ def test_the_search_combines_the_gains_of_its_axes(exhaustive, tried, monkeypatc
         "unroll": (1, 2, 4),
         "prefetch_c": (0, 1),
         "block": (1,),
+        **dict.fromkeys(("pack_a", "pack_b", "prefetch_a", "prefetch_b"), (0,)),
     }
     search = _kernel_search.KernelSearch(target, Section(SMALL, 0, axes))
     search._enter = lambda kernel, choices: _kernel_search.Contender(
@@ -271,7 +273,7 @@ def test_the_search_combines_the_gains_of_its_axes(exhaustive, tried, monkeypatc
         _kernel_search.Variant, "workers", 1, raising=False
     )  # It stands for a Plan.
     target.is_right, target.operands.bind = bool, seconds
-    monkeypatch.setattr(_kernel_search, "relative_times", list)
+    monkeypatch.setattr(_kernel_search, "race", lambda times, *_: [[x] * 3 for x in times])
     best = search.run(Pretender(), exhaustive, float("inf")).kernel.variant
     assert (best.tile.rows, best.unroll, best.prefetch_c, search.tried) == (3, 2, 1, tried)
 
@@ -296,7 +298,7 @@ def test_the_command_prints_before_and_after_and_names_what_it_skips(
     write_space(tmp_path / "t.table", SMALL, TUNED)
     status, out, err = command()
     assert status == 0
-    assert "2 us     1 us  2.00x  5x20x9" in out and "tile=2x16" in out
+    assert "2 us 1 us 2.00x 5x20x9" in " ".join(out.split()) and "tile=2x16" in out
     assert "1 of 2 shape(s) got faster" in out and "1 shape(s) that are not in the given" in out
     assert "Skipping 8x8x8" in err and "not a real floating-point product" in err
 

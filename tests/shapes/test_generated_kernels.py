@@ -11,10 +11,11 @@ from generate_helpers import check_random_kernels, needs_compiler
 import gemmkit
 from gemmkit import _native
 from gemmkit._plan import forced_plan
-from gemmkit.shapes import Shape
-from gemmkit.shapes._compiler import Compiler
-from gemmkit.shapes._kernel_search import KernelSearch, Target
-from gemmkit.shapes._variant import Template, TileSize, Variant, signature_of, vocabulary
+from gemmkit._tuning.kernels import search
+from gemmkit._tuning.kernels.compiler import Compiler
+from gemmkit._tuning.kernels.search import KernelSearch, Target
+from gemmkit._tuning.kernels.variant import Template, TileSize, Variant, signature_of, vocabulary
+from gemmkit.shapes import Candidate, Shape
 
 INFO = gemmkit.info()
 
@@ -76,6 +77,23 @@ def test_a_kernel_fits_only_its_own_product_whatever_flags_cxx_has(tmp_path, mon
         forced_plan(a, b, kc=4, **pins),
     ):
         assert not _native.adopt_kernel(other, *names) and not other.generated
+
+
+def test_the_cost_model_orders_and_prunes_the_default_space(monkeypatch):
+    def rank(shape, top, fixed):
+        if fixed.get("tile_rows", 1) > 6:
+            return []  # No built-in tile is as tall.
+        seconds = 1 + fixed.get("pack_rhs", 0) - 0.05 * fixed.get("prefetch_c", 0)
+        return [Candidate({}, {}, seconds + (fixed.get("tile_cols", narrow) != narrow), True)]
+
+    target = Target(Shape(60, 200, 64), {"form": "chain", "transposed": 0})
+    narrow = target.template(0).tiles()[0].cols
+    monkeypatch.setattr(search, "rank", rank)
+    monkeypatch.setattr(Template, "tiles", lambda _: [TileSize(*x) for x in tiles])
+    tiles = [(4, 2 * narrow), (6, narrow), (12, narrow)]
+    axes = target.default_axes(0)
+    assert axes["tile"] == ((6, narrow), (12, narrow))
+    assert (axes["pack_b"], axes["prefetch_c"], axes["prefetch_a"]) == ((0,), (1, 0), (0, 1))
 
 
 @pytest.mark.parametrize("layout", ["ttt", "tnt", "ntt", "nnn", "tpt", "sst"])

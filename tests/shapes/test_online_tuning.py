@@ -55,6 +55,20 @@ def test_every_entry_tries_a_new_shape_once_and_the_log_has_only_the_calls(tmp_p
     assert {x.m: x.count for x in read_shapes(log)} == {20: 3, 21: 3, 22: 3, 23: 3, 24: 6, 2: 3}
 
 
+def test_a_trial_of_a_mapped_product_does_not_call_the_map():
+    code = """
+        from shapes_helpers import ROW_FUNCTION
+        seen = []
+        function = ROW_FUNCTION(lambda values, count, row, col, context: seen.append(count))
+        a, b = np.ones((40, 64), "f"), np.ones((64, 64), "f")
+        gemmkit.gemm_map(a, b, function=function)
+        gemmkit.gemm(a, gemmkit.quantize(b, activations="int8"))
+        print(gemmkit._native.online_totals()[0], sum(seen))
+    """
+    said = run_script(f"\n        sys.path.append({FOLDER!r}){code}", GEMMKIT_ONLINE_TUNING="1")
+    assert said == f"2 {40 * 64}"
+
+
 def test_trials_stop_when_they_have_had_their_time():
     code = """
         a, b = np.ones((3000, 256), "f"), np.ones((256, 256), "f")

@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 
 import gemmkit
+from gemmkit._tuning.commands.shapes import main
+from gemmkit._tuning.hardware import built_in
 from gemmkit._tuning.operands import Operands
 from gemmkit.shapes import Shape, find_hardware, predict
-from gemmkit.shapes._command import main
-from gemmkit.shapes._hardware import built_in
 
 FIXTURE = Path(__file__).parent / "hardware_1.json"
 SIXTEEN = find_hardware(FIXTURE)
@@ -317,7 +317,8 @@ def test_what_the_hardware_command_prints_is_read_back(tmp_path, capsys):
     assert main(["hardware"]) == 0
     assert read(tmp_path, capsys.readouterr().out) == find_hardware()
     assert main(["hardware", "--list"]) == 0
-    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == list(built_in())
+    rows = capsys.readouterr().out.splitlines()[2:]
+    assert [row.split()[0] for row in rows] == list(built_in())
 
 
 @pytest.mark.parametrize(

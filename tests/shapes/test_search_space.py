@@ -5,9 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from gemmkit.shapes import Shape, generate
-from gemmkit.shapes._space import Section, extended, read_space
-from gemmkit.shapes._variant import TileSize
+from gemmkit._tuning.kernels.generate import Generation
+from gemmkit._tuning.kernels.space import Section, extended, read_space
+from gemmkit._tuning.kernels.variant import TileSize
+from gemmkit._tuning.tables.table import update_table
+from gemmkit.shapes import Shape, TableEntry, generate
 
 FIXTURE = Path(__file__).with_name("fixtures") / "space-v1.space"
 TEXT = FIXTURE.read_text()
@@ -95,21 +97,25 @@ def test_a_mistake_is_named_with_its_line(path, old, new, line, cause):
 @pytest.mark.parametrize(
     ("fields", "setting", "cause"),
     [
-        ({}, "tile = 2x16, 40x64", "tile cannot be 40x64: its sums need"),
+        ({}, "tile = 2x16, 40x64", "ignoring tile = 40x64: its sums need"),
         ({}, "tile = 2x17", "its columns must be a multiple of"),
         ({"layout": "tpt"}, "tile = 1x48", "the prepacked panel's"),
         ({"layout": "tpt"}, "transposed = 1", "can have no kernel"),
         (HALF, "pack_a = 0", "only be read from a packed copy"),
     ],
 )
-def test_an_impossible_kernel_is_refused_before_anything_is_written(path, fields, setting, cause):
-    shape = Shape(40, 64, 20, **fields)
+def test_an_impossible_kernel_is_left_out_with_a_warning(path, fields, setting, cause):
+    shape = Shape(40, 64, 20, threads=1, **fields)
+    table = path.with_name("t.table")
+    update_table(table, [TableEntry(shape, {"form": "chain", "transposed": 0})])
     text = f"gemmkit-space 1\n[{shape.record()}]\n{setting}\n"
     path.write_text(text)
-    with pytest.raises(ValueError, match=re.escape(f"{path}, line 3: ")) as error:
-        generate([Shape(4, 4, 4), shape], path.with_name("t.table"), space=path, space_only=True)
-    assert cause in str(error.value)
-    assert path.read_text() == text and list(path.parent.iterdir()) == [path]
+    with pytest.warns(RuntimeWarning, match=re.escape(f"{path}, line 3: ")) as caught:
+        generation = Generation([shape], table, path)
+    assert cause in str(caught[0].message) and path.read_text() == text
+    section, *_ = generation.usable[shape]
+    name, value = setting.split()[0], setting.split()[-1]
+    assert section.transposed == 0 and value not in map(str, section.axes.get(name, ()))
 
 
 def test_new_shapes_are_added_and_edits_stay(tmp_path):

@@ -81,7 +81,7 @@ FAULTS = [
     ("m,n,k\n1,2,3.5\n", 2, "k must be a whole number in plain digits, not '3.5'."),
     ("m;n;k\n1;2;4.000\n", 2, "k is '4.000', which may mean 4 or 4000. Write plain digits."),
     ("m,n,k,M\n1,2,3,4\n", 2, "m is given twice, as '1' and '4'."),
-    ("m,n,k,layout\n1,2,3,nt\n", 2, "layout must be three letters, for A, B and C"),
+    ("m,n,k,layout\n1,2,3,nt\n", 2, "layout must give the orders of A, B and C"),
     ("m,n,k,dtype\n1,2,3,fp8\n", 2, "dtype is 'fp8', but must be float16, bfloat16"),
     ("m,n,k,dtype_a,dtype_c\n1,2,3,f64,f32\n", 2, "gemmkit does not multiply float64 by float64"),
     ("m,n,k,dtype_acc\n1,2,3,f64\n", 2, "dtype_acc is float64, but gemmkit sums a float32 result"),
@@ -91,7 +91,7 @@ FAULTS = [
     ('[{"m": 1, "n": 2, "k": 3}', 1, "the file ends before the list does."),
     ('[{"m": [1], "n": 2, "k": 3}]', 1, "m must be a single value."),
     ('[{"x": ' + "[" * 100_000, 1, "this is not valid JSON: it is nested too deeply."),
-    ("gemmkit-log 2\n", 1, "this gemmkit reads logs of format 1, not '2'."),
+    ("gemmkit-log 3\n", 1, "this gemmkit reads logs of format 2, not '3'."),
     ("gemmkit-table 1\n", 1, "this is a tuning table, not a list of shapes."),
     (LOG.replace("layout", "layuot"), 2, "'layuot' is no field of a shape. Did you mean layout?"),
     (LOG.replace(" seconds=0.5", "", 1), 2, "expected a shape with its count and seconds"),
@@ -188,9 +188,9 @@ def test_types_that_are_left_out_follow_from_the_others(file):
     assert Shape(1, 2, 3, dtype_b="int8").dtype_c == "int32"
     file.write_text("m,n,k,dtype,dtype_a,scale\n1,2,3,int8,,\n1,2,3,int8,,one\n1,2,3,f32,f16,\n")
     assert [str(shape) for shape in read_shapes(file)] == [
-        "1x2x3 ttt int8/int8/int32",
-        "1x2x3 ttt int8 scale=one",
-        "1x2x3 ttt float16/float32/float32",
+        "1x2x3 C/C/C int8/int8/int32",
+        "1x2x3 C/C/C int8 scale=one",
+        "1x2x3 C/C/C float16/float32/float32",
     ]
 
 
@@ -233,3 +233,9 @@ def test_a_shape_has_the_types_that_a_call_may_have():
         assert accepts(Shape, 2, 2, 2, beta=True, **types) == can_add, types
         can_scale = accepts(gemmkit.gemm_i8_requant, *operands, scale=1)
         assert accepts(Shape, 2, 2, 2, scale="one", **types) == can_scale, types
+
+
+def test_a_layout_is_read_as_it_is_printed_or_in_letters(tmp_path):
+    (tmp_path / "list.csv").write_text("m,n,k,layout\n5,6,7,F/packed/C\n5,6,7,npt\n5,6,7,FpC\n")
+    [shape] = read_shapes(tmp_path / "list.csv")
+    assert (shape.layout, shape.count, str(shape)) == ("npt", 3, "5x6x7 F/packed/C float32")

@@ -11,9 +11,9 @@ import pytest
 from generate_helpers import needs_compiler
 
 from gemmkit import _native, shapes
-from gemmkit.shapes._compiler import Compiler
-from gemmkit.shapes._generate import _put_library
-from gemmkit.shapes._table import update_table
+from gemmkit._tuning.kernels.compiler import Compiler
+from gemmkit._tuning.kernels.generate import _put_library
+from gemmkit._tuning.tables.table import update_table
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no modes")
 needs_root = pytest.mark.skipif(

@@ -19,10 +19,10 @@ from gemmkit import _native
 from gemmkit._plan import forced_plan
 from gemmkit._settings import untuned
 from gemmkit._tuning.operands import Operands
+from gemmkit._tuning.predict import rank
+from gemmkit._tuning.tables.search import pinned
+from gemmkit._tuning.tables.table import update_table
 from gemmkit.shapes import Shape, TableEntry, load_table, merge_tables, read_table
-from gemmkit.shapes._predict import rank
-from gemmkit.shapes._search import pinned
-from gemmkit.shapes._table import update_table
 
 FIXTURE = Path(__file__).parent / "fixtures" / "table-v1.table"
 ENTRY = "m=20 n=30 k=100 threads=2 route=blocked form=chain kc=24"
@@ -151,34 +151,38 @@ IMPOSSIBLE = {
     "m=99999999 n=99999999 k=99999999": "batch_count * m * n * k is too large",
     "m=20 n=30 k=100 threads=1 kc=32": "this plan sums in another order than that of line 5, "
     "so the bits would depend on the threads or on an address",
+    "m=5 n=6 k=7 ck=24": "'ck' is no field of an entry",
+    "m=5 n=6 k=7 kc=-2": f"kc must be a plain integer from 0 to {'9' * 18}, not '-2'",
+    "m=5 n=6 k=7 form=ch\1in": "form must be chain or dot, not 'ch?in'",
 }
 
 
 @pytest.mark.parametrize(("line", "cause"), IMPOSSIBLE.items())
-def test_an_impossible_entry_is_refused_by_name(tmp_path, line, cause):
+def test_an_impossible_entry_falls_back_to_the_planner_with_a_warning(tmp_path, line, cause):
     table = write_table(tmp_path, line, ENTRY)
-    with refuses(ValueError, f"{table}, line 4: {cause}."):
+    usual = gemmkit.plan(ones(5, 7), ones(7, 6), threads=2)
+    with pytest.warns(RuntimeWarning) as caught:
         load_table(table)
-    assert not is_tuned()
+    warning = f"Ignoring {table}, line 4: {cause}. The planner chooses instead."
+    assert [str(x.message) for x in caught] == [warning]
+    assert is_tuned() and gemmkit.plan(ones(5, 7), ones(7, 6), threads=2) == usual
     with pytest.warns(RuntimeWarning, match="Leaving out .*, line 4: "):
         assert [entry.shape.m for entry in read_table(table)] == [20]
 
 
 GOOD = table_text(ENTRY)
 DAMAGED = [
-    ("", 1, "this is not a tuning table, which begins with 'gemmkit-table 1'"),
-    ("m,n,k\n1,2,3\n", 1, "this is not a tuning table, which begins with 'gemmkit-table 1'"),
+    ("", 1, "this is not a tuning table, which begins with 'gemmkit-table 2'"),
+    ("m,n,k\n1,2,3\n", 1, "this is not a tuning table, which begins with 'gemmkit-table 2'"),
     ("gemmkit-log 1\n", 1, "this is a log of shapes. gemmkit-shapes tune makes a table of it"),
-    (GOOD.replace("table 1", "table 2"), 1, "this gemmkit reads tables of format 1, not '2'"),
+    (GOOD.replace("table 2", "table 3"), 1, "this gemmkit reads tables of format 1 or 2, not '3'"),
     (GOOD[:-6], 4, "the table is cut short: its last line must be 'end'"),
     (GOOD + ENTRY, 6, f"expected nothing after 'end', not '{ENTRY}'"),
     (GOOD[:-4] + GOOD, 5, "the table before this one has no 'end'"),
     (GOOD.replace("isa ", "#"), 4, "a 'cpu' line and an 'isa' line must come before an entry"),
     (GOOD.replace("kc=24", "kc"), 4, "expected name=value, not 'kc'"),
     (GOOD.replace("kc=24", "kc=24 KC=8"), 4, "kc is given twice"),
-    (GOOD.replace("kc=", "ck="), 4, "'ck' is no field of an entry"),
-    (GOOD.replace("=24", "=-2"), 4, f"kc must be a plain integer from 0 to {'9' * 18}, not '-2'"),
-    (GOOD.replace("chain", "ch\1in"), 4, "form must be chain or dot, not 'ch?in'"),
+    (GOOD.replace("k=100", "k=100 bits=5"), 4, "bits must be 0, 4 or 8, not '5'"),
     (GOOD.replace("chain", "ch\0in"), 4, "this is not UTF-8 text. Save the file as UTF-8"),
     (GOOD.replace("m=20 ", ""), 4, "an entry needs m, n and k"),
     (GOOD.replace("kc=24", "kernel=x"), 4, "library and kernel go together"),
@@ -238,7 +242,7 @@ def test_any_choices_are_refused_or_give_the_right_result(tmp_path):
         line = " ".join([shape.record(), *(f"{name}={x}" for name, x in words.items())])
         try:
             load_table(write_table(tmp_path, line))
-        except ValueError as error:
+        except RuntimeWarning as error:
             assert ", line 4: no plan for " in str(error)
             continue
         loaded += 1
@@ -300,7 +304,7 @@ print(gemmkit.plan(a, b, threads=2).kc, "chardet" in sys.modules)"""
     assert (done.stdout, done.stderr) == (f"24 {encoding != 'ascii'}\n", "")
 
 
-def test_format_1_is_read_and_written(tmp_path):
+def test_format_1_is_read_and_rewritten(tmp_path):
     tuned, default, generated = read_table(FIXTURE)
     choices = {"route": "blocked", "form": "chain", "kc": 64, "transposed": 1, "workers": 1}
     machine = {"cpu": "Example CPU family 1 model 2", "isa": "avx2"}
@@ -312,7 +316,16 @@ def test_format_1_is_read_and_written(tmp_path):
 
     moved = dataclasses.replace(generated, library=tmp_path / "my kernels" / "gen.0123abcd.so")
     update_table(tmp_path / "t", [tuned, default, moved])
-    assert (tmp_path / "t").read_text() == FIXTURE.read_text()
+    assert (tmp_path / "t").read_text() == FIXTURE.read_text().replace("table 1", "table 2")
+
+
+def test_format_2_is_read_and_written(tmp_path):
+    stored = FIXTURE.with_name("table-v2.table")
+    weights, mapped = entries = read_table(stored)
+    assert (weights.shape.offsets, weights.shape.activations) == (True, "int8")
+    assert (weights.choices, mapped.shape.mapped) == ({"workers": 1}, True)
+    update_table(tmp_path / "t", entries)
+    assert (tmp_path / "t").read_text() == stored.read_text()
 
 
 def test_merging_keeps_every_cpu_and_the_later_entry(tmp_path, capsys):
@@ -339,7 +352,9 @@ def test_merging_drops_an_entry_with_other_bits(tmp_path, earlier):
     same = "m=20 n=30 k=100 threads=3 form=chain kc=24"
     first = write_table(tmp_path, f"m=20 n=30 k=100 threads=1 {earlier}", name="first")
     tables = first, write_table(tmp_path, same, name="second"), write_table(tmp_path, ENTRY)
-    with pytest.warns(RuntimeWarning, match="Leaving out 20x30x100 ttt float32 threads=1: it sums"):
+    with pytest.warns(
+        RuntimeWarning, match="Leaving out 20x30x100 C/C/C float32 threads=1: it sums"
+    ):
         entries = merge_tables(*tables, out=tmp_path / "out")
     assert [entry.shape.threads for entry in entries] == [3, 2]
     load_table(tmp_path / "out")

@@ -50,7 +50,10 @@ def knobs_at_import(**variables):
 def test_version_1_is_written_as_stored():
     caches = "L1d 24 KiB, L2 512 KiB, L3 32768 KiB"
     host = Host("0.1.0", "Example CPU @ 3.00GHz", "avx2", 8, caches, 4096, 4)
-    assert written(host) == STORED.read_text()
+    # Only comments have been added since.
+    note = "# Outside strict mode, results change in their last bits with: GEMMKIT_KC.\n"
+    assert note in written(host, bare=True)
+    assert written(host).replace(note, "").replace(", changes bits", "") == STORED.read_text()
 
 
 def test_version_1_is_applied_with_a_warning_about_its_cpu():

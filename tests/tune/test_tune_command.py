@@ -9,10 +9,10 @@ from docs import knob_table
 
 import gemmkit
 from gemmkit import _native, shapes, tuning
+from gemmkit._tuning.commands import tune as _tune
+from gemmkit._tuning.knobs.axes import GIB, make_agenda
+from gemmkit._tuning.knobs.bench import MachineBench, memory_needed
 from gemmkit._tuning.shape import Shape
-from gemmkit.tune import _tune
-from gemmkit.tune._axes import GIB, make_agenda
-from gemmkit.tune._bench import MachineBench, memory_needed
 
 DEFAULTS = _tune.default_knobs()
 L3 = 32 << 20
@@ -45,12 +45,16 @@ def test_every_knob_is_swept_or_has_a_reason(workers, allowance):
 
 
 def test_every_knob_changes_the_plan_of_one_of_its_probes():
+    def plan(probe, knobs):
+        with tuning.override(**knobs):
+            return gemmkit.plan(*bench.operands(probe))
+
     agenda = make_agenda(4, 0, 100)
     bench = MachineBench(agenda.probes, 0)
     gemmkit.set_num_threads(4)
     for axis in agenda.axes:
         settings = [DEFAULTS | {axis.knob: value} for value in axis.candidates]
-        plans = [{bench.plan(probe, knobs) for knobs in settings} for probe in axis.probes]
+        plans = [{plan(probe, knobs) for knobs in settings} for probe in axis.probes]
         assert max(map(len, plans)) > 1, axis.knob
 
 
@@ -66,11 +70,16 @@ def test_the_allowance_that_is_asked_for_is_enough(l3):
 def test_a_full_run_writes_a_profile_that_loads(tune, tmp_path):
     status, out, err = tune("--threads", "1")
     assert (status, err) == (0, "")
-    assert "with 7 repeats" in out and "-> 192: tuned (1.25x)" in out and "[pass 1, 1/" in out
+    assert "with 7 repeats" in out and "-> 192: tuned (1.25x)" in out and "[pass 1, knob 1/" in out
     text = (tmp_path / "gemmkit-tune.env").read_text()
-    assert "\nexport GEMMKIT_KC=192  # tuned (1.25x)\n" in text and "\n# workers: 1\n" in text
+    assert (
+        "\nexport GEMMKIT_KC=192  # tuned (1.25x), changes bits\n" in text
+        and "\n# workers: 1\n" in text
+    )
     assert "#   GEMMKIT_PARALLEL_THRESHOLD: has no effect on one worker\n" in text
-    assert all(text.count(name) == 1 for name in tuning.knob_env_names())
+    note = "results change in their last bits with: GEMMKIT_KC.\n"
+    assert note in out and note in text and text.count("changes bits") == 1
+    assert all(text.replace(note, "").count(name) == 1 for name in tuning.knob_env_names())
     assert tuning.load("gemmkit-tune.env").items() <= (DEFAULTS | {"kc": 192}).items()
     assert os.listdir() == ["gemmkit-tune.env"]
 

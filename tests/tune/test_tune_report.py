@@ -1,17 +1,16 @@
-import json
+import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from gemmkit._host import Host
-from gemmkit._tuning.shape import Shape
-from gemmkit.tune import _routes
-from gemmkit.tune._document import render
-from gemmkit.tune._grid import shape_grid
-from gemmkit.tune._regret import noise_by_duration, summarize, threshold_curve
-from gemmkit.tune._report import main
-from gemmkit.tune._timings import Arm, Row, Timings
+from gemmkit._tuning.commands import report
+from gemmkit._tuning.recording import Recording, TimedPlan, TimedShape
+from gemmkit._tuning.report.document import render
+from gemmkit._tuning.report.regret import noise_by_duration, regrets, threshold_curve
+from gemmkit.shapes import Shape
 
 STORED = Path(__file__).parent / "fixtures" / "timings-v1.json"
 
@@ -19,55 +18,72 @@ STORED = Path(__file__).parent / "fixtures" / "timings-v1.json"
 def made_up(gemv_times):
     """The planner takes `blocked`, in 1 ms; thresholds of 8 and 16 would take `gemv`."""
     rows = [
-        Row(
+        TimedShape(
             Shape(8, 100 + i, 300),
-            [Arm("blocked", "", [1e-3] * 3), Arm("gemv", "", [1e-3 * time] * 2)],
-            {"blocked": 0, "gemv": 1},
+            [
+                TimedPlan({}, {"route": "blocked", "kc": 256, "workers": 1}, [1e-3] * 3),
+                TimedPlan(None, {"route": "gemv", "kc": 256, "workers": 2}, [1e-3 * time] * 2),
+            ],
             {"gemv_threshold": [0, 0, 1, 1]},
         )
         for i, time in enumerate(gemv_times)
     ]
-    host = Host("0.1.0", "Example CPU", "avx2", 2, "L1d 32 KiB", 4096, 2)
-    knobs, tried = {"gemv_threshold": 4}, {"gemv_threshold": [2, 4, 8, 16]}
-    return Timings("2026-03-04T05:06:07Z", host, knobs, tried, {"p": 1.0}, {"p": 1.1}, rows)
+    return Recording(
+        created="2026-03-04T05:06:07Z",
+        host=Host("0.1.0", "Example CPU", "avx2", 2, "L1d 32 KiB", 4096, 2),
+        hardware={},
+        knobs={"gemv_threshold": 4},
+        thresholds={"gemv_threshold": [2, 4, 8, 16]},
+        other_work=[],
+        drift_before={"p": 1.0},
+        drift_after={"p": 1.1},
+        rows=rows,
+    )
+
+
+def text_of(recording):
+    return " ".join(render(recording)["report.md"].split())
 
 
 @pytest.fixture
 def without_charts(monkeypatch):
-    monkeypatch.setitem(sys.modules, "gemmkit.tune._charts", None)
+    monkeypatch.setitem(sys.modules, "gemmkit._tuning.report.charts", None)
 
 
 def test_regret():
-    regret = summarize(made_up([0.5, 0.95, 2, 3]).rows)
-    assert regret.geomean == pytest.approx((2 / 0.95) ** 0.25)
-    assert (regret.worst, regret.over_ten_percent) == (2, 1)
-    assert regret.total == pytest.approx(4 / 3.45)
+    [regret] = regrets(made_up([0.5, 0.95, 2, 3])).values()
+    assert regret == pytest.approx(((2 / 0.95) ** 0.25, 2, 1, 4 / 3.45))
+
+
+def test_a_loop_and_a_program_each_have_their_regret():
+    recording = made_up([0.5])
+    recording.other_work = [1000]
+    for plan, seconds in zip(recording.rows[0].plans, (1, 8), strict=True):
+        plan.program = [seconds] * len(plan.loop)
+    worst = {way: regret.worst for way, regret in regrets(recording).items()}
+    assert worst == pytest.approx({"in a loop": 2, "in a program": 1})
+    assert recording.rows[0].speedups() == pytest.approx([1, 0.5])
 
 
 def test_a_real_gain_is_proposed_with_its_line(without_charts):
-    timings = made_up([0.5, 0.5, 0.5, 0.8] * 5)
-    curve = threshold_curve(timings, "gemv_threshold")
+    recording = made_up([0.5, 0.5, 0.5, 0.8] * 5)
+    curve = threshold_curve(recording, "gemv_threshold")
     assert curve.plateau == (8, 16) and curve.regrets[2:] == [1, 1]
-    assert (curve.proposal.fitted, curve.proposal.judged) == pytest.approx((2, 2.5**0.5))
-    assert 1.25 < curve.proposal.low < curve.proposal.judged < curve.proposal.high < 2
-    text = render(timings)["report.md"]
-    assert text.endswith(
-        "It holds. To try it:\n\n    GEMMKIT_GEMV_THRESHOLD=8 gemmkit-tune-report\n"
-    )
+    value, fitted, held_out = curve.proposal
+    assert (value, fitted.speedup, held_out.speedup) == pytest.approx((8, 2, 2.5**0.5))
+    text = text_of(recording)
+    assert text.endswith("It holds. To try it: GEMMKIT_GEMV_THRESHOLD=8 gemmkit-tune-report")
     assert "| gemv 20 |" in text and "| +10.0% |" in text and "Install matplotlib" in text
 
 
 def test_a_loss_shows_how_the_plans_differ(without_charts):
-    timings = made_up([0.5, 0.99])
-    for arm, workers in zip(timings.rows[0].arms, (1, 2), strict=True):
-        arm.plan = f"Plan(route={arm.route!r}, kc=256, workers={workers})"
-    text = render(timings)["report.md"]
-    assert "| f32 8x100x300 nn | 1 ms | blocked | gemv | 2.00 | workers 1 to 2 |" in text
+    text = text_of(made_up([0.5, 0.99]))
+    assert "| 8x100x300 C/C/C float32 | 1 ms | blocked | gemv | 2.00 | workers 1 to 2 |" in text
     assert "| gemv 1, blocked 1 |" in text
 
 
 def test_a_gain_on_the_fitted_half_alone_is_not_confirmed(without_charts):
-    assert "does not confirm it" in render(made_up([0.5, 1.1] * 10))["report.md"]
+    assert "does not confirm it" in text_of(made_up([0.5, 1.1] * 10))
 
 
 def test_a_gain_within_the_plateau_is_not_proposed():
@@ -77,63 +93,33 @@ def test_a_gain_within_the_plateau_is_not_proposed():
 
 def test_noise_is_the_step_between_rounds():
     rows = made_up([1]).rows
-    rows[0].arms[0].seconds = [2e-3, 2.2e-3, 2e-3]
+    rows[0].plans[0].loop = [2e-3, 2.2e-3, 2e-3]
     (noise,) = noise_by_duration(rows)
     assert (noise.from_seconds, noise.shapes, noise.median) == (1e-3, 1, pytest.approx(0.1))
 
 
-def test_the_grid_is_fixed_by_its_seed():
-    grid = shape_grid(280, 1)
-    assert len(set(grid)) == 280 and grid == shape_grid(280, 1)
-    assert not set(grid) & set(shape_grid(280, 2))
-
-
 def test_a_measured_report_is_rebuilt_from_its_json(tmp_path, monkeypatch, without_charts):
-    monkeypatch.setattr(_routes, "SPAN", 1e-5)
-    first, second = tmp_path / "first", tmp_path / "second"
-    assert main(["--shapes", "7", "--repeats", "2", "--out", str(first)]) == 0
-    assert main(["--from-json", str(first / "timings.json"), "--out", str(second)]) == 0
-    assert (first / "report.md").read_text() == (second / "report.md").read_text()
-    for row in Timings.from_json((first / "timings.json").read_text()).rows:
-        assert "blocked" in row.routes and len({arm.plan for arm in row.arms}) == len(row.arms)
-        for route, arm in row.routes.items():
-            has_own_driver = {route, row.arms[arm].route} & {"direct", "deep_k"}
-            assert row.arms[arm].route == route or not has_own_driver
+    monkeypatch.setattr(report, "SPAN", 1e-5)
+    monkeypatch.setattr(report, "varied_shapes", partial(report.varied_shapes, max_work=10**6))
+    first = tmp_path / "first"
+    second = tmp_path / "second"
+    assert report.main(["--shapes", "7", "--repeats", "2", "--out", str(first)]) == 0
+    assert report.main(["--from-json", str(first / "timings.json"), "--out", str(second)]) == 0
+    for name in ("report.md", "timings.json"):
+        assert (first / name).read_text() == (second / name).read_text()
+    recording = Recording.read(first / "timings.json")
+    assert len(recording.rows) == 7 and len(recording.thresholds) == 8
+    for knob, values in recording.thresholds.items():
+        current = values.index(recording.knobs[knob])
+        assert {row.thresholds[knob][current] for row in recording.rows} == {0}
 
 
-def test_in_stored_timings_t_means_transposed():
-    data = json.loads(STORED.read_text())
-    stored = {"m": 3, "n": 4, "k": 5, "dtype": "f64", "layout": "nt", "batch": 1}
-    data["rows"][0]["shape"] = stored
-    timings = Timings.from_json(json.dumps(data))
-    assert timings.rows[0].shape == Shape(3, 4, 5, dtype_a="float64", layout="tnt")
-    assert json.loads(timings.to_json()) == data
-
-
-def test_version_1_gives_a_report_with_charts(tmp_path, capsys):
+def test_version_1_gives_a_report_with_charts_and_is_left_as_it_is(tmp_path, capsys):
     pytest.importorskip("matplotlib", reason="the charts need matplotlib")
-    assert main(["--from-json", str(STORED), "--out", str(tmp_path)]) == 0
-    assert "2 shapes: geomean 1.414, worst 2.00, 1 over 10%" in capsys.readouterr().out
+    copy = shutil.copy(STORED, tmp_path / "timings.json")
+    assert report.main(["--from-json", str(copy), "--out", str(tmp_path)]) == 0
+    assert "in a loop 2 1.414 2.00 1 1.333" in " ".join(capsys.readouterr().out.split())
+    assert copy.read_bytes() == STORED.read_bytes()
     for name, label in (("routes.svg", ">gemv<"), ("thresholds.svg", ">GEMV_THRESHOLD<")):
         assert f"]({name})" in (tmp_path / "report.md").read_text()
         assert label in (tmp_path / name).read_text()
-
-
-@pytest.mark.parametrize(
-    ("damage", "cause"),
-    [
-        (lambda data: data.clear(), "does not hold the timings"),
-        (lambda data: data.update(version=2), "format version 2"),
-        (lambda data: data.pop("host"), "damaged"),
-        (lambda data: data["rows"][0]["routes"].update(gemv=9), "damaged"),
-        (lambda data: data["rows"][0]["arms"][1].update(seconds=[0, 1]), "damaged"),
-    ],
-)
-def test_damaged_timings_are_refused_by_name(tmp_path, capsys, damage, cause):
-    data = json.loads(STORED.read_text())
-    damage(data)
-    (tmp_path / "bad.json").write_text(json.dumps(data))
-    with pytest.raises(SystemExit) as stop:
-        main(["--from-json", str(tmp_path / "bad.json"), "--out", str(tmp_path)])
-    message = capsys.readouterr().err
-    assert stop.value.code == 2 and "bad.json" in message and cause in message

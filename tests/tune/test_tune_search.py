@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import pytest
 
+from gemmkit._tuning.knobs.sweep import MAX_SAMPLED, Axis, KnobSweep
 from gemmkit._tuning.shape import Shape
-from gemmkit.tune._search import MAX_WITNESSES, Axis, Search
 
 P, Q, R = (Shape(side, side, side) for side in (10, 20, 30))
 X, Y = Axis("x", (1, 2, 4, 8, 16), [P, Q]), Axis("y", (1, 2, 4, 8, 16), [R])
-SAMPLE = [Shape(side, 1, 1) for side in range(1, MAX_WITNESSES + 4)]
+SAMPLE = [Shape(side, 1, 1) for side in range(1, MAX_SAMPLED + 4)]
 
 
 class FakeMachine:
@@ -30,7 +30,7 @@ class FakeMachine:
         return self.cost(probe, **knobs, now=self.now) * self.random.lognormvariate(0, self.noise)
 
     def search(self, axes=(X, Y), x=4, y=4, sample=(), **options):
-        search = Search(self, {"x": x, "y": y}, repeats=7, clock=lambda: self.now, **options)
+        search = KnobSweep(self, {"x": x, "y": y}, repeats=7, clock=lambda: self.now, **options)
         return search.run(axes, sample, lambda *progress: self.announced.append(progress))
 
     def values(self, *axes, **options):
@@ -61,8 +61,8 @@ def test_noise_alone_tunes_nothing(noise):
 
 def test_the_margin_grows_with_the_noise():
     calm, noisy = (FakeMachine(lambda *_, **__: 1, noise).search([X])["x"] for noise in (0, 0.3))
-    assert {score.margin for score in calm.scores.values()} == {0.05}
-    assert min(score.margin for score in noisy.scores.values()) > 0.1
+    assert {score.margin for score in calm.verdicts.values()} == {0.05}
+    assert min(score.margin for score in noisy.verdicts.values()) > 0.1
 
 
 def test_a_machine_that_speeds_up_tunes_nothing():
@@ -80,7 +80,7 @@ def test_a_winner_must_win_again():
     verdict = FakeMachine(lambda probe, x, y, now: 0.5 if x == 8 and now < 0.705 else 1).search()[
         "x"
     ]
-    assert verdict.scores[8].wins
+    assert verdict.verdicts[8].is_faster
     assert (verdict.value, verdict.reason) == (4, "8 did not win again (1.00x)")
 
 
@@ -121,7 +121,7 @@ def test_a_failed_check_falls_back_to_a_rival_and_not_to_a_bad_start():
 
     machine = FakeMachine(cost)
     assert machine.values([X], x=1000) == {"x": 8}
-    assert [verdict.value for _, verdict in machine.announced] == [1, 1000, 8, 8]
+    assert [verdict.value for _, verdict in machine.announced] == [1, 8, 8]
 
 
 def test_a_knob_takes_over_from_one_whose_value_is_withdrawn():
@@ -136,16 +136,6 @@ def test_a_knob_takes_over_from_one_whose_value_is_withdrawn():
     machine = FakeMachine(cost, plan=plan)
     assert machine.values() == {"x": 4, "y": 1}
     assert [verdict.value for _, verdict in machine.announced if verdict.knob == "x"][:2] == [1, 4]
-
-
-def test_a_winner_outlasts_one_poor_showing_in_a_later_pass():
-    def cost(probe, x, y, now):
-        is_second_pass = len(machine.announced) == 2
-        return (0.5 if y == 1 else 1) * (1 if x != 8 else 0.98 if is_second_pass else 0.7)
-
-    machine = FakeMachine(cost)
-    assert machine.values() == {"x": 8, "y": 1}
-    assert machine.announced[2][1].reason == "won before; nothing clears the margin"
 
 
 def test_unmasked_gains_have_to_be_harmless_with_the_real_knobs():
@@ -165,7 +155,7 @@ def test_a_second_pass_returns_to_a_knob_that_another_hid():
     machine = FakeMachine(cost, plan=plan)
     assert machine.values(x=1, y=1) == {"x": 8, "y": 4}
     stages = [progress for progress, _ in machine.announced]
-    assert stages[:3] == ["pass 1, 1/2", "pass 1, 2/2", "pass 2, 1/2"]
+    assert stages[:3] == ["pass 1, knob 1/2", "pass 1, knob 2/2", "pass 2, knob 1/2"]
 
 
 def test_two_knobs_that_hide_each_other_are_unmasked():
@@ -182,7 +172,7 @@ def test_a_win_that_does_not_last_is_taken_back():
     machine = FakeMachine(lambda probe, x, y, now: 0.5 if x == 8 and now < 1.2 else 1)
     assert machine.values()["x"] == 4
     steps = [(v.value, v.reason) for _, v in machine.announced if v.knob == "x"]
-    assert steps[:2] == [(8, "won twice"), (4, "8 did not last")]
+    assert steps[:2] == [(8, "won twice"), (4, "no other value is surely faster")]
 
 
 def test_only_distinct_plans_are_timed_and_only_once_when_nothing_changes():

@@ -37,6 +37,7 @@ Outcome make(KeptPlan& self, PyObject* const* operands) {
   if (!arguments.read({operands, 3, nullptr}, arg::operands) ||
       !read_product(self.rules, arguments, Trust::validated, product))
     return Outcome::declined;
+  if (self.is_mapped) product.visit_with(tuning::idle_map);
   new (&self.key) ProblemKey(product.problem);
   options.workspace = nullptr;  // Another call may be using it.
   options.threads = self.threads = runtime::Call(options).settings().threads;
@@ -44,13 +45,14 @@ Outcome make(KeptPlan& self, PyObject* const* operands) {
              [&](runtime::Call& call) { return call.make_plan(product.problem, self.plan); });
 }
 
-// KeptPlan(rules, a, b, c, options), for validated arguments. It gives NotImplemented if
+// KeptPlan(rules, a, b, c, options, is_mapped), for validated arguments. It gives NotImplemented if
 // there is no kernel for the types.
 PyObject* create(PyTypeObject* type, PyObject* args, PyObject*) {
   unsigned char rules;
+  int is_mapped;
   PyObject *operands[3], *options;
-  if (!PyArg_ParseTuple(args, "bOOOO!:Plan", &rules, operands, operands + 1, operands + 2,
-                        &PyDict_Type, &options))
+  if (!PyArg_ParseTuple(args, "bOOOO!p:Plan", &rules, operands, operands + 1, operands + 2,
+                        &PyDict_Type, &options, &is_mapped))
     return nullptr;
   // Before Python 3.12 a subclass does not inherit this flag.
   if (PY_VERSION_HEX < 0x030c0000 && type->tp_call == PyVectorcall_Call)
@@ -62,6 +64,7 @@ PyObject* create(PyTypeObject* type, PyObject* args, PyObject*) {
   new (&self.plan) Plan;
   self.vectorcall = call;
   self.rules = static_cast<Rules>(rules);
+  self.is_mapped = is_mapped;
   self.options = PyDict_Copy(options);
   return result_of(self.options ? make(self, operands) : Outcome::failed, object);
 }

@@ -3,8 +3,6 @@
 #include "bindings/common/array.h"
 #include "bindings/common/run.h"
 
-#include <new>
-
 namespace gemmkit::bindings {
 namespace {
 
@@ -29,8 +27,7 @@ PyObject* run_mapped(PyObject*, PyObject* const* args, Py_ssize_t positional, Py
   MappedFunction mapped(function, context);
   if (!mapped.begin()) return result_of(Outcome::failed, c);
   const RowMap map(product.problem, MappedFunction::call, &mapped);
-  if (!product.problem.epilogue) product.problem.epilogue = new (&product.epilogue) Epilogue;
-  product.epilogue.visitor = &map;
+  product.visit_with(map);
   const auto multiply = [&](runtime::Call& call) {
     call.begin_long_work();  // However short: a worker's call of the function may need the GIL.
     mapped.stop_with(call.interrupt());

@@ -14,7 +14,6 @@ namespace py = pybind11;
 
 void add_dlpack(py::module_& module);
 void add_predict(py::module_& module);
-void add_replay(py::module_& module);
 void add_tuning(py::module_& module);
 
 inline KeptPlan& kept_plan_of(py::handle plan) {

@@ -31,6 +31,7 @@ struct KeptPlan {
   Rules rules;
   Arguments defaults;
   int threads;
+  bool is_mapped;  // For the tuners: it is gemm_map's Plan, and its map does nothing.
   Plan plan;
   ProblemKey key;
 

@@ -5,6 +5,9 @@
 #pragma once
 
 #include "bindings/common/arguments.h"
+
+#include <new>
+
 #include "core/problem.h"
 
 namespace gemmkit::bindings {
@@ -16,6 +19,11 @@ enum class Trust : bool { none, validated };
 struct Product {
   Product() {}
   Product(const Product&) = delete;
+
+  void visit_with(const BlockVisitor& visitor) {
+    if (!problem.epilogue) problem.epilogue = new (&epilogue) Epilogue;
+    epilogue.visitor = &visitor;
+  }
 
   Problem problem;
   union {

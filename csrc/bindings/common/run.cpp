@@ -65,9 +65,13 @@ PyObject* attempt(Rules rules, const KeptPlan* kept, Trust trust, arg::Set allow
   Product product;
   runtime::CallOptions options{.threads = threads};
   if (!arguments.read(given, allowed) || !read_product(rules, arguments, trust, product) ||
-      (kept && !kept->suits(product.problem)) || !read_call_options(arguments, options))
+      !read_call_options(arguments, options))
     return declined();
-  if (kept) options.threads = kept->threads;  // A log of shapes records them.
+  if (kept) {
+    if (kept->is_mapped) product.visit_with(tuning::idle_map);
+    if (!kept->suits(product.problem)) return declined();
+    options.threads = kept->threads;  // A log of shapes records them.
+  }
   PyObject* c = provide_result(arguments, product);
   if (!c) return nullptr;
   const auto multiply = [&](runtime::Call& call) {

@@ -7,6 +7,7 @@
 #include "generated/loader.h"
 #include "runtime/machine.h"
 #include "runtime/trusted_path.h"
+#include "tuning/judge.h"
 #include "tuning/log.h"
 #include "tuning/online.h"
 #include "tuning/state.h"
@@ -52,6 +53,13 @@ py::list read_table(const std::string& path) {
   return rows;
 }
 
+// Returns the warnings.
+py::list use_table(const std::string& path, const std::string& bytes) {
+  py::list warnings;
+  for (const std::string& text : tuning::use_table(path, &bytes)) warnings.append(text_of(text));
+  return warnings;
+}
+
 py::dict describe_tuning() {
   const auto path_of = [](const auto* file) {
     return file ? py::object(text_of(file->path())) : py::none();
@@ -67,6 +75,24 @@ py::tuple online_totals() {
   const tuning::Online* online = tuning::current_state().online;
   const auto totals = online ? online->totals() : tuning::Online::Totals{};
   return py::make_tuple(totals.trials, totals.wins, double(totals.time) * 1e-9);
+}
+
+// The fields of a Verdict, from a list of each product's speed-ups.
+py::tuple judge(const py::list& speedups, double required_gain) {
+  std::vector<tuning::Speedups> products;
+  for (const py::handle rounds : speedups) {
+    if (py::len(rounds) == 0) throw py::value_error("A product has no rounds.");
+    tuning::Speedups& copy = products.emplace_back();
+    for (const py::handle speedup : rounds) copy.push_back(speedup.cast<double>());
+  }
+  const tuning::Verdict verdict = tuning::judge(products, required_gain);
+  return py::make_tuple(verdict.speedup, verdict.worst, verdict.margin, verdict.is_harmless,
+                        verdict.is_faster);
+}
+
+double required_gain(py::handle incumbent, py::handle challenger, double seconds) {
+  return tuning::required_gain(kept_plan_of(incumbent).plan, kept_plan_of(challenger).plan,
+                               seconds);
 }
 
 // A dict of the Signature's fields, or a string that says why no kernel can be generated.
@@ -102,10 +128,7 @@ void add_tuning(py::module_& module) {
   module.attr("MAX_TABLE_BYTES") = tuning::max_table_bytes;
   module.def("why_untrusted", [](Path path) { return text_of(runtime::why_untrusted(path)); });
   module.def("read_table", read_table);
-  module.def(
-      "use_table",
-      [](Path path, const std::string& bytes) { return text_of(tuning::use_table(path, &bytes)); },
-      locked);
+  module.def("use_table", use_table, locked);
   module.def("use_log", [](Path path) { return py::bytes(tuning::use_log(path)); }, locked);
   module.def("use_online_tuning", tuning::use_online_tuning, locked);
   module.def("exchange_bypass", tuning::exchange_bypass);
@@ -114,6 +137,8 @@ void add_tuning(py::module_& module) {
   });
   module.def("describe_tuning", describe_tuning);
   module.def("online_totals", online_totals);
+  module.def("judge", judge);
+  module.def("required_gain", required_gain);
   module.def("cpu_name", runtime::cpu_name);
   module.def("describe_plan", [](py::handle plan) { return dict_of(kept_plan_of(plan).plan); });
   module.def("kernel_signature", kernel_signature);

@@ -1,1 +1,1 @@
-"""What the tuners, `python -m gemmkit` and the benchmarks share."""
+"""All that is behind `gemmkit.shapes`, the tuning commands, and the timings of bench/."""

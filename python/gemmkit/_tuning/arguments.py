@@ -13,7 +13,7 @@ from gemmkit._dtypes import FLOATS
 from gemmkit._plan import forcing
 from gemmkit._stored import dtype_named
 
-OPTIONS = ("beta", "bias", "activation", "residual", "scale", "zero_points")
+OPTIONS = ("beta", "bias", "activation", "residual", "scale", "zero_points", "zero_point_vectors")
 _PERIOD = 10007  # Values repeat with this prime period, so that a large operand is quick to make.
 
 
@@ -32,21 +32,34 @@ def noise(shape: tuple[int, ...], dtype: str, seed: int = 0) -> Array:
     return np.resize(_period(dtype, seed), shape)
 
 
-def packed(a: Array, b: Array, layout: str, bits: int, group: int) -> tuple[Any, Any]:
+def quantized(
+    k: int, n: int, bits: int, group: int, has_offsets: bool = False, activations: Any = None
+) -> gemmkit.Quantized:
+    """Seeded weights, below 1 in magnitude."""
+    codes = noise((k, n), "int8", seed=1) >> (8 - bits)
+    scales = np.full((-(-k // group), n), 2.0**-bits, np.float32)
+    offsets = noise(scales.shape, "float32", seed=5) / 2 if has_offsets else None
+    return gemmkit.Quantized.from_codes(
+        codes, scales, offsets, bits=bits, group=group, activations=activations or None
+    )
+
+
+def packed(a: Array, b: Any, layout: str) -> tuple[Any, Any]:
+    """Quantised weights are packed already."""
     lhs = gemmkit.pack_lhs(a) if layout[0] == "p" else a
-    if bits:
-        return lhs, gemmkit.quantize(b, bits=bits, group=group)
-    return lhs, gemmkit.pack_rhs(b) if layout[1] == "p" else b
+    return lhs, gemmkit.pack_rhs(b) if layout[1] == "p" and isinstance(b, np.ndarray) else b
 
 
 def call_options(c: Array, k: int, fields: dict[str, Any]) -> dict[str, Any]:
     """The keywords of a call that writes `c`, for these values of a Shape's `OPTIONS`."""
-    beta, bias, activation, residual, scale, zero_points = (fields[name] for name in OPTIONS)
+    beta, bias, activation, residual, scale, zero_points, vectors = (fields[x] for x in OPTIONS)
 
     def vector(axis: str, dtype: str) -> Array:
         return noise((c.shape[-2 if axis == "row" else -1],), dtype, seed=3)
 
     options: dict[str, Any] = {f"{name}_zero_point": 3 for name in zero_points}
+    for name in vectors:
+        options[f"{name}_zero_point"] = vector("row" if name == "a" else "col", "int32") % 8
     if beta:
         options["beta"] = 1 if c.dtype == np.int32 else 0.5  # Repeated calls stay finite.
     if bias:
@@ -61,6 +74,8 @@ def call_options(c: Array, k: int, fields: dict[str, Any]) -> dict[str, Any]:
         options["scale"] = 1 / (128 * math.sqrt(k))
     if scale in ("col", "row"):
         options |= {"scale": options["scale"] * vector(scale, "float32"), "scale_axis": scale}
+    if scale == "both":
+        options["scale"] = (options["scale"] * vector("row", "float32"), vector("col", "float32"))
     return options
 
 
@@ -72,7 +87,8 @@ def why_refused(a: str, b: str, c: str, layout: str, bits: int, **fields: Any) -
     result = np.ones((1, 1), c.replace("bfloat16", "float16"))
     try:
         with forcing():
-            factors = packed(lhs, rhs, layout, bits, _native.GROUP_STEP)
+            weights = quantized(1, 1, bits, _native.GROUP_STEP) if bits else rhs
+            factors = packed(lhs, weights, layout)
             gemmkit.plan(*factors, result, **call_options(result, 1, fields))
     except (TypeError, ValueError) as error:
         # `matmul` also rounds a float32 sum to half precision, which `plan` does not offer.

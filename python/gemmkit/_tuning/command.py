@@ -39,15 +39,16 @@ def add_number(add: Callable[..., object], flag: str, about: str, default: int |
 
 
 def add_threads_argument(parser: ArgumentParser) -> None:
-    about = "workers, at most the machine's width; default: as many as gemmkit would use"
+    about = "at most one for each CPU that this process may use; default: as gemmkit would use"
     add_number(parser.add_argument, "--threads", about, None)
 
 
 def use_threads(wanted: int | None) -> None:
-    wanted, width = wanted or get_num_threads(), _native.usable_cpus()
-    if wanted > width:
-        print(f"Using {width} worker(s), not {wanted}: that is this machine's width.")
-    set_num_threads(min(wanted, width))
+    wanted = wanted or get_num_threads()
+    cpus = _native.usable_cpus()
+    if wanted > cpus:
+        print(f"Using {cpus} thread(s), not {wanted}: this process may use only {cpus} CPU(s).")
+    set_num_threads(min(wanted, cpus))
 
 
 def run_command(name: str, command: Callable[[], None]) -> int:

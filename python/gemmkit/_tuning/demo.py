@@ -7,9 +7,9 @@ import numpy as np
 
 import gemmkit
 from gemmkit._host import describe_host
-from gemmkit._tuning.notation import label
+from gemmkit._tuning.display import table
 from gemmkit._tuning.operands import Operands, are_close
-from gemmkit._tuning.shape import Shape
+from gemmkit._tuning.shape import NOTATION, Shape
 from gemmkit._tuning.timing import format_seconds, paired_ratio, race
 
 _RACES = (
@@ -26,16 +26,17 @@ _RACES = (
 
 def race_numpy() -> bool:
     """Return whether every result is NumPy's, to rounding."""
-    times = f"{'gemmkit':>9}{'NumPy':>9}{'speed-up':>10}"
-    print(f"{describe_host().summary()}\n\n{'':8}{'type, m x n x k, layout':24}{times}  result")
-    all_right = True
+    print(describe_host().summary(), end="\n\n", flush=True)
+    rows = []
     for kind, shape in _RACES:
         x = Operands(shape)
         expected = np.empty_like(x.c)
         calls = [partial(gemmkit.matmul, x.a, x.b, x.c), partial(np.matmul, x.a, x.b, expected)]
         ours, theirs = race(calls, rounds=3, span=0.015, rivals=True)
-        all_right &= (right := are_close(shape, x.c, expected))
-        times = "".join(f"{format_seconds(statistics.median(t)):>9}" for t in (ours, theirs))
-        verdict = "ok" if right else "WRONG"
-        print(f"{kind:8}{label(shape):24}{times}{paired_ratio(theirs, ours):9.2f}x  {verdict}")
-    return all_right
+        times = (format_seconds(statistics.median(rounds)) for rounds in (ours, theirs))
+        result = "ok" if are_close(shape, x.c, expected) else "WRONG"
+        rows.append((kind, shape, *times, f"{paired_ratio(theirs, ours):.2f}x", result))
+    print(
+        table(("", "shape", "gemmkit", "NumPy", "speed-up", "result"), rows), NOTATION, sep="\n\n"
+    )
+    return all(row[-1] == "ok" for row in rows)

@@ -1,18 +1,23 @@
 """Seeded operands for a Shape, calls on them, and a check of what a call computes."""
 
-from collections.abc import Callable
+import ctypes
+import importlib.util
+import os
+import sys
+from collections.abc import Callable, Hashable
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 import gemmkit
+from gemmkit import _native
 from gemmkit._arrays import Array
 from gemmkit._dtypes import BYTES, FLOATS
-from gemmkit._plan import Plan, forced_plan
+from gemmkit._plan import Plan, forcing, make_plan
 from gemmkit._settings import untuned
 from gemmkit._stored import dtype_named
-from gemmkit._tuning.arguments import call_options, noise, packed
+from gemmkit._tuning.arguments import call_options, noise, packed, quantized
 from gemmkit._tuning.shape import Shape, sides, strides
 from gemmkit._tuning.timing import Thunk
 
@@ -50,7 +55,7 @@ def input_bytes(shape: Shape) -> int:
     return span_bytes(shape, "a") + span_bytes(shape, "b")
 
 
-def operand_bytes(shape: Shape) -> int:
+def _memory_needed(shape: Shape) -> int:
     """About what two `Operands` take, with the check of a result."""
     widening = max(1, 4 // dtype_named(shape.dtype_c).itemsize)
     return 2 * input_bytes(shape) + 8 * widening * span_bytes(shape, "c")
@@ -62,6 +67,39 @@ def can_be_planned(shape: Shape) -> bool:
     if shape.dtype_c not in FLOATS[:2] or types <= set(FLOATS):
         return True
     return shape.dtype_c == "float16" and types - {"bool", *BYTES} == {"float16"}
+
+
+def _memory_bytes() -> int:
+    if sys.platform == "win32":
+        kibibytes = ctypes.c_uint64()
+        ctypes.windll.kernel32.GetPhysicallyInstalledSystemMemory(ctypes.byref(kibibytes))
+        return kibibytes.value << 10 or 1 << 40  # The firmware of a virtual machine may not tell.
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def obstacle(shape: Shape) -> str | None:
+    """Why this machine cannot time the shape, if so."""
+    if shape.threads > (cpus := _native.usable_cpus()):
+        return f"it is for more threads than this machine's {cpus} CPU(s)"
+    types = (shape.dtype_a, shape.dtype_b, shape.dtype_c)
+    if "bfloat16" in types and not importlib.util.find_spec("ml_dtypes"):
+        return "bfloat16 needs the package ml_dtypes"
+    if not can_be_planned(shape):
+        return "an integer operand with this result has no kept plan to time"
+    if _memory_needed(shape) > _memory_bytes() / 2:
+        return "its operands would take more than half of the memory"
+    return None
+
+
+def what_runs(plan: Plan) -> Hashable:
+    """Equal for two plans of one shape that run the same loops: racing them would time noise."""
+    fields = plan.as_dict()
+    fields.pop("seconds", None)
+    if fields["route"] not in ("direct", "deep_k"):
+        fields["route"] = "blocked"
+    for depth in ("kc", "depth_step"):  # All depths from k up are the same.
+        fields[depth] = min(fields[depth], fields["k"])
+    return tuple(fields.values())
 
 
 def are_close(shape: Shape, result: Array, expected: Array) -> bool:
@@ -80,19 +118,30 @@ class Operands:
     """`a`, `b`, `c` and `options` are the arguments of a product of this shape."""
 
     def __init__(self, shape: Shape) -> None:
-        self.shape, a, self.c = shape, new_operand(shape, "a"), new_operand(shape, "c")
-        b = a.swapaxes(-1, -2) if shape.symmetric else new_operand(shape, "b")
-        self.a, self.b = packed(a, b, shape.layout, shape.bits, shape.group)
+        self.shape = shape
+        a = new_operand(shape, "a")
+        b: Any
+        if shape.bits:
+            b = quantized(
+                shape.k, shape.n, shape.bits, shape.group, shape.offsets, shape.activations
+            )
+        else:
+            b = a.swapaxes(-1, -2) if shape.symmetric else new_operand(shape, "b")
+        self.a, self.b = packed(a, b, shape.layout)
+        self.c = new_operand(shape, "c")
         self.options = call_options(self.c, shape.k, vars(shape))
         self.options |= {"strict": shape.strict, "threads": shape.threads or None}
 
     def call(self) -> Thunk:
         """The product as a program would call it, under whatever table is loaded."""
+        if self.shape.mapped:  # Only a Plan has a map that costs nothing.
+            return lambda: self.plan()(self.a, self.b, self.c)
         return partial(self._function(), self.a, self.b, self.c, **self.options)
 
     def plan(self, **choices: str | int) -> Plan:
         """Raise ValueError if no plan has these choices."""
-        return forced_plan(self.a, self.b, self.c, **self.options, **choices)
+        with forcing(**choices):
+            return make_plan(self.a, self.b, self.c, self.options, self.shape.mapped)
 
     def bind(self, plan: Plan) -> Thunk:
         return partial(plan, self.a, self.b, self.c)

@@ -33,8 +33,10 @@ _CHOICES = {
     "broadcast": ("", "a", "b"),
     "bias": ("", "col", "row"),
     "activation": ("", *_native.ACTIVATIONS),
-    "scale": ("", "one", "col", "row"),
+    "scale": ("", "one", "col", "row", "both"),
     "zero_points": ("", "a", "b", "ab"),
+    "zero_point_vectors": ("", "a", "b", "ab"),
+    "activations": ("", "int8"),
 }
 _RANGES = {
     **dict.fromkeys(("m", "n", "k", "batch_count"), (1, _MAX_ELEMENTS)),
@@ -43,8 +45,14 @@ _RANGES = {
     "threads": (0, _native.MAX_THREADS),
     "count": (0, _MAX_CALLS),
 }
-FLAGS = ("symmetric", "beta", "residual", "strict")
+FLAGS = ("symmetric", "beta", "residual", "mapped", "offsets", "strict")
 _ALWAYS_STATED = ("m", "n", "k", "layout", "dtype_a", "dtype_b", "dtype_c")
+
+_LAYOUT_WORDS = {"t": "C", "n": "F", "p": "packed", "s": "strided"}
+NOTATION = (
+    "A shape is [stack*]m x n x k, then the orders of A, B and the result "
+    "(C: row-major, F: column-major)."
+)
 
 
 class NoKernelError(ValueError):
@@ -56,9 +64,10 @@ class Shape:
     """`batch_count` products of an m x k matrix A and a k x n matrix B.
 
     `layout` has a letter each for A, B and C: `t` is row-major, `n` column-major, `p` prepacked and
-    `s` any other strides. Types that are left out follow from the others. `count` and `seconds` say
-    how often the product ran and for how long in all; they take no part in comparisons.
-    docs/shapes-lists.md describes every field.
+    `s` any other strides. It may also be given as it is printed, like "C/F/C" or "C/packed/C".
+    Types that are left out follow from the others. `count` and `seconds` say how often the product
+    ran and for how long in all; they take no part in comparisons.
+    docs/shapes-files.md describes every field.
     """
 
     m: int
@@ -81,8 +90,12 @@ class Shape:
     residual: bool = False
     scale: str = ""
     zero_points: str = ""
+    zero_point_vectors: str = ""
+    mapped: bool = False
     bits: int = 0
     group: int = 0
+    offsets: bool = False
+    activations: str = ""
     strict: bool = False
     threads: int = 0
     count: int = field(default=1, compare=False)
@@ -121,7 +134,8 @@ class Shape:
         shown = (*_ALWAYS_STATED, "batch_count")
         rest = spell({name: x for name, x in self.fields().items() if name not in shown})
         kind = "/".join(types if len(set(types)) > 1 else types[:1])
-        return f"{stack}{self.m}x{self.n}x{self.k} {self.layout} {kind} {rest}".rstrip()
+        orders = "/".join(_LAYOUT_WORDS[letter] for letter in self.layout)
+        return f"{stack}{self.m}x{self.n}x{self.k} {orders} {kind} {rest}".rstrip()
 
     def _set(self, **values: object) -> None:
         for name, value in values.items():
@@ -141,14 +155,15 @@ class Shape:
             self._set(**{name: check_flag(name, getattr(self, name))})
         if not 0 <= check_real("seconds", self.seconds) < math.inf:
             raise ValueError(f"seconds must be finite and at least 0, not {self.seconds}.")
-        layout = self.layout
-        if not isinstance(layout, str) or len(layout) != 3 or set(layout) - set("tnps"):
+        layout = _letters_of(self.layout) if isinstance(self.layout, str) else None
+        if layout is None or len(layout) != 3 or set(layout) - set("tnps"):
             raise ValueError(
-                "layout must be three letters, for A, B and C, each t (row-major) or n "
-                f"(column-major), not {layout!r:.40}."
+                "layout must give the orders of A, B and C, like C/F/C (C is row-major and F "
+                f"column-major) or tnt, not {self.layout!r:.40}."
             )
         if layout[2] == "p":
             raise ValueError(f"layout {layout!r} has a prepacked C, but only A and B can be.")
+        self._set(layout=layout)
         if self.batch_count * self.m * self.n * self.k > _MAX_WORK:
             raise ValueError("batch_count * m * n * k is too large.")
 
@@ -194,7 +209,13 @@ class Shape:
     def _check_operands(self) -> None:
         if self.batch_count > 1 and self.layout[:2] == "pp":
             raise ValueError("a stack needs an operand that is not prepacked.")
-        if self.bits or self.group:
+        if set(self.zero_points) & set(self.zero_point_vectors):
+            raise ValueError("an operand has one zero point or a vector of them, but not both.")
+        if self.activations and self.group > _native.MAX_INTEGER_GROUP:
+            raise ValueError(
+                f"int8 activations need a group of at most {_native.MAX_INTEGER_GROUP}."
+            )
+        if self.bits or self.group or self.offsets or self.activations:
             if self.bits not in (4, 8) or not self.group or self.group % _native.GROUP_STEP:
                 raise ValueError(
                     f"bits must be 8 or 4 and group a multiple of {_native.GROUP_STEP}, "
@@ -208,6 +229,21 @@ class Shape:
             or self.broadcast
         ):
             raise ValueError("symmetric needs a B with the sizes, type and layout of A.T.")
+
+
+def _letters_of(layout: str) -> str:
+    words = layout.lower().split("/") if "/" in layout else layout.lower()
+    letters = {word.lower(): letter for letter, word in _LAYOUT_WORDS.items()}
+    return "".join(letters.get(word, word) for word in words)
+
+
+def from_short(m: int, n: int, k: int, dtype: str, layout: str, batch: int) -> Shape:
+    """From the fields of bench/shapes.csv and of version 1 recordings, where `t` is transposed.
+
+    `layout` has a letter for A and one for B, and a third only if C is transposed.
+    """
+    letters = layout.ljust(3, "n").translate(str.maketrans("nt", "tn"))
+    return Shape(m, n, k, batch_count=batch, layout=letters, dtype_a=SHORT_DTYPES[dtype])
 
 
 def sides(shape: Shape, operand: str) -> tuple[int, int]:

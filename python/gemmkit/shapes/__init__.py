@@ -1,14 +1,14 @@
 """Tuning to a program's own products: capture them, and give each its best plan."""
 
+from gemmkit._tuning.hardware import Hardware, find_hardware
+from gemmkit._tuning.kernels.generate import generate
+from gemmkit._tuning.lists.read import read_shapes
+from gemmkit._tuning.lists.summary import summary
+from gemmkit._tuning.predict import Candidate, predict
 from gemmkit._tuning.shape import Shape
-from gemmkit.shapes._controls import capture, load_table, set_online_tuning
-from gemmkit.shapes._generate import generate
-from gemmkit.shapes._hardware import Hardware, find_hardware
-from gemmkit.shapes._predict import Candidate, predict
-from gemmkit.shapes._read import read_shapes
-from gemmkit.shapes._summary import summary
-from gemmkit.shapes._table import TableEntry, merge_tables, read_table
-from gemmkit.shapes._tune import tune
+from gemmkit._tuning.tables.controls import capture, load_table, set_online_tuning
+from gemmkit._tuning.tables.table import TableEntry, merge_tables, read_table
+from gemmkit._tuning.tables.tune import tune
 
 __all__ = [
     "Candidate",

@@ -1,5 +1,5 @@
 import sys
 
-from gemmkit.shapes._command import main
+from gemmkit._tuning.commands.shapes import main
 
 sys.exit(main())

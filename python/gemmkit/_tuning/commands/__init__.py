@@ -1,0 +1,1 @@
+"""The arguments and the output of gemmkit-tune, gemmkit-tune-report and gemmkit-shapes."""

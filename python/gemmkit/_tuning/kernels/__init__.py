@@ -1,0 +1,1 @@
+"""Kernels that are compiled for one shape."""

@@ -1,0 +1,1 @@
+"""The sweep that fits the knobs to a machine."""

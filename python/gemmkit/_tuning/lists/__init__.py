@@ -1,0 +1,1 @@
+"""Lists of shapes, as gemmkit, people and other tools write them."""

@@ -1,0 +1,1 @@
+"""Tuning tables: a plan for each shape."""

@@ -1,1 +1,0 @@
-"""The commands that fit gemmkit to a machine. Their interface is the command line."""
