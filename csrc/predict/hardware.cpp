@@ -1,5 +1,6 @@
 #include "predict/hardware.h"
 
+#include "core/code_kernels.h"
 #include "core/outline.h"
 #include "core/words.h"
 #include "plan/cpu_profile.h"
@@ -16,12 +17,17 @@ struct Outlined {
   static constexpr TileSet half = float_outline(R, 16);
   static constexpr TileSet quantized8 = quantized_outline(R, 8),
                            quantized4 = quantized_outline(R, 4);
+  // As kernel/codes.h has them, but that 4-bit codes may take a narrower A.
+  static constexpr int code_rows = min((R.count - R.tile_vectors - 3) / R.tile_vectors, 6);
+  static constexpr CodeKernels codes{{code_rows, size_of(Lhs), Rhs == DType::i8, nullptr, {}},
+                                     {code_rows, size_of(Lhs), false, nullptr, {}}};
   static constexpr KernelTable table{
       {&plain<DType::f32>, &plain<DType::f64>, &plain<DType::c64>, &plain<DType::c128>, &int8,
        &plain<DType::i32>, &plain<DType::i64>, HasBf16Dot ? &bf16_dot : nullptr},
       {&half, &half},
       {&half_transposing_outline, &half_transposing_outline},
-      {&quantized8, &quantized4}};
+      {&quantized8, &quantized4},
+      &codes};
 };
 
 constexpr Machine kibibytes(Index l1d, Index l2, Index l3) {

@@ -27,7 +27,8 @@ struct Loops {
   const Costs& costs;
   const Schedule& s = plan.schedule;
   const FamilyKernels& kernels = *job.kernels;
-  const TileSet& tiles = job.tiles(s);
+  const TileSet& tiles =
+      plan.arithmetic.quantizes_lhs ? *job.table->quantized[job.packed_b->bits == 4] : job.tiles(s);
   const bool dots = plan.arithmetic.form == Form::dot, direct = runs_direct(job, plan);
 
   const double m = double(job.m), n = double(job.n), k = double(job.k);

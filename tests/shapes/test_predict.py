@@ -328,3 +328,9 @@ def test_what_the_hardware_command_prints_is_read_back(tmp_path, capsys):
 def test_workers_across_a_mesh_take_whole_rows_of_b_if_those_are_short(hardware, n, route):
     candidates = predict(Shape(1, n, 3072), hardware=hardware, top=None)
     assert [x.plan["route"] for x in candidates if not x.choices] == [route]
+
+
+@pytest.mark.parametrize("hardware", built_in())
+def test_int8_activations_are_predicted_for_any_hardware(hardware):
+    shape = Shape(7, 300, 256, layout="tpt", bits=4, group=32, activations="int8", offsets=True)
+    assert 0 < predict(shape, top=1, hardware=hardware)[0].seconds < 1
