@@ -55,14 +55,18 @@ def arithmetic_key(shape: Shape) -> Shape:
     return dataclasses.replace(shape, threads=0, symmetric=False)
 
 
+def _nanoseconds(seconds: float) -> int:
+    return min(round(seconds * 1e9), 10**18 - 1)  # A longer number would not be read again.
+
+
 def _line_of(entry: TableEntry, folder: Path) -> str:
     fields: dict[str, object] = dict(entry.choices)
     if entry.library:
         relative = os.path.relpath(entry.library.parent.resolve() / entry.library.name, folder)
         fields |= {"library": quote(os.fsencode(Path(relative).as_posix())), "kernel": entry.kernel}
     fields |= {
-        "before_ns": round(entry.before * 1e9),
-        "after_ns": round(entry.after * 1e9),
+        "before_ns": _nanoseconds(entry.before),
+        "after_ns": _nanoseconds(entry.after),
         "top": "all" if entry.top is None else entry.top,
     }
     return f"{entry.shape.record()}  {spell(fields)}"
