@@ -43,8 +43,8 @@ use_clang_for() {
   export CXX CXXFLAGS="--no-default-config --target=$1"
 }
 
-# Zig carries the headers of macOS and libc++, but no library to link with. It leaves libc++'s
-# configuration to the command line. With the annotations on, what macOS 11 lacks is an error.
+# Zig carries the headers of macOS and libc++. It leaves libc++'s configuration to the command line.
+# With the annotations on, what macOS 11 lacks is an error.
 use_macos_headers() {
   local lib name
   use_zig
@@ -60,4 +60,22 @@ use_macos_headers() {
   CXXFLAGS+=" -D_LIBCPP_HARDENING_MODE_DEFAULT=_LIBCPP_HARDENING_MODE_NONE"
   CXXFLAGS+=" -D_LIBCPP_ASSERTION_SEMANTIC_DEFAULT=_LIBCPP_ASSERTION_SEMANTIC_IGNORE"
   options=(-DCMAKE_TRY_COMPILE_TARGET_TYPE=STATIC_LIBRARY -DCMAKE_INSTALL_NAME_TOOL=false)
+}
+
+# use_macos_libraries PLATFORM, after use_target: lets it link too. Zig has a list of libSystem's
+# symbols, and conda-forge's libc++ stands in for the system's.
+use_macos_libraries() {
+  local lib=$PWD/build/libraries-$1 llvm
+  llvm=$(tools/install_toolchain.sh llvm)/bin
+  PATH=$PATH:$llvm
+  mkdir -p "$lib"
+  # LLD does not know the newest variant of arm64e, which is only another name here.
+  sed 's/arm64e\.x1-/arm64-/g' "$(dirname "$(command -v zig)")/lib/libc/darwin/libSystem.tbd" \
+    >"$lib/libSystem.tbd"
+  cp "$(tools/install_toolchain.sh "libcxx-$1")/lib/libc++.1.0.dylib" "$lib/libc++.dylib"
+  "$llvm/llvm-install-name-tool" -id /usr/lib/libc++.1.dylib "$lib/libc++.dylib"
+  export LDFLAGS="-fuse-ld=lld --ld-path=$llvm/ld64.lld -L$lib"
+  export SETUPTOOLS_EXT_SUFFIX=.cpython-311-darwin.so
+  options+=("-DCMAKE_AR=$llvm/llvm-ar" "-DCMAKE_RANLIB=$llvm/llvm-ranlib"
+    "-DCMAKE_STRIP=$llvm/llvm-strip" "-DCMAKE_INSTALL_NAME_TOOL=$llvm/llvm-install-name-tool")
 }

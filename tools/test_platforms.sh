@@ -140,6 +140,18 @@ END
   "$python" "${pytest[@]}" tests/api tests/numerics
 }
 
+# The wheel cannot run here, so its binaries are read. The tag is the one that cibuildwheel asks for.
+test_macos() {
+  local version architecture=arm64
+  [ "$1" = osx-arm64 ] || architecture=x86_64
+  version=$(grep -oP 'MACOSX_DEPLOYMENT_TARGET = "\K[0-9.]+' cibuildwheel.toml)
+  use_target "$1"
+  use_macos_libraries "$1"
+  CMAKE_ARGS=${options[*]} build_wheel "$1" "$(tools/install_toolchain.sh python3.11)/bin/python" \
+    -Cenv._PYTHON_HOST_PLATFORM="macosx-$version-$architecture"
+  python tools/check_macos_wheel.py "build/$1"/dist/*.whl "$target_python/lib/libpython3.11.dylib"
+}
+
 stage() {
   case $1 in
     syntax-*) check_syntax "${1#syntax-}" ;;
@@ -148,10 +160,7 @@ stage() {
     free-threading) test_free_threading ;;
     windows) test_windows ;;
     arm) test_arm ;;
-    osx-*)
-      use_target "$1"
-      compile_objects "$1" "${options[@]}"
-      ;;
+    osx-*) test_macos "$1" ;;
     packaging) tools/test_packaging.sh ;;
     lint)
       PATH=$(tools/install_toolchain.sh lint)/bin:$PATH
