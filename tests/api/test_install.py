@@ -28,8 +28,12 @@ from numpy.testing import assert_array_equal
 
 import gemmkit as gk
 from gemmkit import _native, shapes
-from gemmkit._dropin import hooks
+from gemmkit._dropin import hooks, matrix_unit
 from support.systems import not_under
+
+needs_large_products = pytest.mark.skipif(
+    matrix_unit.find_user() == "numpy", reason="install() leaves large products to Accelerate here"
+)
 
 
 @pytest.fixture
@@ -152,6 +156,7 @@ def test_every_type_and_shape_gives_what_numpy_gave(dtype):
             assert count or dtype == "?"  # NumPy's loop keeps a few bool terms.
 
 
+@needs_large_products
 def test_it_has_the_bits_and_the_settings_of_gemmkit(installed):
     a, b = normal(70, 900), normal(80, 900).T
     for strict in (False, True):
@@ -359,6 +364,7 @@ def test_a_loop_over_temporaries_keeps_its_pages_as_it_does_on_openblas():
     assert int(printed) < 1000  # Of 39,000 pages.
 
 
+@needs_large_products
 @pytest.mark.parametrize("dtype", "efd")
 def test_errstate(installed, dtype):
     with np.errstate(all="raise"):

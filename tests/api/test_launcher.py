@@ -224,6 +224,7 @@ def test_the_report_counts_the_products_of_the_program(tmp_path, launcher, impor
     done = python(*launcher, "--report", script)
     assert (done.returncode, done.stdout) == (0, "")
     rows = r"gemmkit: 1 product in .* s in all\n  @ +1 +[\d.]+ s\n"
+    rows += r"(gemmkit: .* matrix unit.*\n(  .*\n)?)?"  # On a Mac.
     assert re.fullmatch(rows + r"gemmkit: this report cannot see compiled code .*\n", done.stderr)
 
 
