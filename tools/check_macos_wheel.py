@@ -14,6 +14,8 @@ from pathlib import Path
 TAG = re.compile(r"cp(?P<python>\d+)-cp(?P=python)-macosx_(?P<os>\d+_\d+)_(?P<cpu>arm64|x86_64)")
 SYSTEM_LIBRARIES = {"/usr/lib/libSystem.B.dylib", "/usr/lib/libc++.1.dylib"}
 EXTENSION_EXPORTS = {"_PyInit__native", "_gemmkit_python_extension"}
+# On Intel, libc++ compares types by address, so pybind11 needs its exceptions' to be exported.
+TYPE_INFORMATION = ("__ZTI", "__ZTS")
 LIBRARY_EXPORT = re.compile(r"_(gemmkit_\w+|cblas_\w+|[sdcz]\w+_)")
 SOME_BLAS_EXPORTS = {"_cblas_sgemm", "_cblas_ztrsm", "_dgemm_", "_cherk_"}
 
@@ -50,7 +52,7 @@ def load_faults(binary: Path, tag: re.Match[str], provided: set[str]) -> Iterato
 
 def extension_faults(extension: Path, tag: re.Match[str], libpython: Path) -> Iterator[str]:
     yield from load_faults(extension, tag, exports_of(libpython))
-    exports = exports_of(extension)
+    exports = {name for name in exports_of(extension) if not name.startswith(TYPE_INFORMATION)}
     yield from (f"exports {symbol}" for symbol in sorted(exports - EXTENSION_EXPORTS))
     yield from (f"lacks {symbol}" for symbol in sorted(EXTENSION_EXPORTS - exports))
 
