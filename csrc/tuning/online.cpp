@@ -41,7 +41,8 @@ bool is_tiny(const Shape& s) {
 
 // Points C at zeros with its strides, and its place within a page. False if they are too many.
 bool redirect_output(Problem& problem, runtime::Buffer& buffer) {
-  constexpr uintptr_t page = 4096, middle = uintptr_t{1} << (8 * sizeof(uintptr_t) - 1);
+  constexpr uintptr_t page = 4096;
+  constexpr uintptr_t middle = uintptr_t{1} << (8 * sizeof(uintptr_t) - 1);
   intptr_t sizes[max_stack_axes + 2] = {intptr_t(problem.m), intptr_t(problem.n)};
   intptr_t strides[max_stack_axes + 2] = {intptr_t(problem.c.row_stride),
                                           intptr_t(problem.c.col_stride)};

@@ -11,7 +11,8 @@ namespace gemmkit::tuning {
 namespace {
 
 // Of one operand in elements, and of the whole product: no size in bytes can then overflow.
-constexpr Index max_elements = Index{1} << 48, max_work = Index{1} << 62;
+constexpr Index max_elements = Index{1} << 48;
+constexpr Index max_work = Index{1} << 62;
 
 constexpr std::string_view order_letters = "tnps";
 constexpr const char* flag_names[] = {"0", "1"};
@@ -90,7 +91,8 @@ Matrix operand_of(const Shape& shape, int which, Index rows, Index cols, Index& 
   const auto type = DType(which == 0 ? shape.dtype_a : which == 1 ? shape.dtype_b : shape.dtype_c);
   if (order == column_major) swap(rows, cols);
   const Index given = which == 0 ? shape.lda : which == 1 ? shape.ldb : shape.ldc;
-  const Index leading = given ? given : cols, size = size_of(type);
+  const Index leading = given ? given : cols;
+  const Index size = size_of(type);
   if (leading < cols)
     throw std::invalid_argument(std::string("ld") + "abc"[which] + " is less than " +
                                 std::to_string(cols));
@@ -198,7 +200,9 @@ Shape read_shape(std::string_view record) {
 }
 
 ProblemKey key_of(const Shape& shape, const Machine& machine) {
-  const Index m = shape.m, n = shape.n, k = shape.k;
+  const Index m = shape.m;
+  const Index n = shape.n;
+  const Index k = shape.k;
   if (!m || !n || !k) throw std::invalid_argument("an entry needs m, n and k");
   if (saturating_product(saturating_product(m, n), saturating_product(k, shape.batch_count)) >
       max_work)

@@ -87,8 +87,12 @@ def test_a_gain_on_the_fitted_half_alone_is_not_confirmed(without_charts):
 
 
 def test_a_gain_within_the_plateau_is_not_proposed():
-    curve = threshold_curve(made_up([0.997] * 4), "gemv_threshold")
+    curve = threshold_curve(made_up([0.997] * 8), "gemv_threshold")
     assert (curve.plateau, curve.proposal) == ((2, 16), None)
+
+
+def test_a_gain_on_too_few_shapes_is_not_proposed():
+    assert threshold_curve(made_up([0.5] * 4), "gemv_threshold").proposal is None
 
 
 def test_noise_is_the_step_between_rounds():

@@ -27,7 +27,8 @@ _LAST_PLACE = {"float16": 2**-10, "bfloat16": 2**-7, "float32": 2**-23, "complex
 
 def span_bytes(shape: Shape, name: str) -> int:
     """The memory of "a", "b" or "c", with the gaps in it, in whole cache lines."""
-    (rows, cols), (step, down, along) = sides(shape, name), strides(shape, name)
+    (rows, cols) = sides(shape, name)
+    (step, down, along) = strides(shape, name)
     elements = step * shape.batch_count or max(rows * abs(down), cols * abs(along))
     size = elements * dtype_named(getattr(shape, f"dtype_{name}")).itemsize
     return -(-size // _CACHE_LINE) * _CACHE_LINE

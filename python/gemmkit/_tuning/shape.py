@@ -169,7 +169,8 @@ class Shape:
 
     def _normalise_stack(self) -> None:
         """Vectors that all meet one matrix are the rows, or the columns, of one product."""
-        a, b = self.layout[0], self.layout[1]
+        a = self.layout[0]
+        b = self.layout[1]
         if self.batch_count == 1:
             return self._set(broadcast="")
         if "p" in (a, b):
@@ -201,7 +202,9 @@ class Shape:
         return "t" if is_plain_vector or (letter == "s" and rows == cols == 1) else letter
 
     def _check_types(self) -> None:
-        a, b, c = self.dtype_a, self.dtype_b, self.dtype_c
+        a = self.dtype_a
+        b = self.dtype_b
+        c = self.dtype_c
         options = {name: getattr(self, name) for name in OPTIONS}
         if cause := why_refused(a, b, c, self.layout, self.bits, **options):
             raise NoKernelError(f"gemmkit does not multiply {a} by {b} into {c} this way: {cause}")
@@ -254,7 +257,8 @@ def sides(shape: Shape, operand: str) -> tuple[int, int]:
 def strides(shape: Shape, operand: str) -> tuple[int, int, int]:
     """The elements from one matrix of the stack to the next, and those between rows and columns."""
     rows, cols = sides(shape, operand)
-    letter, leading = shape.layout["abc".index(operand)], getattr(shape, f"ld{operand}")
+    letter = shape.layout["abc".index(operand)]
+    leading = getattr(shape, f"ld{operand}")
     # Negative strides are the only ones that stay `s` for a vector too.
     others = {"n": (1, leading or rows), "s": (-2 * cols, -2)}
     down, along = others.get(letter, (leading or cols, 1))

@@ -8,7 +8,9 @@ from gemmkit._tuning.knobs.sweep import Axis
 from gemmkit._tuning.sampling import plain_shapes
 from gemmkit._tuning.shape import Shape
 
-KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+KIB = 1 << 10
+MIB = 1 << 20
+GIB = 1 << 30
 
 _double = partial(Shape, dtype_a="float64")
 

@@ -39,7 +39,8 @@ def _letter(name: str, text: str) -> str:
 def _layout(texts: dict[str, str]) -> str:
     """A BLAS stores by columns, so an operand that it does not transpose is column-major."""
     default = "n" if texts.keys() & {"trans_a", "trans_b"} else "t"
-    usual, letters = _letter("order", texts.get("order", default)), ""
+    usual = _letter("order", texts.get("order", default))
+    letters = ""
     for x in "abc":
         if (transposes := _TRANSPOSES.get(plain(texts.get(f"trans_{x}", "n")))) is None:
             raise ValueError(f"trans_{x} must be N, T or C, not {texts[f'trans_{x}']!r:.40}.")

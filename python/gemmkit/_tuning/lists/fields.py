@@ -59,7 +59,8 @@ def unknown_names(*spellings: str) -> str:
 
 def check_harmless(spelling: str, text: str) -> None:
     """Refuse an unknown field that would make this another product if it were left out."""
-    name, value = plain(spelling), _DTYPE_AFFIXES.sub("", text.strip().lower())
+    name = plain(spelling)
+    value = _DTYPE_AFFIXES.sub("", text.strip().lower())
     is_type = (len(value) > 1 and value in _DTYPE_NAMES) or _WITHOUT_KERNEL.fullmatch(value)
     is_option = value not in _OFF and _ABOUT_OPTIONS.search(name)
     is_doubtful = is_type or is_option or (value and _ABOUT_MEMORY.search(name))
@@ -111,7 +112,8 @@ def _value(name: str, text: str) -> Any:
 
 def _settle_types(values: dict[str, Any]) -> None:
     """Leave dtype_a, dtype_b and dtype_c. A GPU's D is the result, which here replaces C."""
-    common, result = values.pop("dtype", ""), values.pop("dtype_d", "")
+    common = values.pop("dtype", "")
+    result = values.pop("dtype_d", "")
     given_c = values.get("dtype_c")
     if result and given_c and result != given_c and values.get("beta"):
         raise NoKernelError(

@@ -128,12 +128,14 @@ class _Reader:
 
     def _calls(self, calls: Iterable[BenchCall]) -> Iterator[Pairs]:
         for call in calls:
-            self.line, self.is_rocblas = call.line, call.kind != "tuple"
+            self.line = call.line
+            self.is_rocblas = call.kind != "tuple"
             yield call.pairs()
 
     def _json(self, start: int) -> Iterator[Pairs]:
         """A list of objects, or objects one after another."""
-        text, at = self.text, start
+        text = self.text
+        at = start
         gap = re.compile(r"(?:[\s,]|//.*)*")
         is_open = text[at] == "["
         self.line = text.count("\n", 0, at) + 1
@@ -148,7 +150,8 @@ class _Reader:
                     raise ValueError("the file ends before the list does.")
                 return
             if is_open and text[at] == "]":
-                at, is_open = at + 1, False
+                at = at + 1
+                is_open = False
                 continue
             if text[at] != "{":
                 raise ValueError(f"expected an object with m, n and k, not {text[at : at + 20]!r}.")
@@ -167,12 +170,14 @@ class _Reader:
         is_output = "trans_a" in map(field_name, header)  # Of a BLAS benchmark, probably.
         lines = map(_single_spaced, stream) if separator == " " else stream
         rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        width, totals = _width(header), TotalRows()
+        width = _width(header)
+        totals = TotalRows()
         for row in rows:
             self.line = before + rows.line_num
             if {"m", "n", "k"} <= {cell.strip().lower() for cell in row}:
                 header = [cell.lstrip("# ") for cell in row]
-                width, totals = _width(header), TotalRows()
+                width = _width(header)
+                totals = TotalRows()
             elif re.fullmatch(r"[-:=+\s]*", "".join(row)) or row[0].lstrip().startswith("#"):
                 continue  # Empty, a comment or a rule as in Markdown.
             elif is_output and len(row) < width and not any(x.isdigit() for x in row[:-1]):

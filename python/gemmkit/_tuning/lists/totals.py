@@ -46,7 +46,8 @@ class TotalRows:
     """It is shown the rows of one table, in their order."""
 
     def __init__(self) -> None:
-        self._all, self._section = _Rows(), _Rows()
+        self._all = _Rows()
+        self._section = _Rows()
 
     def sums_up(self, cells: Sequence[str], sizes: Dimensions | None) -> bool:
         """`sizes` are the row's m, n and k, unless they are no whole numbers."""

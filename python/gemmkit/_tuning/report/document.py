@@ -145,7 +145,7 @@ def _proposals(curves: Sequence[regret.Curve]) -> Iterator[str]:
     )
     proposals = [(curve, curve.proposal) for curve in curves if curve.proposal]
     if not proposals:
-        yield "None: no value of a threshold is surely faster on the first half."
+        yield "None: no value of a threshold is surely faster on several shapes of the first half."
     for curve, (value, fitted, held_out) in proposals:
         outcome = "It holds" if held_out.is_faster else "The other half does not confirm it"
         yield (

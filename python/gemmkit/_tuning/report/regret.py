@@ -15,6 +15,7 @@ from gemmkit._tuning.timing import geomean
 
 _TIE = 0.02  # Routes often run the same code, so the planner's choice keeps a tie.
 _PLATEAU = 1.005
+_MIN_FITTED_SHAPES = 3
 
 
 def usual_seconds(row: TimedShape) -> float:
@@ -101,7 +102,11 @@ def threshold_curve(recording: Recording, knob: str) -> Curve:
 
     even = recording.rows[::2]
     odd = recording.rows[1::2]
-    winners = [Proposal(x, y, verdict(odd, x)) for x in values if (y := verdict(even, x)).is_faster]
+    winners = [
+        Proposal(value, fitted, verdict(odd, value))
+        for value in values
+        if (fitted := verdict(even, value)).is_faster and fitted.products >= _MIN_FITTED_SHAPES
+    ]
     proposal = max(winners, key=lambda winner: winner.fitted.total_gain, default=None)
     return Curve(knob, current, values, curve, (values[first], values[last]), proposal)
 
