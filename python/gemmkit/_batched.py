@@ -87,7 +87,7 @@ def _validate_and_run(columns: Sequence[tuple[Any, ...]], options: dict[str, Any
         index, request = next(
             (index, r)
             for index, r in enumerate(requests)
-            if _native.KeptPlan(r.rules, r.a, r.b, r.c, r.options) is NotImplemented
+            if _native.KeptPlan(r.rules, r.a, r.b, r.c, r.options, False) is NotImplemented
         )
         raise TypeError(f"Product {index}: {request.lack_of_kernel()}")
     return [request.finish(result) for request, result in zip(requests, results, strict=True)]
