@@ -2,6 +2,7 @@
 
 import argparse
 import statistics
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -15,7 +16,7 @@ from bench import cases
 from gemmkit._tuning.command import positive_integer
 from gemmkit._tuning.timing import Thunk, seconds_per_call, take_turns, wait_until_idle
 
-LIBRARIES = {"gemmkit": gemmkit.matmul, "NumPy": np.matmul}
+LIBRARIES: dict[str, Callable[..., object]] = {"gemmkit": gemmkit.matmul, "NumPy": np.matmul}
 SPAN = 0.05  # Seconds of one turn.
 CASES = [
     cases.Case("scaling", "matmul", 256, 256, 256, "f32"),

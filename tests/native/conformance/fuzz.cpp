@@ -158,9 +158,9 @@ class Trial {
     const Status status = make_plan(problem_, machine_, settings_, plan,
                                     entry_ == Entry::forced ? &forced_ : nullptr);
     if (status != Status::ok) return status;
-    if (entry_ == Entry::multiply && !plan.arithmetic.quantizes_lhs)
+    if (entry_ == Entry::multiply)
       return multiply(problem_, machine_, settings_, scratch, executor);
-    if (entry_ != Entry::each) {
+    if (entry_ == Entry::forced) {
       // One group's area has room for any part of the product, so any count must work.
       if (plan.schedule.groups == 1) plan.schedule.groups = static_cast<int>(random_.between(1, 6));
       return execute(problem_, plan, machine_, scratch, executor);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/engine.h"
+#include "engine/prepack.h"
 #include "mock_machines.h"
 #include "runtime/memory.h"
 #include "runtime/pool.h"
@@ -131,6 +132,27 @@ TEST_CASE("so do those of a scheme") {
   Plan plan = product.plan_for(4, {});
   REQUIRE(plan.arithmetic.has_scheme());
   plan.schedule.groups = 4;
+  check_isolated(product, plan, expected);
+}
+
+TEST_CASE("and those that quantise A") {
+  constexpr Index n = 400, k = 64;
+  Product product(13, n, k);
+  product.forced = {};
+  Packed packed{.depth = k, .width = n, .bits = 8, .group = k, .quantizes_lhs = true};
+  lay_out(packed, {&backends[0], {}});
+  const Buffer panels(packed.bytes);
+  packed.data = panels.data();
+  // Any bytes are codes, and any of B's values a scale.
+  const Matrix codes{product.problem.b.data, n, 1, DType::i8};
+  LoneWorker alone;
+  pack_quantized(packed, {codes, product.problem.b, {}}, CancelPoller(alone));
+  product.problem.b = {};
+  product.problem.packed_b = &packed;
+  const std::vector<float> expected = product.result_of_one_worker();
+  Plan plan = product.plan_for(6, {});
+  REQUIRE((plan.arithmetic.quantizes_lhs && plan.schedule.workers == 6));
+  plan.schedule.groups = 3;
   check_isolated(product, plan, expected);
 }
 
