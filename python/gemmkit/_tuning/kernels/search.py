@@ -99,7 +99,7 @@ class Target:
             {tile: {"tile_rows": tile.rows, "tile_cols": tile.cols} for tile in largest_first}, pins
         )
         assert isinstance(tiles[0], TileSize)
-        others = template.options(tiles[0].cols)
+        others = template.options(tiles[0])
         return {"tile": tiles, **{x: self._shortlist(values, pins) for x, values in others.items()}}
 
     def _shortlist(

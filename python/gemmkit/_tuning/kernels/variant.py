@@ -181,25 +181,26 @@ class Template:
                 tiles.append(TileSize(math.ceil(p.m / math.ceil(p.m / most)), cols))
         return [tile for tile in dict.fromkeys(tiles) if not self._objection_to_tile(tile)]
 
-    def options(self, tile_cols: int) -> dict[str, dict[Value, Choices | None]]:
+    def options(self, tile: TileSize) -> dict[str, dict[Value, Choices | None]]:
         """The values of the other settings, with the choices that do the same in a built-in plan.
 
         None stands for a value that no plan has, and so no estimate.
         """
         p = self.signature
-        tiles = math.ceil(p.n / tile_cols)
+        has_strips = p.m > tile.rows
+        tiles = math.ceil(p.n / tile.cols) if has_strips else 1
         # B in place is fetched a tile ahead, and a panel some steps ahead.
-        tile_bytes = min(_round_up(tile_cols * abs(p.b_col), 64), 4096)
+        tile_bytes = min(_round_up(tile.cols * abs(p.b_col), 64), 4096)
         distance = 4096 if p.panel_width else 512 if self._dots else tile_bytes
         has_a_rows = p.a_col == self._size and not self._must_pack_a
         options: dict[str, dict[Value, Choices | None]] = {
             "pack_a": {x: {"pack_lhs": x} for x in ((0,) if has_a_rows else (0, 1))},
             "pack_b": {x: {"pack_rhs": x} for x in (0, 1)},
             "block": {
-                min(x, tiles): {"sweep_down": int(x == 1), "nc": x * tile_cols} for x in (16, 4, 1)
+                min(x, tiles): {"sweep_down": int(x == 1), "nc": x * tile.cols} for x in (16, 4, 1)
             },
             "unroll": dict.fromkeys((1, 2) if self._dots else (4, 1, p.kc if p.kc <= 32 else 8)),
-            "prefetch_a": {x: {"prefetch_lhs": x} for x in (0, 1)},
+            "prefetch_a": {x: {"prefetch_lhs": x} for x in range(1 + has_strips)},
             "prefetch_b": {x: {"rhs_lookahead": x} for x in (0, distance)},
             "prefetch_c": {x: {"prefetch_c": x} for x in (0, 1)},
         }
