@@ -28,10 +28,19 @@ void run_deep_k(const Job& job, const Plan& plan, const Subproblem& product, Byt
       return chunk;
     };
     const Index grid = s.row_tasks * s.col_tasks;
-    const Index tasks =
-        s.across ? min(plan.tasks, count_of(count, job.kernels->lanes)) : count * grid;
+    // One chunk of an inner product is a single chain of sums, so a task runs several side by side.
+    const bool has_pairs = !s.across && runs_as_pairs(job, plan);
+    const Index together = clamp<Index>(count / s.workers, 1, dot_cols);
+    const Index tasks = s.across    ? min(plan.tasks, count_of(count, job.kernels->lanes))
+                        : has_pairs ? ceil_div(count, together)
+                                    : count * grid;
     for_each_task(executor, s, tasks, [&](Index task, int worker) {
       CancelPoller poller(executor, worker);
+      if (has_pairs) {
+        const Span slots = part_of(count, together, tasks, task);
+        const Span depth{(first + slots.begin) * kc, min(job.k, (first + slots.end) * kc)};
+        return sum_chunks_as_pairs(job, plan, product, depth, sums_of(slots.begin), poller);
+      }
       Byte* const own = worker_scratch(plan, scratch, worker);
       if (!s.across) {
         const Subproblem chunk = chunk_of(task / grid);

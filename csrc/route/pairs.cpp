@@ -48,4 +48,33 @@ void run_pairs(const Job& job, const Plan& plan, const StackAxis& at, Index coun
   }
 }
 
+void sum_chunks_as_pairs(const Job& job, const Plan& plan, const Subproblem& product, Span depth,
+                         const Matrix& sums, CancelPoller& poller) {
+  alignas(widest_vector) Byte found[2 * dot_cols * 2 * sizeof(double)];
+  const Index kc = plan.arithmetic.kc;
+  Index row = 0;
+  // All the whole chunks at once, and then a short last one.
+  for (Index k = depth.begin; k < depth.end;) {
+    const Index chunks = max<Index>((depth.end - k) / kc, 1);
+    if (poller.stops_before(chunks * kc)) return;
+    job.tiles(plan.schedule)
+        .dot_pairs({.a = product.a.at(0, k),
+                    .b = product.b.at(k, 0),
+                    .a_row = kc * product.a.col_stride,
+                    .b_col = kc * product.b.row_stride,
+                    .depth = min(kc, depth.end - k),
+                    .cols = chunks,
+                    .b_ahead = 0,
+                    .sums = found,
+                    .sums_row = 0,
+                    .conj_a = job.conj_a,
+                    .conj_b = job.conj_b});
+    for (Index j = 0; j < chunks; ++j)
+      job.kernels->finish({found + j * size_of(sums.type), 0, 0, 0, 1, 1},
+                          scaled_copy(sums.from(row + j, 0)));
+    row += chunks;
+    k += chunks * kc;
+  }
+}
+
 }  // namespace gemmkit

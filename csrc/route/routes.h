@@ -26,6 +26,11 @@ bool is_cached(const Job& job, Executor& executor);
 void run_pairs(const Job& job, const Plan& plan, const StackAxis& at, Index count,
                CancelPoller& poller);
 
+// Sums the chunks of one such product's `depth`, at most `dot_cols` of them, each to a row of
+// `sums`.
+void sum_chunks_as_pairs(const Job& job, const Plan& plan, const Subproblem& product, Span depth,
+                         const Matrix& sums, CancelPoller& poller);
+
 // `stack.size` products from `first` on, for a Plan that runs `across`.
 void run_across(const Job& job, const Plan& plan, const Subproblem& first, const StackAxis& stack,
                 Byte* scratch, CancelPoller& poller);

@@ -144,6 +144,17 @@ def test_strict_chunks_and_innermost_stacks_in_the_lanes(dtype):
             assert_same_bits(gemmkit.matmul(a, b, strict=True, threads=threads), expected)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
+@pytest.mark.parametrize("k", [65_536, 300_007])
+def test_the_chunks_of_a_long_inner_product_are_shared_out_with_the_same_bits(dtype, k):
+    rng = np.random.default_rng(0)
+    a, b = (random_values(rng, shape, dtype) for shape in ((1, k), (k, 1)))
+    expected = gemmkit.matmul(a, b, threads=1)
+    with gemmkit.tuning.override(**EAGER):
+        for threads in (2, 3, 7):
+            assert_same_bits(gemmkit.matmul(a, b, threads=threads), expected)
+
+
 @pytest.mark.parametrize("order", "CF")
 def test_a_real_operand_meets_a_complex_one_as_two_real_products(order):
     rng = np.random.default_rng(0)
