@@ -45,6 +45,18 @@ if(gemmkit_architecture STREQUAL x86_64 AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
       "AVX-VNNI: install binutils 2.36 or later, or set CXX to Clang ${oldest_Clang} or later.")
   endif()
 endif()
+# SME is optional. Windows is not asked for it, so it has no use for the kernels.
+if(gemmkit_architecture STREQUAL aarch64 AND NOT WIN32)
+  set(CMAKE_REQUIRED_INCLUDES ${PROJECT_SOURCE_DIR}/csrc)
+  check_cxx_source_compiles([[
+    #include "simd/sme.h"
+    gemmkit::MatrixUnit unit = gemmkit::sme::Unit::with_kernels(gemmkit::sme_outline(true));
+    int main() {}]] gemmkit_assembles_sme)
+  unset(CMAKE_REQUIRED_INCLUDES)
+  if(NOT gemmkit_assembles_sme)
+    message(STATUS "The assembler of ${compiler} lacks SME, so gemmkit is built without it.")
+  endif()
+endif()
 if(GEMMKIT_HOSTED)
   check_cxx_source_compiles("#include <bit>\nint main() { return std::bit_cast<int>(0.0f); }"
     gemmkit_has_cxx20_library)

@@ -31,6 +31,10 @@ set(gemmkit_flags_neondot ${gemmkit_flags_neon})
 if(NOT CMAKE_SYSTEM_NAME STREQUAL Darwin)  # There every CPU has the dot product.
   list(APPEND gemmkit_flags_neondot -march=armv8.2-a+dotprod)
 endif()
+set(gemmkit_flags_neoni8mm ${gemmkit_flags_neon} -march=armv8.2-a+dotprod+i8mm)
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL GNU)  # As on x86, its scheduler would make the tiles spill.
+  list(APPEND gemmkit_flags_neoni8mm -mllvm -enable-misched=false)
+endif()
 
 # The kernels are vectorised and unrolled by hand: -O3 would only double the build time.
 set(gemmkit_kernel_flags $<$<CONFIG:Release>:-O2> -fno-tree-vectorize -fno-tree-slp-vectorize
@@ -88,6 +92,12 @@ if(gemmkit_architecture STREQUAL x86_64)
   add_backend(avx512bf16 avx512::Bf16Isa bf16_dot)
   add_backend(avx512 avx512::Isa ${every_family})
 elseif(gemmkit_architecture STREQUAL aarch64)
+  if(gemmkit_assembles_sme)
+    add_backend(sme sme::Unit sme_unit)
+    set_property(SOURCE ${gemmkit_root}/csrc/isa/backends.cpp APPEND
+      PROPERTY COMPILE_DEFINITIONS GEMMKIT_HAS_SME)
+  endif()
+  add_backend(neoni8mm i8mm::Isa paired_int8 paired_codes)
   add_backend(neondot neon::DotIsa int8 codes)
   add_backend(neon neon::Isa ${every_family})
 elseif(gemmkit_architecture STREQUAL wasm_simd128)

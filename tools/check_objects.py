@@ -18,12 +18,19 @@ INSTRUCTION = re.compile(r"^ *([0-9a-f]+):\t([0-9a-f ]+)\t(.*)$", re.MULTILINE)
 KERNEL = re.compile(r"multiply_(tiles|dots|side_by_side)<|TileLoop<")
 # These take several instructions for a multiply-add, whose arithmetic hides the spills beside it.
 UNFUSED = re.compile(r"isa/(avx2|avx512)/(int8|integer)\.")
-WITHOUT_TILES = ("blas", "codes", "linalg", "schemes", "softmax")
+WITHOUT_TILES = ("blas", "codes", "linalg", "paired_codes", "schemes", "sme_unit", "softmax")
+# The backends that may use each of Arm's optional instructions.
+ARM_EXTENSIONS = {
+    ("sdot", "udot"): ("neondot", "neoni8mm"),
+    ("smmla", "ummla", "usmmla", "usdot", "sudot"): ("neoni8mm",),
+    ("smstart", "smstop", "rdsvl"): ("sme",),
+}
 
 # Each pattern has x86-64's spelling, and then AArch64's.
 BRANCH = re.compile(r"(?:j\w+ +|(?:b|b\.\w+|[ct]bn?z)\t(?:[^<]* )?)([0-9a-f]+) <")
 NO_RETURN = re.compile(r"(jmp|ret|ud2|b|br)(\s|$)")
-MULTIPLY = re.compile(r"(\{vex\} )?v(fmadd|pdp|dpbf16)|(fmla|mla|sdot|sadalp)\tv")
+MULTIPLY = re.compile(r"(\{vex\} )?v(fmadd|pdp|dpbf16)|(fmla|mla|sdot|smmla|sadalp)\tv")
+NOT_STREAMING = re.compile(r"(bl|blr|br|ret)(\s|$)|\w+\t.*\bv\d+\.")
 # x86 can reload a mask or a scale as part of another instruction, so only stores count there.
 SPILL = re.compile(r"vmov\w+ +%[yz]mm\d+,.*\(%r[sb]p\)|(ld|st)\w+\t(q|\{v).*\[(sp|x29)")
 
@@ -70,13 +77,43 @@ def leaks(tools: Binutils, path: Path, isas: set[str]) -> Iterator[str]:
 
 def foreign_instructions(tools: Binutils, path: Path) -> Iterator[str]:
     isa = isa_of(path) or "scalar"
-    if isa.startswith("avx512") or isa == "neondot":
+    if isa.startswith("avx512"):
         return
+    arm = tuple(name for names, isas in ARM_EXTENSIONS.items() if isa not in isas for name in names)
     for _, code, text in INSTRUCTION.findall(tools.disassemble(path)):
         is_avx, is_avx512 = code.startswith(("c4 ", "c5 ")), code.startswith("62 ")
-        if is_avx512 or (is_avx and isa in BASELINE) or text.startswith(("sdot", "udot")):
+        if is_avx512 or (is_avx and isa in BASELINE) or text.startswith(arm):
             yield f"has an instruction of another ISA: {text}"
             return
+
+
+def is_scalable(code: str, text: str) -> bool:
+    """Whether an AArch64 instruction is one of SVE or SME that needs streaming mode."""
+    word = int(code, 16)
+    is_sve, is_sme = word >> 25 & 0xF == 0b0010, word >> 25 & 0x4F == 0b1000000
+    return (is_sve or is_sme) and not text.startswith(("rdsvl", "str\tza"))
+
+
+def streaming_faults(listing: str) -> Iterator[str]:
+    """Apple's cores have SVE only in streaming mode, and Advanced SIMD only outside it.
+
+    qemu allows SVE in both. No branch may enter or leave a stretch from smstart to smstop.
+    """
+    for function in listing.split("\n\n"):
+        code = INSTRUCTION.findall(function)
+        is_streaming: dict[str, bool] = {}
+        mode = False
+        for address, _, text in code:
+            is_streaming[address] = mode
+            mode = text.startswith("smstart") or (mode and not text.startswith("smstop"))
+        for address, word, text in code:
+            mode, branch = is_streaming[address], BRANCH.match(text)
+            if not mode and is_scalable(word, text):
+                yield f"has an instruction of SVE or SME outside streaming mode: {text}"
+            if mode and NOT_STREAMING.match(text):
+                yield f"has a call, a return or Advanced SIMD in streaming mode: {text}"
+            if branch and is_streaming.get(branch[1], False) != mode:
+                yield f"branches into or out of streaming mode: {text}"
 
 
 def basic_blocks(function: str) -> dict[str, Block]:
@@ -172,6 +209,8 @@ def main(build: Path, tools: Binutils) -> int:
     faults = [f"{archive} {fault}" for fault in hosted_needs(tools, archive)]
     for path in objects:
         found = [*leaks(tools, path, isas), *foreign_instructions(tools, path)]
+        if "neon" in isas:
+            found += streaming_faults(tools.disassemble(path))
         has_tiles = isa_of(path) not in (None, *BASELINE) and not path.name.startswith(
             WITHOUT_TILES
         )

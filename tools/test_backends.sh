@@ -24,6 +24,7 @@ native() {
   "$folder/tests/native/unit_tests"
   conform native "$folder/tests/native/conformance"
   "$folder/tests/native/conformance" --fuzz 60000 0
+  conform native "$folder/tests/native/conformance" mock-unit
   conform "qemu Nehalem" qemu-x86_64 -cpu Nehalem "$folder/tests/native/conformance"
   tools/test_blas.sh "$folder/libgemmkit.so"
 
@@ -42,7 +43,7 @@ sanitizers() {
   for kind in asan tsan; do
     build native "conformance_$kind unit_tests_$kind"
     "${fixed[@]}" "$tests/unit_tests_$kind"
-    conform $kind "${fixed[@]}" "$tests/conformance_$kind" scalar
+    conform $kind "${fixed[@]}" "$tests/conformance_$kind" scalar mock-unit
     "${fixed[@]}" "$tests/conformance_$kind" --fuzz 3000 100000
   done
 }
@@ -85,6 +86,13 @@ aarch64() {
   conform "qemu Cortex-A53" "${qemu[@]}" cortex-a53 "$tests/conformance"
   conform "qemu Neoverse N1" "${qemu[@]}" neoverse-n1 "$tests/conformance" neondot
   "${qemu[@]}" neoverse-n1 "$tests/conformance" --fuzz 3000 300000 neon neondot
+  # Without FA64, as on Apple's cores, NEON is illegal in streaming mode. The lengths are in bytes.
+  local sme=max,pauth=off,sme_fa64=off,sme-default-vector-length bytes
+  for bytes in 16 32 64; do
+    "${qemu[@]}" $sme=$bytes "$tests/unit_tests" --test-case='SME*,*matrix unit*' --no-skip
+    conform "qemu SME of $((8 * bytes)) bits" "${qemu[@]}" $sme=$bytes "$tests/conformance" sme
+  done
+  "${qemu[@]}" $sme=64 "$tests/conformance" --fuzz 3000 400000 neoni8mm smef32 sme
 }
 
 wasm() {

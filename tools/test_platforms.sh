@@ -131,13 +131,26 @@ test_arm() {
   # The script passes for sys.executable, so that the tests' child processes are emulated too.
   cat >"$python" <<'END'
 #!/bin/sh
-exec qemu-aarch64 -cpu neoverse-n1 -L /usr/aarch64-linux-gnu -0 "$0" "${0%/*}/python3.11" "$@"
+exec qemu-aarch64 -L /usr/aarch64-linux-gnu -0 "$0" "${0%/*}/python3.11" "$@"
 END
   chmod +x "$python"
-  export EMULATOR=qemu
+  export EMULATOR=qemu QEMU_CPU=neoverse-n1
   unset OPENBLAS_CORETYPE
   "$python" -m gemmkit
   "$python" "${pytest[@]}" tests/api tests/numerics
+  export QEMU_CPU=max,pauth=off,sme_fa64=off,sme-default-vector-length=64 GEMMKIT_REQUIRE_ISA=sme
+  "$python" "${pytest[@]}" tests/api/test_{gguf,packed,weight_files}.py \
+    tests/numerics/test_{float_flags,integers,packed_results,quantized,strict_digests}.py
+}
+
+model_arm_loops() {
+  local objects=CMakeFiles/gemmkit_engine.dir/isa
+  tools/install_apt.sh g++-aarch64-linux-gnu
+  cmake -S . -B build/arm-loops -DGEMMKIT_WERROR=ON -DCMAKE_SYSTEM_NAME=Linux \
+    -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ >/dev/null
+  ninja -C build/arm-loops --quiet $objects/{neondot/,neoni8mm/paired_}{int8,codes}.cpp.o
+  PATH=$(tools/install_toolchain.sh llvm)/bin:$PATH \
+    python tools/model_arm_loops.py build/arm-loops
 }
 
 # The wheel cannot run here, so its binaries are read. The tag is the one that cibuildwheel asks for.
@@ -160,6 +173,7 @@ stage() {
     free-threading) test_free_threading ;;
     windows) test_windows ;;
     arm) test_arm ;;
+    arm-loops) model_arm_loops ;;
     osx-*) test_macos "$1" ;;
     packaging) tools/test_packaging.sh ;;
     lint)
@@ -175,7 +189,7 @@ quick=(lint syntax-{gcc16,clang22,win-64,msvc-abi,osx-arm64,osx-64})
 if [ "$*" = quick ]; then
   set -- "${quick[@]}"
 elif [ $# = 0 ]; then
-  set -- "${quick[@]}" windows arm gcc{11..16} clang{16..22} python3.{10..14} python3.14t \
+  set -- "${quick[@]}" windows arm arm-loops gcc{11..16} clang{16..22} python3.{10..14} python3.14t \
     free-threading osx-arm64 osx-64 packaging
 fi
 run_stages "$@"

@@ -23,6 +23,7 @@ const char* obstacle(const Job& job, const Plan& plan) {
   if ((job.family != Family::f32 && job.family != Family::f64) || plan.arithmetic.as_real)
     return "it is not a real floating-point product";
   if (plan.arithmetic.has_scheme()) return "its plan uses fast math";
+  if (plan.schedule.on_matrix_unit) return "its plan uses the matrix unit";
   if (plan.schedule.across) return "its plan runs across the stack";
   if (job.packed_a) return "its plan broadcasts a prepacked operand";
   if (job.packed_b && !has_plain_panels(*job.packed_b)) return "its weights are quantised";

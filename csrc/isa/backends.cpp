@@ -4,6 +4,7 @@
 #include "core/kernel_table.h"
 #include "core/linalg_kernels.h"
 #include "core/machine.h"
+#include "core/matrix_unit.h"
 #include "core/scheme_kernels.h"
 #include "core/softmax_kernels.h"
 
@@ -80,6 +81,10 @@ constexpr KernelTable table =
 #elif defined(__aarch64__)
 GEMMKIT_WHOLE_BACKEND(neon, nullptr)
 GEMMKIT_DOT_BACKEND(neondot, neon)
+GEMMKIT_DOT_BACKEND(neoni8mm, neon)
+namespace sme {
+extern const MatrixUnit without_float64, with_float64;
+}
 #elif defined(__wasm_simd128__)
 GEMMKIT_DOT_BACKEND(simd128, scalar)
 #endif
@@ -98,6 +103,13 @@ constinit const Backend backends[] = {
 #elif defined(__aarch64__)
     {"neon", has::neon, &neon::table},
     {"neondot", has::neon | has::neon_dot, &neondot::table},
+    {"neoni8mm", has::neon | has::neon_dot | has::neon_i8mm, &neoni8mm::table},
+#ifdef GEMMKIT_HAS_SME
+    {"smef32", has::neon | has::neon_dot | has::neon_i8mm | has::sme, &neoni8mm::table,
+     &sme::without_float64},
+    {"sme", has::neon | has::neon_dot | has::neon_i8mm | has::sme | has::sme_f64, &neoni8mm::table,
+     &sme::with_float64},
+#endif
 #elif defined(__wasm_simd128__)
     {"simd128", 0, &simd128::table},
 #endif

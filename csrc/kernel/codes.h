@@ -26,16 +26,18 @@ class CodeFamily {
  public:
   static constexpr CodeTiles tiles() {
     constexpr int rows = min((Isa::registers - vectors - 3) / vectors, 6);
-    CodeTiles set{rows, lhs_bytes, Bits == 8 && same<typename Isa::DotRhs, int8_t>, quantize, {}};
+    CodeTiles set{
+        rows, lhs_bytes, Bits == 8 && same<typename Isa::DotRhs, int8_t>, quantize<4>, {}};
     for_each_size<rows>([&]<int Rows> { set.tiles[Rows] = multiply<Rows>; });
     return set;
   }
 
- private:
   static constexpr Index word_at(GroupWord word, int row, int rows) {
     return 4 * (static_cast<int>(word) * rows + row);
   }
 
+  // So many consecutive k of a row lie `Together`: 4, or 8 for kernel/paired_codes.h.
+  template <int Together>
   static void quantize(const QuantizeRun& run) {
     constexpr float whole = 0x1.8p23f;  // Adding it rounds to an integer, left in the low bits.
     const Index step = 4 * lhs_bytes * run.rows;
@@ -52,7 +54,7 @@ class CodeFamily {
       for (Index k = 0; k < length; k += W::lanes) sizes = larger(sizes, load(k) & 0x7fffffff);
       sizes = largest_lane<W>(sizes);
       const bool is_finite = sizes[0] < 0x7f800000, has_codes = is_finite && sizes[0] > 0;
-      Byte* to = strip + word_at(GroupWord::count, 0, run.rows) + 4 * lhs_bytes * run.row;
+      Byte* to = strip + word_at(GroupWord::count, 0, run.rows) + Together * lhs_bytes * run.row;
       for (Index k = 0; k < length; k += W::lanes) {
         Words codes{};
         if (has_codes)
@@ -64,7 +66,7 @@ class CodeFamily {
         for (int quad = 0; quad < W::lanes / 4; ++quad) {
           if (k + 4 * quad == length) break;
           store_quad(to, quads[quad]);
-          to += step;
+          to += Together == 4 ? step : (k + 4 * quad) % 8 == 0 ? 4 : 2 * step - 4;
         }
       }
       const auto total = static_cast<int32_t>(add_lanes<W>(sum)[0]);
@@ -76,6 +78,7 @@ class CodeFamily {
     }
   }
 
+ private:
   GEMMKIT_INLINE static void store_quad(Byte* to, uint32_t quad) {
     if constexpr (lhs_bytes == 1) return write(to, quad);
     const auto codes = VectorOf<int8_t, 4>(quad);

@@ -115,6 +115,43 @@ void pack_lines(const Job& job, const Scatter* tensor, const Matrix& x, Span lin
   for_each_piece(*tensor, x, lines, depth, 64, false, pack);
 }
 
+// `b` is depth x columns: B, or the transpose of A.
+void pack_panels(const Job& job, const Scatter* tensor, const Packed* prepacked, const Matrix& b,
+                 Span depth, Span cols, const Panels& target) {
+  if (tensor)
+    return for_each_piece(*tensor, b, cols, depth, target.width, true,
+                          [&](const Matrix& source, const Region& piece) {
+                            const Index col = piece.rows.begin - cols.begin;
+                            Panels part = target;
+                            part.data += col / target.width * target.stride +
+                                         col % target.width * size_of(job.kernels->rhs) +
+                                         (piece.cols.begin - depth.begin) * target.row_stride;
+                            job.kernels->pack_rhs(source.transposed(), piece.cols.size(),
+                                                  piece.rows.size(), part);
+                          });
+  if (!prepacked)
+    return job.kernels->pack_rhs(b.from(depth.begin, cols.begin), depth.size(), cols.size(),
+                                 target);
+  const Packed& packed = *prepacked;
+  GEMMKIT_ASSERT(cols.begin % target.width == 0 && packed.panel_width % target.width == 0);
+  Panels panel = target;
+  for (Index col = cols.begin; col < cols.end; col += target.width, panel.data += target.stride) {
+    if (packed.bits) {
+      TileRun run;
+      run.b_step = bytes_per_depth(packed);
+      run.b_ahead = panel_lookahead;
+      run.steps = depth.size();
+      run.b = panel_of(packed, col) + depth.begin * run.b_step;
+      locate_scales(packed, depth.begin, run);
+      const Index offsets = packed.has_offsets ? CodeLayout(packed).scale_to_offset() : 0;
+      job.table->quantized[packed.bits == 4]->expand(run, {packed.code_shift, offsets}, panel.data);
+    } else {
+      job.kernels->pack_rhs(panel_matrix(packed, depth.begin, col), depth.size(),
+                            min(target.width, cols.end - col), panel);
+    }
+  }
+}
+
 }  // namespace
 
 void pack_rhs_columns(const Job& job, const Matrix& b, Span cols, Span depth, Byte* target,
@@ -135,38 +172,12 @@ void pack_lhs_block(const Job& job, const Matrix& a, Span rows, Span depth, Byte
 }
 
 void pack_rhs_block(const Job& job, const Matrix& b, Span depth, Span cols, const Panels& target) {
-  if (job.scatter_b)
-    return for_each_piece(*job.scatter_b, b, cols, depth, target.width, true,
-                          [&](const Matrix& source, const Region& piece) {
-                            const Index col = piece.rows.begin - cols.begin;
-                            Panels part = target;
-                            part.data += col / target.width * target.stride +
-                                         col % target.width * size_of(job.kernels->rhs) +
-                                         (piece.cols.begin - depth.begin) * target.row_stride;
-                            job.kernels->pack_rhs(source.transposed(), piece.cols.size(),
-                                                  piece.rows.size(), part);
-                          });
-  if (!job.packed_b)
-    return job.kernels->pack_rhs(b.from(depth.begin, cols.begin), depth.size(), cols.size(),
-                                 target);
-  const Packed& packed = *job.packed_b;
-  GEMMKIT_ASSERT(cols.begin % target.width == 0 && packed.panel_width % target.width == 0);
-  Panels panel = target;
-  for (Index col = cols.begin; col < cols.end; col += target.width, panel.data += target.stride) {
-    if (packed.bits) {
-      TileRun run;
-      run.b_step = bytes_per_depth(packed);
-      run.b_ahead = panel_lookahead;
-      run.steps = depth.size();
-      run.b = panel_of(packed, col) + depth.begin * run.b_step;
-      locate_scales(packed, depth.begin, run);
-      const Index offsets = packed.has_offsets ? CodeLayout(packed).scale_to_offset() : 0;
-      job.table->quantized[packed.bits == 4]->expand(run, {packed.code_shift, offsets}, panel.data);
-    } else {
-      job.kernels->pack_rhs(panel_matrix(packed, depth.begin, col), depth.size(),
-                            min(target.width, cols.end - col), panel);
-    }
-  }
+  pack_panels(job, job.scatter_b, job.packed_b, b, depth, cols, target);
+}
+
+void pack_lhs_columns(const Job& job, const Matrix& a, Span rows, Span depth,
+                      const Panels& target) {
+  pack_panels(job, job.scatter_a, job.packed_a, a.transposed(), depth, rows, target);
 }
 
 void locate_scales(const Packed& packed, Index k, TileRun& run) {

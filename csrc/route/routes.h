@@ -60,6 +60,9 @@ bool is_safe_for_fast_math(const Job& job, const Plan& plan, const Subproblem& p
 void run_quantized(const Job& job, const Plan& plan, const Subproblem& product, Byte* scratch,
                    Executor& executor);
 
+// All the tasks of a Plan that is `on_matrix_unit`.
+void run_on_matrix_unit(const Job& job, const Plan& plan, Byte* scratch, Executor& executor);
+
 // Runs body(task, worker) for every task.
 template <class Body>
 void for_each_task(Executor& executor, int workers, Index tasks, const Body& body) {
@@ -105,6 +108,8 @@ void pack_lhs_block(const Job& job, const Matrix& a, Span rows, Span depth, Byte
 void pack_rhs_columns(const Job& job, const Matrix& b, Span cols, Span depth, Byte* target,
                       Index target_col);
 void pack_rhs_block(const Job& job, const Matrix& b, Span depth, Span cols, const Panels& target);
+// A in such panels, as a matrix unit reads it.
+void pack_lhs_columns(const Job& job, const Matrix& a, Span rows, Span depth, const Panels& target);
 
 // Tells a run that starts at depth `k` of a quantised panel where its scales are.
 void locate_scales(const Packed& packed, Index k, TileRun& run);

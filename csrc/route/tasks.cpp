@@ -206,6 +206,8 @@ void run_job(const Job& job, const Plan& plan, Byte* scratch, Executor& executor
   };
   if (plan.arithmetic.has_scheme() && for_each_product(is_safe_for_fast_math)) {
     run_each(run_scheme);
+  } else if (s.on_matrix_unit) {
+    run_on_matrix_unit(job, plan, scratch, executor);
   } else if (plan.arithmetic.quantizes_lhs) {
     run_each(run_quantized);
   } else if (s.split_k_slots > 0) {

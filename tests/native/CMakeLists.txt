@@ -35,7 +35,7 @@ endif()
 # The same two programs and the extension under a sanitizer, with the scalar backend standing for the
 # templates that all share. These objects stand in for the archive's, which supplies the other ISAs.
 set(portable_sources ${gemmkit_engine_sources} ${gemmkit_runtime_sources})
-list(FILTER portable_sources EXCLUDE REGEX "/(csrc/simd|isa/(avx|neon)[^/]*)/")
+list(FILTER portable_sources EXCLUDE REGEX "/(csrc/simd|isa/(avx|neon|sme)[^/]*)/")
 function(add_sanitized suffix sanitizers)
   set(code instrumented_${suffix})
   add_library(${code} OBJECT EXCLUDE_FROM_ALL ${portable_sources})

@@ -158,6 +158,8 @@ class Trial {
     const Status status = make_plan(problem_, machine_, settings_, plan,
                                     entry_ == Entry::forced ? &forced_ : nullptr);
     if (status != Status::ok) return status;
+    if (entry_ == Entry::forced && machine_.backend->matrix_unit && random_.one_in(2))
+      move_to_matrix_unit(problem_, machine_, random_, plan);
     if (entry_ == Entry::multiply)
       return multiply(problem_, machine_, settings_, scratch, executor);
     if (entry_ == Entry::forced) {

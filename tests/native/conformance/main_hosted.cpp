@@ -1,6 +1,7 @@
 // conformance [BACKEND...]: runs the suite on these backends, whether the CPU has them or not.
-// With none named, on all that it has.
-// conformance --fuzz COUNT FIRST [BACKEND...]: runs that many seeds, each on one backend in turn.
+// With none named, on all that it has. `mock-unit` is the best of those with a portable matrix
+// unit. conformance --fuzz COUNT FIRST [BACKEND...]: runs that many seeds, each on one backend in
+// turn.
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/time.h>
@@ -12,6 +13,7 @@
 #include <string_view>
 #include <vector>
 
+#include "../mock_unit.h"
 #include "runtime/machine.h"
 #include "runtime/pool.h"
 #include "suite.h"
@@ -91,6 +93,8 @@ int main(int count, char** arguments) {
     if (takes_all ? runtime::supports(runtime::cpu_features(), backend)
                   : std::erase(names, backend.name) > 0)
       chosen.push_back(&backend);
+  const Backend with_mock_unit = mock::backend();
+  if (std::erase(names, with_mock_unit.name) > 0) chosen.push_back(&with_mock_unit);
   if (!names.empty()) {
     std::printf("There is no backend %s.\n", names[0].data());
     return EXIT_FAILURE;

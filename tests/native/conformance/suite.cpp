@@ -1,6 +1,7 @@
 #include "suite.h"
 
 #include "core/kernel_table.h"
+#include "core/matrix_unit.h"
 #include "engine/engine.h"
 #include "plan/cpu_profile.h"
 #include "trial.h"
@@ -140,6 +141,8 @@ class Suite {
     const bool is_forced = status != Status::impossible_plan;
     if (!is_forced) status = make_plan(problem, machine, settings, plan);
     if (status != Status::ok) return "has no plan";
+    if (is_forced && backend_.matrix_unit && !random.one_in(4))
+      move_to_matrix_unit(problem, machine, random, plan);
     note_coverage(problem, plan, one.packing());
 
     GuardedScratch scratch(platform_);
@@ -159,6 +162,7 @@ class Suite {
     ran_triangle_[static_cast<int>(problem.c_part)][route] = true;
     if (plan.route == Route::scale) return;
     ran_family_[static_cast<int>(plan.arithmetic.family)] = true;
+    ran_on_unit_[static_cast<int>(plan.arithmetic.family)] |= plan.schedule.on_matrix_unit;
     ran_packing_[static_cast<int>(packing)] = true;
     if (problem.epilogue) ran_activation_[static_cast<int>(problem.epilogue->activation)] = true;
     ran_dot_form_ |= plan.arithmetic.form == Form::dot;
@@ -182,6 +186,9 @@ class Suite {
       for (bool ran : routes) require(ran, "each triangle on each route");
     for (int family = 0; family < family_count; ++family)
       require(ran_family_[family] || !backend_.kernels->families[family], family_names[family]);
+    for (int family = 0; family < family_count && backend_.matrix_unit; ++family)
+      require(ran_on_unit_[family] || !backend_.matrix_unit->tiles_for(Family(family)),
+              "each family of the matrix unit");
     for (int index = 0; index < activation_count; ++index)
       require(ran_activation_[index], activation_names[index]);
     for (bool ran : ran_packing_) require(ran, "a packed form");
@@ -198,6 +205,7 @@ class Suite {
   Index cases_ = 0, failures_ = 0;
   Digest digest_;
   bool ran_route_[2][route_count] = {}, ran_family_[family_count] = {};
+  bool ran_on_unit_[family_count] = {};
   bool ran_activation_[activation_count] = {}, ran_packing_[packing_count] = {};
   bool ran_dot_form_ = false, ran_fixed_size_ = false, ran_symmetric_ = false;
   bool ran_shared_lhs_ = false, ran_shared_rhs_ = false, ran_triangle_[3][route_count] = {};

@@ -1,5 +1,7 @@
 #include "trial.h"
 
+#include "plan/planner.h"
+#include "problem/unit_layout.h"
 #include "reference.h"
 
 namespace gemmkit::conformance {
@@ -44,6 +46,39 @@ void restore_other_triangle(const Case& one) {
   restore_if(one, [](const Problem& product, Index i, Index j, const Byte*) {
     return !is_wanted(product.c_part, i, j);
   });
+}
+
+void move_to_matrix_unit(const Problem& problem, const Machine& machine, Random& random,
+                         Plan& plan) {
+  const Arithmetic& arithmetic = plan.arithmetic;
+  if (plan.route == Route::scale || arithmetic.form != Form::chain || arithmetic.has_scheme())
+    return;
+  Job job(problem, machine, arithmetic.strict);
+  adopt(job, plan);
+  if (!UnitTile::exists_for(job)) return;
+  const UnitTile tile(job);
+  const auto block = [&](Index size, Index side) {
+    return min(size, side * random.of_any_size(max_unit_block_tiles));
+  };
+  Plan moved = plan;
+  moved.schedule = {};
+  moved.scratch = {};
+  moved.skips_driver = false;
+  Schedule& s = moved.schedule;
+  s.transposed = plan.schedule.transposed;
+  s.symmetric = plan.schedule.symmetric;
+  s.on_matrix_unit = true;
+  s.tile_rows = static_cast<int>(tile.rows);
+  s.tile_cols = static_cast<int>(tile.cols);
+  s.mc = block(job.m, tile.rows);
+  s.nc = block(job.n, tile.cols);
+  s.row_tasks = random.between(1, min<Index>(ceil_div(job.m, tile.rows), 3));
+  s.col_tasks = random.between(1, min<Index>(ceil_div(job.n, tile.cols), 3));
+  s.task_products = random.between(1, job.products);
+  moved.tasks = s.row_tasks * s.col_tasks * ceil_div(job.products, s.task_products);
+  s.workers = static_cast<int>(random.between(1, min<Index>(moved.tasks, 3)));
+  moved.scratch.worker_bytes = UnitLayout(job, moved).bytes;
+  if (moved.scratch_bytes() <= region_bytes) plan = moved;
 }
 
 void Printer::failure(const Backend& backend, uint64_t seed, const char* fault, const Case& one,

@@ -49,6 +49,11 @@ const char* find_fault_in_c(const Case& one, bool strict, Digest* digest = nullp
 // Undoes a whole product where the case asks for no result.
 void restore_other_triangle(const Case& one);
 
+// Gives a Plan to the backend's matrix unit, in random blocks and tasks, if the unit can keep its
+// arithmetic. The planner would find these products too small for it.
+void move_to_matrix_unit(const Problem& problem, const Machine& machine, Random& random,
+                         Plan& plan);
+
 class Printer {
  public:
   explicit Printer(const Platform& platform) : print_(platform.print) {}

@@ -47,7 +47,7 @@ _MAX_ROWS = 16
 
 def vocabulary() -> Vocabulary:
     """The one that this process's floating-point kernels use."""
-    isa = gemmkit.info()["isa"].replace("avxvnni", "avx2")
+    isa = gemmkit.info()["isa"].replace("avxvnni", "avx2").replace("sme", "neon")
     return next(known for known in _VOCABULARIES if isa.startswith(known.name))
 
 
