@@ -1,4 +1,4 @@
-"""Judge the time model: its first choice and its top 8 against a search of every candidate."""
+"""Judge the cost model: its first choice and its top 8 against a search of every candidate."""
 
 import argparse
 import statistics

@@ -54,6 +54,7 @@ file(GLOB gemmkit_engine_sources CONFIGURE_DEPENDS
   ${gemmkit_root}/csrc/plan/*.cpp ${gemmkit_root}/csrc/predict/*.cpp ${gemmkit_root}/csrc/route/*.cpp
   ${gemmkit_root}/csrc/engine/*.cpp ${gemmkit_root}/csrc/simd/*.cpp ${gemmkit_root}/csrc/isa/*.cpp
   ${gemmkit_root}/csrc/linalg/*.cpp ${gemmkit_root}/csrc/problem/*.cpp
+  ${gemmkit_root}/csrc/plan/strategies/*.cpp
   ${gemmkit_root}/csrc/composite/*.cpp ${gemmkit_root}/csrc/generated/*.cpp)
 list(FILTER gemmkit_engine_sources EXCLUDE REGEX "/generated/loader\\.cpp$")
 set_source_files_properties(${gemmkit_engine_sources} PROPERTIES

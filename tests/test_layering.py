@@ -158,7 +158,7 @@ def test_python_modules_import_only_what_lies_below_them():
 
 
 # Each of these is one idea, with a type on either side of the binding.
-MIRRORED = {"Candidate", "Hardware", "Knob", "Knobs", "Packed", "Plan", "Rules", "Shape"}
+MIRRORED = {"Candidate", "Knob", "Knobs", "Packed", "Plan", "Rules", "Shape"}
 MIRRORED |= {"TypeRule", "Variant", "Verdict"}
 
 

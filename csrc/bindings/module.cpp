@@ -10,7 +10,6 @@
 #include "bindings/common/run.h"
 #include "bindings/hooks/hooks.h"
 #include "engine/prepack.h"
-#include "plan/cpu_profile.h"
 
 namespace gemmkit::bindings {
 namespace {
@@ -119,7 +118,7 @@ py::dict describe_machine() {
                              arg("class") = group.core_class));
   return py::dict(
       arg("isa") = machine.backend->name, arg("available_isas") = available,
-      arg("cpu_profile") = machine.profile->name, arg("topology") = topology,
+      arg("cpu_profile") = machine.cpu.name, arg("topology") = topology,
       arg("caches") = py::dict(arg("l1d") = machine.caches.l1d, arg("l2") = machine.caches.l2,
                                arg("l3") = machine.caches.l3));
 }

@@ -1,6 +1,5 @@
 // The C API with no operating system: default knobs, and only the caller's memory and threads.
 #include "capi/host.h"
-#include "plan/cpu_profile.h"
 #include "runtime/cpu.h"
 #include "runtime/float_env.h"
 
@@ -12,7 +11,7 @@ Machine examine_machine() {
   const CpuFeatures features = runtime::detect_features();
   for (int index = 0; index < backend_count; ++index)
     if (runtime::supports(features, backends[index])) machine.backend = &backends[index];
-  machine.profile = profile_for(runtime::detect_model(), *machine.backend);
+  machine.cpu = cpu_of(runtime::detect_model());
   return machine;
 }
 
@@ -54,7 +53,5 @@ Status multiply(const Problem& problem, const CallMeans& means) {
 Settings settings_for(int threads, int strict) {
   return {.threads = max(threads, 1), .strict = strict == 1};
 }
-
-bool measure_hardware(predict::Hardware&) { return false; }
 
 }  // namespace gemmkit::capi

@@ -28,9 +28,6 @@ Status make_plan(const Problem& problem, const CallMeans& means, Plan& plan);
 Status multiply(const Problem& problem, const CallMeans& means);
 Settings settings_for(int threads, int strict);
 
-// False without a clock.
-bool measure_hardware(predict::Hardware& hardware);
-
 // Strides in elements.
 inline Matrix make_matrix(const void* data, DType type, Index rows, Index cols, Index row_stride,
                           Index col_stride) {

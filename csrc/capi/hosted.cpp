@@ -69,11 +69,6 @@ Settings settings_for(int threads, int strict) {
   return runtime::Call(call_options({threads, strict})).settings();
 }
 
-bool measure_hardware(predict::Hardware& hardware) {
-  hardware = runtime::calibrated_hardware();
-  return true;
-}
-
 }  // namespace gemmkit::capi
 
 using namespace gemmkit::runtime;

@@ -1,4 +1,4 @@
-// gemmkit_predict: the time model's ranking, as text.
+// gemmkit_predict: the cost model's ranking, as text.
 #include "capi/request.h"
 #include "predict/rank.h"
 
@@ -8,30 +8,39 @@ namespace {
 constexpr gemmkit_search default_search = GEMMKIT_SEARCH_INIT;
 constexpr Index max_elements = Index{1} << 56;  // Their bytes fit an Index, several times over.
 
-bool find_hardware(const gemmkit_search& search, predict::Hardware& found) {
+bool find_machine(const gemmkit_search& search, Machine& found) {
+  using namespace predict;
   if (search.size != sizeof search || (search.server && search.hardware)) return false;
+  found = machine();
   if (search.server) {
-    const predict::Server* server =
-        find_named(predict::servers, predict::server_count, Token(search.server));
-    if (server) found = hardware_of(*server);
-    return server;
+    const KnownMachine* known =
+        find_named(known_machines, known_machine_count, Token(search.server));
+    if (known) found = machine_of(*known);
+    return known;
   }
   const gemmkit_hardware* given = search.hardware;
-  if (!given) return measure_hardware(found);
+  if (!given) return true;
   if (given->size != sizeof *given || !given->isa) return false;
-  const Caches caches{given->l1d_bytes, given->l2_bytes, given->l3_bytes, given->cores};
-  found = {.machine = predict::described_machine(given->isa, caches, given->has_near_l3),
-           .cores = given->cores,
-           .cores_per_l3 = given->cores_per_l3,
-           .ghz = given->ghz,
-           .fma_per_cycle = given->fma_per_cycle,
-           .fma_latency = given->fma_latency,
-           .loads_per_cycle = given->loads_per_cycle,
-           .l2_gbps = given->l2_gbps,
-           .l3_gbps = given->l3_gbps,
-           .memory_gbps = given->memory_gbps,
-           .total_memory_gbps = given->total_memory_gbps,
-           .handoff_ns = given->handoff_ns};
+  const auto or_usual = [](double value, double usual) { return value == 0 ? usual : value; };
+  const Cpu cpu{
+      .name = nullptr,
+      .ghz = given->ghz,
+      .vector_bytes = 0,
+      .fma_per_cycle = given->fma_per_cycle,
+      .loads_per_cycle = given->loads_per_cycle,
+      .fma_latency = given->fma_latency,
+      .l2_gbps = given->l2_gbps,
+      .l3_gbps = given->l3_gbps,
+      .memory_gbps = given->memory_gbps,
+      .total_memory_gbps = given->total_memory_gbps,
+      .l3_latency_ns = or_usual(given->l3_latency_ns, generic_cpu.l3_latency_ns),
+      .memory_latency_ns = or_usual(given->memory_latency_ns, generic_cpu.memory_latency_ns),
+      .handoff_ns = given->handoff_ns,
+      .wake_ns = or_usual(given->wake_ns, generic_cpu.wake_ns)};
+  const Cores cores{given->cores, given->cores_per_l3, given->slow_cores,
+                    or_usual(given->slow_core_speed, 1)};
+  found = described_machine(given->isa, {given->l1d_bytes, given->l2_bytes, given->l3_bytes}, cpu,
+                            cores);
   return is_plausible(found);
 }
 
@@ -86,9 +95,9 @@ gemmkit_status gemmkit_predict(const gemmkit_matrix* a, const gemmkit_matrix* b,
   if (const gemmkit_status status = read_options(options, placed)) return status;
   options = &placed;
   if (placed.stack || placed.scale || placed.map) return GEMMKIT_BAD_OPTION;
-  predict::Hardware hardware;
+  Machine hardware;
   predict::Space space;
-  if (!find_hardware(*search, hardware) || (search->only && !read_space(search->only, space)))
+  if (!find_machine(*search, hardware) || (search->only && !read_space(search->only, space)))
     return GEMMKIT_BAD_OPTION;
   if (const gemmkit_status status = check_sizes({a, b, c, options}, search->batch_count))
     return status;
@@ -104,14 +113,15 @@ gemmkit_status gemmkit_predict(const gemmkit_matrix* a, const gemmkit_matrix* b,
   const StackAxis stack{search->batch_count, reach_of(*a) * size_of(problem.a.type),
                         reach_of(*b) * size_of(problem.b.type),
                         reach_of(*c) * size_of(problem.c.type)};
-  problem.stack = &stack, problem.stack_rank = search->batch_count != 1;
+  problem.stack = &stack;
+  problem.stack_rank = search->batch_count != 1;
 
   const bool is_this_machine = !search->server && !search->hardware;
-  const int all = is_this_machine ? 0 : min(hardware.cores, max_threads);
+  const int all = is_this_machine ? 0 : min(hardware.cores.count, max_threads);
   const Settings settings =
       settings_for(options->threads ? options->threads : all, options->strict);
   Plan usual;
-  if (gemmkit::make_plan(problem, hardware.machine, settings, usual) != Status::ok)
+  if (gemmkit::make_plan(problem, hardware, settings, usual) != Status::ok)
     return GEMMKIT_UNSUPPORTED_TYPES;
   const PlanOverrides nothing;
   if (search->same_bits) space.same_bits_as = &nothing;
@@ -119,7 +129,7 @@ gemmkit_status gemmkit_predict(const gemmkit_matrix* a, const gemmkit_matrix* b,
   const auto capacity = static_cast<Index>(min<size_t>(*count, predict::max_candidates));
   const auto take = [&](Index place, const predict::Candidate& found) {
     gemmkit_prediction& slot = best[place];
-    slot.seconds = found.seconds;
+    slot.seconds = found.plan.seconds;
     slot.same_bits = predict::same_bits(found.plan, usual);
     describe(found.forced, WordWriter(slot.choices, sizeof slot.choices));
     describe(found.plan, WordWriter(slot.plan, sizeof slot.plan));

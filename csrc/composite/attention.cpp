@@ -5,7 +5,11 @@ namespace gemmkit {
 namespace attention {
 
 AttentionPlan::AttentionPlan(const AttentionProblem& p, const CompositeHost& host)
-    : problem(p), table(host.table()), is_strict(host.settings.strict) {
+    : problem(p),
+      table(host.table()),
+      is_strict(host.settings.strict),
+      model(host.machine),
+      has_few_queries(is_cheaper_as_few_queries(*this)) {
   if (has_few_queries && rank > 0 && p.heads[rank - 1].k == 0 && p.heads[rank - 1].v == 0)
     sharing = p.heads[--rank];
   const Index rows = p.queries * sharing.size;
@@ -75,9 +79,9 @@ void run_block(const AttentionPlan& plan, Block block, Byte* scratch, CancelPoll
 Status attend(const AttentionProblem& p, const CompositeHost& host) {
   const attention::AttentionPlan plan(p, host);
   if (plan.items == 0 || p.width == 0) return Status::ok;
-  constexpr double least_rows = 16;  // Reading a key takes as long as multiplying it by so many.
-  const double rows = max(double(p.queries * plan.sharing.size) / double(plan.blocks), least_rows);
-  const double work = double(plan.items) * rows * double(p.keys) * double(p.depth + p.width);
+  const Index queries = ceil_div(p.queries * plan.sharing.size, plan.blocks);
+  const double seconds = attention::block_seconds(plan, plan.has_few_queries, queries, p.keys);
+  const double work = plan.model.work_of(double(plan.items) * seconds);
   int workers = static_cast<int>(min<Index>(useful_workers(host.settings, work), plan.items));
   const Index stride = plan.worker_bytes + (workers > 1) * worker_gap;
   Byte* scratch = host.scratch.reserve(saturating_product(workers, stride));

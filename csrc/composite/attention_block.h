@@ -8,6 +8,7 @@
 
 #include "composite/attention.h"
 #include "core/softmax_kernels.h"
+#include "plan/cost.h"
 #include "route/sweep.h"
 
 namespace gemmkit::attention {
@@ -27,7 +28,8 @@ struct AttentionPlan {
   const FamilyKernels& kernels = *table.families[static_cast<int>(Family::f32)];
   const Index lanes = kernels.lanes;
   const Index tile_cols = lanes * kernels.tiles.vectors;
-  const bool has_few_queries = 2 * problem.queries < lanes;
+  const CostModel model;
+  const bool has_few_queries;  // It changes the bits, so it sees neither the keys nor the heads.
   int rank = problem.rank;
   HeadAxis sharing;     // Heads with the same K and V, which few queries take together.
   Index blocks, items;  // Of queries: for one K, and in all.
@@ -38,6 +40,12 @@ struct AttentionPlan {
   Index queries, sums, wide_sums, operand, mask, scores, spare_scores, later_weights;
   Index worker_bytes = 0;
 };
+
+// Of a block of so many queries against so many keys, in either way: attention_cost.cpp.
+double block_seconds(const AttentionPlan& plan, bool as_few_queries, Index queries, Index keys);
+
+// Whether the queries of one head take less time with lanes along the keys.
+bool is_cheaper_as_few_queries(const AttentionPlan& plan);
 
 // Some queries of one head, with that head's operands. With few queries, `rows` runs on through
 // the heads of `AttentionPlan::sharing`.

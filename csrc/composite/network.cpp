@@ -135,7 +135,7 @@ void Network::find_order(const IndexSet* factors, FactorPair* order) const {
     const bool is_assumed = sum_.is_strict && has_index(kept, index);
     lengths[index] = is_assumed ? assumed_length : double(sum_.lengths[index]);
   }
-  choose_order(sets, sum_.count, kept, lengths, order);
+  choose_order(sets, sum_.count, kept, lengths, sum_.costs.element, order);
 }
 
 // `node_of` has the node for each number of the order.

@@ -22,6 +22,7 @@ struct TensorSum {
   IndexSet ellipsis = 0;
   uint64_t with_ellipsis = 0;
   double max_elements = __builtin_inf();  // The caller's wish, for one intermediate.
+  StepCosts costs{};
 };
 
 struct Problem;

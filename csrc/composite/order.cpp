@@ -1,6 +1,8 @@
 // A greedy order, whose subtrees are then replaced by the best ones over the same leaves.
 #include "composite/order.h"
 
+#include "plan/cost.h"
+
 namespace gemmkit {
 namespace {
 
@@ -17,8 +19,9 @@ enum class Greed { least_work, most_memory_freed };
 // The factors are the nodes below `count`.
 class OrderTree {
  public:
-  OrderTree(const IndexSet* factors, int count, IndexSet result, const double* lengths, Greed greed)
-      : count_(count), lengths_(lengths) {
+  OrderTree(const IndexSet* factors, int count, IndexSet result, const double* lengths,
+            double element_cost, Greed greed)
+      : count_(count), lengths_(lengths), element_cost_(element_cost) {
     uint8_t open[max_factors];
     for (int node = 0; node < count; ++node) {
       indices_[node] = factors[node];
@@ -68,7 +71,7 @@ class OrderTree {
   int root() const { return 2 * count_ - 2; }
   double elements(IndexSet set) const { return elements_of(set, lengths_); }
   double cost_of(IndexSet all, IndexSet kept) const {
-    return elements(all) + element_cost * elements(kept);
+    return elements(all) + element_cost_ * elements(kept);
   }
   double cost_of(int node) const {
     return cost_of(indices_[pairs_[node].first] | indices_[pairs_[node].second], indices_[node]);
@@ -141,7 +144,7 @@ class OrderTree {
       const int rest = set & (set - 1);
       search.indices[set] = rest ? inside & outside : inside;
       search.cost[set] = rest ? __builtin_inf() : 0;
-      const double writing = element_cost * elements(search.indices[set]);
+      const double writing = element_cost_ * elements(search.indices[set]);
       // The second part never has the lowest leaf, so no split comes twice.
       for (int second = rest; second > 0; second = (second - 1) & rest) {
         const int first = set ^ second;
@@ -175,19 +178,33 @@ class OrderTree {
 
   const int count_;
   const double* const lengths_;
+  const double element_cost_;
   IndexSet indices_[max_nodes];
   FactorPair pairs_[max_nodes] = {};
 };
 
 }  // namespace
 
+StepCosts step_costs(const Machine& machine, DType type) {
+  const CostModel model(machine);
+  const double size = double(max<Index>(size_of(type), 4));
+  Work sums, moving, calling;
+  sums.run({.steps = size / model.vector_bytes,
+            .multiply_adds = is_complex(type) ? 2.0 : 1.0,
+            .loads = 0});
+  moving.read({.from = {.l3 = 1}, .bytes = 2 * size});
+  calling.serial_cycles = model.constants.call + model.constants.driver;
+  const double multiply_add = model.seconds(sums);
+  return {model.seconds(moving) / multiply_add, model.seconds(calling) / multiply_add};
+}
+
 void choose_order(const IndexSet* factors, int count, IndexSet result, const double* lengths,
-                  FactorPair* order) {
-  OrderTree tree(factors, count, result, lengths, Greed::least_work);
+                  double element_cost, FactorPair* order) {
+  OrderTree tree(factors, count, result, lengths, element_cost, Greed::least_work);
   if (count > 2) tree.improve();
   tree.write(order);
   if (count <= 4) return;  // The search has seen every order of so few.
-  OrderTree rival(factors, count, result, lengths, Greed::most_memory_freed);
+  OrderTree rival(factors, count, result, lengths, element_cost, Greed::most_memory_freed);
   rival.improve();
   if (rival.cost() < tree.cost()) rival.write(order);
 }

@@ -15,7 +15,6 @@ constexpr double ample_elements = 1 << 22;
 // Slices may repeat work. They may cost so many times the time of whole intermediates while those
 // would be no larger than a factor or the result, and so many beyond that.
 constexpr double slight_slowdown = 1.1, worst_slowdown = 3;
-constexpr double call_cost = 10'000;  // Of one product, in multiply-adds.
 constexpr int reused_arena = 2;
 
 // An intermediate of a part has at most so many bytes, so that a few stay in any L2.
@@ -155,7 +154,7 @@ double Network::slice_within(double budget, const uint8_t* root_bits) {
     const double moved = slice_elements(node, indices_of(step.first)) +
                          slice_elements(node, indices_of(step.second)) +
                          slice_elements(node, step.indices);
-    step.cost = step.calls * (call_cost + terms + element_cost * moved);
+    step.cost = step.calls * (sum_.costs.call + terms + sum_.costs.element * moved);
     cost_ += step.cost;
   }
   return cost_;

@@ -61,13 +61,30 @@ struct Backend {
 extern const Backend backends[];
 extern const int backend_count;
 
-struct CpuProfile;
-extern const CpuProfile generic_profile;
+// What the cost model knows of a kind of CPU. `gemmkit-shapes hardware` measures all of it. Rates
+// are those of one core unless they say otherwise.
+struct Cpu {
+  const char* name;
+  double ghz;
+  double vector_bytes;  // The next two rates count such vectors. Longer ones take longer.
+  double fma_per_cycle, loads_per_cycle;
+  double fma_latency;                    // In cycles.
+  double l2_gbps, l3_gbps, memory_gbps;  // Of reading in order.
+  double total_memory_gbps;              // Of all cores together.
+  double l3_latency_ns, memory_latency_ns;
+  double handoff_ns;  // To give work to a spinning thread and to learn that it is done.
+  double wake_ns;     // Until a sleeping thread begins to work.
+};
+
+// plan/cpus.cpp has the rows. They are compiled in: noise in a measurement would change the bits.
+extern const Cpu generic_cpu;
+const Cpu& cpu_of(const CpuModel& model);
+const Cpu* cpu_named(const char* name);  // Null if there is none.
 
 struct Machine {
   const Backend* backend = nullptr;
   Caches caches;
-  const CpuProfile* profile = &generic_profile;
+  Cpu cpu = generic_cpu;
   Cores cores{};
 };
 

@@ -107,12 +107,13 @@ struct GeneratedKernel;
 struct Plan {
   Route route = Route::scale;
   Index m = 0, n = 0, k = 0, stack = 1;  // After folding a stack into m or n, before transposing.
-  Arithmetic arithmetic;
-  Schedule schedule;
+  Arithmetic arithmetic{};
+  Schedule schedule{};
   Index tasks = 1;
+  double seconds = 0;         // The cost model's estimate.
   bool skips_driver = false;  // One task on the direct route, with nothing to transpose or convert.
-  ScratchLayout scratch;
-  SchemeBlocks scheme;
+  ScratchLayout scratch{};
+  SchemeBlocks scheme{};
   const GeneratedKernel* generated = nullptr;  // Runs in the route's place: generated/adopt.h.
 
   // The groups' shared areas come first. Each has pages of its own, which its workers touch first.
@@ -157,28 +158,25 @@ struct Launches {
   Launch all[capacity];
 };
 
-// Calls visit(name, value) for every field. A value is a bool, an Index or a C string.
-template <class Visit>
-void describe(const Plan& plan, Visit&& visit) {
-  const Arithmetic& a = plan.arithmetic;
-  const Schedule& s = plan.schedule;
-  visit("route", route_names[static_cast<int>(plan.route)]);
-  visit("m", plan.m);
-  visit("n", plan.n);
-  visit("k", plan.k);
-  visit("stack", plan.stack);
-  visit("family", family_names[static_cast<int>(a.family)]);
-  visit("form", form_names[static_cast<int>(a.form)]);
+// Calls visit(name, field) for each number and flag that is shown. They are all that the cost model
+// reads of a Plan beside its route, family and form.
+template <class AnyPlan, class Visit>
+void for_each_number(AnyPlan& plan, Visit&& visit) {
+  auto& a = plan.arithmetic;
+  auto& s = plan.schedule;
   visit("strict", a.strict);
   visit("kc", a.kc);
-  visit("strassen_levels", Index{a.strassen_levels});
+  visit("as_real", a.as_real);
+  visit("quantizes_lhs", a.quantizes_lhs);
+  visit("strassen_levels", a.strassen_levels);
   visit("three_products", a.three_products);
   visit("transposed", s.transposed);
   visit("symmetric", s.symmetric);
   visit("fixed_size", s.fixed_size);
-  visit("generated", plan.generated != nullptr);
-  visit("tile_rows", Index{s.tile_rows});
-  visit("tile_cols", Index{s.tile_cols});
+  visit("across", s.across);
+  visit("on_matrix_unit", s.on_matrix_unit);
+  visit("tile_rows", s.tile_rows);
+  visit("tile_cols", s.tile_cols);
   visit("mc", s.mc);
   visit("nc", s.nc);
   visit("depth_step", s.depth_step);
@@ -186,14 +184,42 @@ void describe(const Plan& plan, Visit&& visit) {
   visit("pack_rhs", s.pack_rhs);
   visit("transposes_rhs", s.transposes_rhs);
   visit("streams_rhs", s.streams_rhs);
+  visit("aligns_rhs", s.aligns_rhs);
   visit("shared_lhs", s.shared_lhs);
+  visit("shared_rhs", s.shared_rhs);
   visit("sweep_down", s.sweep_down);
   visit("prefetch_lhs", s.prefetch_lhs);
   visit("prefetch_c", s.prefetch_c);
   visit("rhs_lookahead", s.rhs_lookahead);
   visit("alternates", s.alternates);
-  visit("workers", Index{s.workers});
+  visit("workers", s.workers);
+  visit("is_brief", s.is_brief);
+  visit("groups", s.groups);
   visit("tasks", plan.tasks);
+  visit("row_tasks", s.row_tasks);
+  visit("col_tasks", s.col_tasks);
+  visit("task_cols", s.task_cols);
+  visit("task_products", s.task_products);
+  visit("split_k_slots", s.split_k_slots);
+}
+
+// Calls visit(name, value) for every field. A value is a bool, an Index or a C string.
+template <class Visit>
+void describe(const Plan& plan, Visit&& visit) {
+  visit("route", route_names[static_cast<int>(plan.route)]);
+  visit("m", plan.m);
+  visit("n", plan.n);
+  visit("k", plan.k);
+  visit("stack", plan.stack);
+  visit("family", family_names[static_cast<int>(plan.arithmetic.family)]);
+  visit("form", form_names[static_cast<int>(plan.arithmetic.form)]);
+  for_each_number(plan, [&]<class Number>(const char* name, Number value) {
+    if constexpr (sizeof(Number) == sizeof(bool))
+      visit(name, value);
+    else
+      visit(name, Index{value});
+  });
+  visit("generated", plan.generated != nullptr);
   visit("scratch_bytes", plan.scratch_bytes());
 }
 

@@ -1,6 +1,7 @@
 #include "engine/engine.h"
 
 #include "generated/run.h"
+#include "plan/planner.h"
 #include "route/routes.h"
 #include "route/sweep.h"
 

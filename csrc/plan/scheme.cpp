@@ -1,7 +1,13 @@
 #include "plan/scheme.h"
 
+#include "plan/blocks.h"
+#include "plan/tasks.h"
+
 namespace gemmkit {
 namespace {
+
+// The least side for each scheme, over the bytes of sums that the tiles update in a cycle.
+constexpr double strassen_side = 30, three_products_side = 3;
 
 const FamilyKernels& real_kernels_of(const Job& job) {
   if (job.kernels->parts == 1) return *job.kernels;
@@ -13,11 +19,14 @@ const FamilyKernels& real_kernels_of(const Job& job) {
 SchemeLayout::SchemeLayout(const Job& job, const Plan& plan) : real(real_kernels_of(job)) {
   const Index parts = Index{1} << plan.arithmetic.strassen_levels;
   const Index size = size_of(real.accumulator), own_size = size_of(job.kernels->accumulator);
-  m = ceil_div(job.m, parts), n = ceil_div(job.n, parts), k = ceil_div(job.k, parts);
-  tile_rows = real.tiles.rows[real.tiles.vectors], tile_cols = real.tiles.vectors * real.lanes;
-  lhs_row = odd_lines(plan.scheme.kc * size),
+  m = ceil_div(job.m, parts);
+  n = ceil_div(job.n, parts);
+  k = ceil_div(job.k, parts);
+  tile_rows = real.tiles.rows[real.tiles.vectors];
+  tile_cols = real.tiles.vectors * real.lanes;
+  lhs_row = odd_lines(plan.scheme.kc * size);
   rhs_panel = odd_lines(plan.scheme.kc * tile_cols * size);
-  rhs = plan.scheme.mc * lhs_row,
+  rhs = plan.scheme.mc * lhs_row;
   shared_bytes = rhs + ceil_div(plan.scheme.nc, tile_cols) * rhs_panel;
   band = max_terms * scheme_piece * own_size;
   worker_bytes = band + scheme_band * odd_lines(scheme_piece * size);
@@ -42,14 +51,16 @@ void choose_scheme(const PlanInputs& in, Plan& plan) {
   const FamilyKernels& real = real_kernels_of(job);
   const double side = 3 / (1 / double(job.m) + 1 / double(job.n) + 1 / double(job.k));
   const double bytes_per_cycle =
-      double(real.lanes * size_of(real.accumulator)) / min(real.cycles, 1.0);
+      in.model.vector_bytes * in.model.fma_per_cycle / min(2 * real.cycles, 2.0);
   const double relative = side / bytes_per_cycle;
   Arithmetic& a = plan.arithmetic;
-  a.three_products = kernels.parts == 2 && relative >= in.cpu.three_products_side;
+  a.three_products = kernels.parts == 2 && relative >= three_products_side;
   // Three products have errors enough with one level, and twice the bytes to sum.
-  const double least = in.cpu.strassen_side * kernels.parts;
+  const double least = strassen_side * kernels.parts;
   a.strassen_levels = (relative >= least) + (relative >= 3 * least && kernels.parts == 1);
   if (!a.has_scheme()) return;
+  plan.schedule.groups = groups_of(in, plan.schedule.workers);
+  plan.seconds *= share_left_by_scheme(a);
 
   // Both sums are packed into L3 by all workers, so that memory is read in long runs.
   const Index parts = Index{1} << a.strassen_levels, size = size_of(real.accumulator);
@@ -57,13 +68,12 @@ void choose_scheme(const PlanInputs& in, Plan& plan) {
   // Deeper chunks pass over C less often, but only one saving leaves room for their larger errors.
   const Index deepening = a.strassen_levels + a.three_products == 1 ? 2 : 1;
   SchemeBlocks& blocks = plan.scheme;
-  blocks.kc = balanced(ceil_div(job.k, parts), deepening * best_depth(in, size));
+  blocks.kc = balanced(ceil_div(job.k, parts), deepening * best_depth(in.model.caches, real));
   const Index block_row = blocks.kc * size;
-  const Index lines = share_of(in.caches.l3, in.cpu.reused_lhs_block_l3) / block_row;
-  blocks.mc = balanced(ceil_div(job.m, parts), lines),
+  const Index lines = in.model.caches.l3 / 4 / block_row;
+  blocks.mc = balanced(ceil_div(job.m, parts), lines);
   blocks.nc = balanced(ceil_div(job.n, parts), lines);
-  blocks.task_cols =
-      max(round_down(share_of(in.caches.l2, in.cpu.rhs_block_l2) / block_row, width), width);
+  blocks.task_cols = max(round_down(rhs_block_bytes(in.model.caches) / block_row, width), width);
   const SchemeLayout layout(job, plan);
   plan.scratch.shared_bytes = max(plan.scratch.shared_bytes, layout.shared_bytes);
   plan.scratch.worker_bytes = max(plan.scratch.worker_bytes, layout.worker_bytes);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/scheme_kernels.h"
-#include "plan/planner.h"
+#include "plan/strategy.h"
 
 namespace gemmkit {
 
@@ -24,5 +24,10 @@ struct SchemeLayout {
 // Adds a scheme to a finished Plan, if one pays. The Plan's own route remains, for operands whose
 // values turn out not to suit.
 void choose_scheme(const PlanInputs& inputs, Plan& plan);
+
+// Of the plain product's time. Sums and copies take back half of what a scheme saves.
+inline double share_left_by_scheme(const Arithmetic& arithmetic) {
+  return (1 - arithmetic.strassen_levels / 16.0) * (arithmetic.three_products ? 7 / 8.0 : 1);
+}
 
 }  // namespace gemmkit

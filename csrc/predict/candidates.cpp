@@ -1,6 +1,5 @@
-// Every combination of the choices that change the loops (form, orientation, route, packing of B,
-// workers) gives a base Plan. Its variants have other tiles and orders, or one other block size or
-// prefetch each. Their values are multiples of what the planner chose for the base.
+// Each combination of form, orientation, route, way to read B and number of workers gives a base
+// Plan. Its variants each differ from it in one thing: the tile, its order, a block or a prefetch.
 #include "predict/rank.h"
 
 namespace gemmkit::predict {
@@ -8,44 +7,28 @@ namespace {
 
 using Choice = Index PlanOverrides::*;
 
-// Routes that differ only in name run the same loops, so the name is left out.
-class Fingerprint {
- public:
-  Fingerprint(const Job& job, const Plan& plan) {
-    Plan unnamed = plan;
-    unnamed.route = plan.route == Route::deep_k ? Route::deep_k : Route::blocked;
-    unnamed.arithmetic.kc = min(plan.arithmetic.kc, plan.k);
-    unnamed.schedule.depth_step = min(plan.schedule.depth_step, plan.k);
-    // Blocks of a B that is not packed matter only to a row of tiles that comes back to them.
-    const Schedule& s = plan.schedule;
-    if (!s.pack_rhs && !s.streams_rhs && !needs_zero_point_col_sums(job) &&
-        (s.sweep_down || s.mc <= s.tile_rows))
-      unnamed.schedule.nc = 0;
-    describe(unnamed, [&](const char*, auto value) { add(value); });
-    add(plan.route != Route::scale && runs_direct(job, plan));
-    add(s.aligns_rhs), add(s.row_tasks), add(s.col_tasks);
-  }
-
-  uint64_t value() const { return value_ | 1; }
-
- private:
-  void add(Index number) {
-    value_ = (value_ ^ static_cast<uint64_t>(number)) * 0x9E3779B97F4A7C15;
-    value_ ^= value_ >> 29;
-  }
-  void add(const char* name) {
-    while (*name) add(*name++);
-  }
-
-  uint64_t value_ = 1;
-};
+// Never 0. Plans that run the same loops have the same one, whatever their routes are called.
+uint64_t fingerprint(const Job& job, const Plan& plan) {
+  Plan loops = plan;
+  Schedule& s = loops.schedule;
+  loops.arithmetic.kc = min(plan.arithmetic.kc, plan.k);
+  s.depth_step = min(s.depth_step, plan.k);
+  // Blocks of a B that is not packed matter only to a row of tiles that comes back to them.
+  if (!s.pack_rhs && !s.streams_rhs && (s.sweep_down || s.mc <= s.tile_rows)) s.nc = 0;
+  const bool is_direct = plan.route != Route::scale && runs_direct(job, plan);
+  uint64_t hash = 4 * int(plan.arithmetic.family) + 2 * int(plan.arithmetic.form) + is_direct;
+  for_each_number(loops, [&](const char*, Index number) {
+    hash = (hash + static_cast<uint64_t>(number) + 1) * 0x9E3779B97F4A7C15;
+    hash ^= hash >> 29;
+  });
+  return hash | 1;
+}
 
 class SeenPlans {
  public:
   // False for a repeat, and once it is full.
-  bool add(const Fingerprint& fingerprint) {
+  bool add(uint64_t key) {
     if (count_ == max_candidates) return false;
-    const uint64_t key = fingerprint.value();
     uint64_t slot = (key >> 32) % slots;
     for (; keys_[slot]; slot = (slot + 1) % slots)
       if (keys_[slot] == key) return false;
@@ -70,23 +53,23 @@ class Enumeration {
     if (space_.same_bits_as && !make(*space_.same_bits_as, reference_)) return;
     Plan first;
     if (offer(space_.fixed, first) && first.route == Route::scale) return;
-    each(space_.fixed, &PlanOverrides::form, {Index(Form::chain), Index(Form::dot)},
-         [&](PlanOverrides formed) {
-           each(formed, &PlanOverrides::transposed, {0, 1}, [&](PlanOverrides oriented) {
-             each(oriented, &PlanOverrides::route,
-                  {Index(Route::direct), Index(Route::blocked), Index(Route::skinny),
-                   Index(Route::gemv), Index(Route::small_k), Index(Route::deep_k)},
-                  [&](PlanOverrides routed) { explore_route(routed); });
-           });
-         });
+    for (int way = 0; way < 4; ++way) {
+      PlanOverrides choices = space_.fixed;
+      if (!choose(choices, &PlanOverrides::form, way / 2) ||
+          !choose(choices, &PlanOverrides::transposed, way % 2))
+        continue;
+      for (Index route = Index(Route::direct); route <= Index(Route::blocked); ++route)
+        if (PlanOverrides routed = choices;
+            choose(routed, &PlanOverrides::route, route) && is_worth_trying(routed, first))
+          explore_route(routed);
+    }
   }
 
  private:
-  // Calls next(choices) with each value of one field, or with the one value that it must have.
-  template <int Count, class Next>
-  void each(PlanOverrides choices, Choice field, const Index (&values)[Count], Next next) const {
-    if (choices.*field != PlanOverrides::unset) return next(choices);
-    for (const Index value : values) choices.*field = value, next(choices);
+  // False if the space has fixed that choice otherwise.
+  static bool choose(PlanOverrides& choices, Choice choice, Index value) {
+    if (choices.*choice == PlanOverrides::unset) choices.*choice = value;
+    return choices.*choice == value;
   }
 
   // A Job takes 5 KiB, and a thread may have only 64 of stack. So these two keep their own frames.
@@ -100,49 +83,55 @@ class Enumeration {
     Job job(problem_, machine_, settings_.strict);
     if (!plan_job(job, machine_, settings_, forced, plan)) return false;
     if (allows(plan.route) && (!space_.same_bits_as || same_bits(plan, reference_)) &&
-        seen_.add({job, plan}))
-      visit_(forced, job, plan);
+        seen_.add(fingerprint(job, plan)))
+      visit_(forced, plan);
     return true;
   }
 
   bool allows(Route route) const { return space_.routes >> static_cast<int>(route) & 1; }
 
   // Leaves out what the planner accepts but could never win with, unless the space asks for it.
-  bool is_plausible(const Plan& plan) const {
-    const Index rows = plan.schedule.transposed ? plan.n : plan.m;
-    if (plan.arithmetic.form == Form::dot && space_.fixed.form == PlanOverrides::unset &&
-        min(plan.m, plan.n) > 64)
+  bool is_worth_trying(const PlanOverrides& choices, const Plan& first) const {
+    const Route route = Route(choices.route);
+    const Job& job = given_;
+    if (!allows(route)) return false;
+    if (choices.form == Index(Form::dot) && space_.fixed.form == PlanOverrides::unset &&
+        min(job.m, job.n) > 64)
       return false;
-    if (space_.fixed.route != PlanOverrides::unset || space_.routes == 1u << int(plan.route))
+    if (space_.fixed.route != PlanOverrides::unset || space_.routes != Space{}.routes ||
+        route == first.route)
       return true;
-    if (plan.route == Route::deep_k) return plan.k >= max<Index>(512, max(plan.m, plan.n) / 2);
-    return plan.route != Route::skinny || rows <= 256;
+    if (route == Route::deep_k) return job.k >= max<Index>(512, max(job.m, job.n) / 2);
+    // The other routes run the same loops as the planner's own, unless that is one of these two.
+    if (route == Route::direct) return true;
+    const bool is_special = first.route == Route::direct || first.route == Route::deep_k;
+    return is_special &&
+           route == (choices.form == Index(Form::dot) ? Route::skinny : Route::blocked);
   }
 
   void explore_route(PlanOverrides routed) {
     Plan plan;
-    if (space_.same_bits_as && routed.kc == PlanOverrides::unset && make(routed, plan) &&
-        !same_bits(plan, reference_))
-      routed.kc = reference_.arithmetic.kc;
-    if (!make(routed, plan) || !allows(plan.route) || !is_plausible(plan)) return;
-    const Index packs = plan.schedule.pack_rhs;
-    explore_packing(routed);
-    if (PlanOverrides other = routed; routed.streams_rhs == PlanOverrides::unset)
-      other.streams_rhs = !plan.schedule.streams_rhs, explore_packing(other);
-    if (routed.pack_rhs == PlanOverrides::unset) routed.pack_rhs = !packs, explore_packing(routed);
+    if (!make(routed, plan)) return;
+    if (space_.same_bits_as && !same_bits(plan, reference_))
+      choose(routed, &PlanOverrides::kc, reference_.arithmetic.kc);
+    // B is read in place, packed or streamed.
+    for (int way = 0; way < 3; ++way)
+      if (PlanOverrides choices = routed; choose(choices, &PlanOverrides::pack_rhs, way == 1) &&
+                                          choose(choices, &PlanOverrides::streams_rhs, way == 2))
+        explore_workers(choices);
   }
 
-  void explore_packing(PlanOverrides packed) {
+  void explore_workers(PlanOverrides choices) {
     Plan plan;
-    if (!make(packed, plan)) return;
-    explore_variants(packed);
-    if (packed.workers != PlanOverrides::unset) return;
+    if (!make(choices, plan)) return;
+    explore_variants(choices);
+    if (choices.workers != PlanOverrides::unset) return;
     const Index chosen = plan.schedule.workers, threads = settings_.threads;
     const Index others[] = {chosen / 2, min(2 * chosen, threads), threads};
-    Index last = 0;
     for (const Index workers : others) {
-      if (workers != chosen && workers != last) packed.workers = workers, explore_variants(packed);
-      if (workers != chosen) last = workers;
+      if (workers == 0 || workers == chosen || workers == choices.workers) continue;
+      choices.workers = workers;
+      explore_variants(choices);
     }
   }
 
@@ -173,8 +162,8 @@ class Enumeration {
       scale(&PlanOverrides::kc, plan.arithmetic.kc, plan.k);
     if (plan.k >= 32) scale(&PlanOverrides::depth_step, s.depth_step, plan.k);
     if (2 * s.depth_step < plan.k) vary(&PlanOverrides::depth_step, plan.k);
+    if (!s.pack_rhs && rows <= 64) vary(&PlanOverrides::depth_step, settings_.knobs.k_stream_max);
     scale(&PlanOverrides::nc, s.nc, cols);
-    if (s.pack_rhs) vary(&PlanOverrides::nc, s.tile_cols);
     scale(&PlanOverrides::mc, s.mc, rows);
     if (s.transposes_rhs || s.streams_rhs || fits_l2_) return;  // Nothing to prefetch.
     if (!s.pack_rhs) vary(&PlanOverrides::rhs_lookahead, s.rhs_lookahead ? 0 : 4 * cache_line);

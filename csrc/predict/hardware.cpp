@@ -3,7 +3,7 @@
 #include "core/code_kernels.h"
 #include "core/outline.h"
 #include "core/words.h"
-#include "plan/cpu_profile.h"
+#include "plan/cost.h"
 
 namespace gemmkit::predict {
 namespace {
@@ -30,15 +30,6 @@ struct Outlined {
       &codes};
 };
 
-constexpr Machine kibibytes(Index l1d, Index l2, Index l3) {
-  return {nullptr, {l1d << 10, l2 << 10, l3 << 10}};
-}
-
-constexpr CpuModel n1{Vendor::arm, 0, 0xd0c}, v1{Vendor::arm, 0, 0xd40}, v2{Vendor::arm, 0, 0xd4f};
-constexpr CpuModel zen3{Vendor::amd, 0x19, 1}, zen4{Vendor::amd, 0x19, 0x11},
-    zen5{Vendor::amd, 0x1a, 2};
-constexpr CpuModel icx{Vendor::intel, 6, 0x6a}, spr{Vendor::intel, 6, 0x8f};
-
 }  // namespace
 
 constinit const Backend outlines[] = {
@@ -57,45 +48,71 @@ const Backend* find_backend(const char* name) {
   return real ? real : find_named(outlines, outline_count, Token(name));
 }
 
-// Cores, caches, base clocks and vector units are the makers' figures. Bandwidths and hand-off
-// times are estimates: that of all cores is about four fifths of what the memory channels carry.
+// Cores, caches and base clocks are the makers' figures. The bandwidth of all cores is about four
+// fifths of what the memory channels carry, and the speed of a slow core is an estimate.
 // clang-format off
-constinit const Server servers[] = {
-    //                                                             cores       multiply-adds     GB/s from           hand-off
-    //                                  L1d, L2, L3                all  an L3  GHz rate, latency; loads; L2, L3, memory, all; ns
-    {"altra-q80", "neondot",    n1,   {kibibytes(64, 1024, 32768),   80, 80, 3.0,  2, 4, 2,  85, 35, 20, 165, 500}},
-    {"epyc-7763", "avx2",       zen3, {kibibytes(32, 512, 32768),    64,  8, 2.45, 2, 4, 2,  75, 55, 22, 165, 500}},
-    {"epyc-9654", "avx512bf16", zen4, {kibibytes(32, 1024, 32768),   96,  8, 2.4,  1, 4, 1,  75, 60, 35, 370, 500}},
-    {"epyc-9755", "avx512bf16", zen5, {kibibytes(48, 1024, 32768),  128,  8, 2.7,  2, 4, 2, 150, 70, 40, 460, 500}},
-    {"graviton2", "neondot",    n1,   {kibibytes(64, 1024, 32768),   64, 64, 2.5,  2, 4, 2,  73, 36, 21, 170, 400}},
-    {"graviton3", "neondot",    v1,   {kibibytes(64, 1024, 32768),   64, 64, 2.6,  4, 4, 3,  85, 45, 35, 245, 400}},
-    {"graviton4", "neondot",    v2,   {kibibytes(64, 2048, 36864),   96, 96, 2.8,  4, 4, 3,  95, 50, 35, 430, 400}},
-    {"xeon-8380", "avx512vnni", icx,  {kibibytes(48, 1280, 61440),   40, 40, 2.3,  2, 4, 2,  90, 22, 13, 165, 450}},
-    {"xeon-8480", "avx512bf16", spr,  {kibibytes(48, 2048, 107520),  56, 56, 2.0,  2, 4, 2,  85, 22, 11, 245, 500}},
+constinit const KnownMachine known_machines[] = {
+    //                                           KiB of:             cores:
+    //                                           L1d  L2    L3       all  group  slow  speed  GHz   GB/s
+    {"altra-q80",      "neondot",    "neoverse-n", 64, 1024,  32768, { 80, 80,    0,  1},    3.0,  165},
+    {"core-i9-12900k", "avxvnni",    "intel",      48, 1280,  30720, { 16, 16,    8,  0.4},  4.9,   60},
+    {"epyc-7763",      "avx2",       "zen3",       32,  512,  32768, { 64,  8,    0,  1},    2.45, 165},
+    {"epyc-9654",      "avx512bf16", "zen4",       32, 1024,  32768, { 96,  8,    0,  1},    2.4,  370},
+    {"epyc-9755",      "avx512bf16", "zen5",       48, 1024,  32768, {128,  8,    0,  1},    2.7,  460},
+    {"graviton2",      "neondot",    "neoverse-n", 64, 1024,  32768, { 64, 64,    0,  1},    2.5,  170},
+    {"graviton3",      "neondot",    "neoverse-v", 64, 1024,  32768, { 64, 64,    0,  1},    2.6,  245},
+    {"graviton4",      "neondot",    "neoverse-v", 64, 2048,  36864, { 96, 96,    0,  1},    2.8,  430},
+    {"m4",             "neondot",    "apple",     128, 4096,      0, { 10,  6,    6,  0.35}, 4.4,   96},
+    {"ryzen-ai-9-370", "avx512bf16", "zen4",       48, 1024,  16384, { 12,  8,    8,  0.7},  4.5,   96},
+    {"xeon-8380",      "avx512vnni", "xeon",       48, 1280,  61440, { 40, 40,    0,  1},    2.3,  165},
+    {"xeon-8480",      "avx512bf16", "xeon",       48, 2048, 107520, { 56, 56,    0,  1},    2.0,  245},
+    {"xeon-8480-dual", "avx512bf16", "xeon",       48, 2048, 107520, {112, 56,    0,  1},    2.0,  490},
 };
 // clang-format on
-constinit const int server_count = sizeof servers / sizeof *servers;
+constinit const int known_machine_count = sizeof known_machines / sizeof *known_machines;
 
-Hardware hardware_of(const Server& server) {
-  Hardware hardware = server.without_backend;
-  hardware.machine.backend = find_backend(server.isa);
-  hardware.machine.profile = profile_for(server.model, *hardware.machine.backend);
-  hardware.machine.caches.cpus = hardware.cores;
-  return hardware;
+Machine machine_of(const KnownMachine& known) {
+  Machine machine{find_backend(known.isa),
+                  {known.l1d_kib << 10, known.l2_kib << 10, known.l3_kib << 10, known.cores.count},
+                  *cpu_named(known.cpu),
+                  known.cores};
+  Cpu& cpu = machine.cpu;
+  // The caches run at the clock of the core.
+  cpu.l2_gbps *= known.ghz / cpu.ghz;
+  cpu.l3_gbps *= known.ghz / cpu.ghz;
+  cpu.ghz = known.ghz;
+  cpu.total_memory_gbps = known.total_memory_gbps;
+  return machine;
 }
 
-Machine described_machine(const char* isa, const Caches& caches, bool near_l3,
-                          const Machine* host) {
-  const Backend* backend = find_backend(isa);
-  if (!backend) return {};
-  for (int index = host ? -1 : 0; index < server_count; ++index) {
-    const Machine known = index < 0 ? *host : hardware_of(servers[index]).machine;
-    if (known.backend == backend && known.caches.l1d == caches.l1d &&
-        known.caches.l2 == caches.l2 && known.caches.l3 == caches.l3 &&
-        has_near_l3(*known.profile) == near_l3)
-      return {backend, caches, known.profile};
-  }
-  return {backend, caches, profile_for({near_l3 ? Vendor::amd : Vendor::other}, *backend)};
+Cpu as_described(const Machine& machine) {
+  Cpu cpu = machine.cpu;
+  cpu.vector_bytes = vector_bytes_of(*machine.backend);
+  cpu.fma_per_cycle *= vector_rate(machine);
+  cpu.loads_per_cycle *= vector_rate(machine);
+  return cpu;
+}
+
+Machine described_machine(const char* isa, const Caches& caches, const Cpu& cpu,
+                          const Cores& cores) {
+  Machine machine{find_backend(isa), caches, cpu, cores};
+  machine.caches.cpus = cores.count;
+  machine.cpu.name = "described";
+  machine.cpu.vector_bytes = widest_vector;
+  return machine;
+}
+
+bool is_plausible(const Machine& machine) {
+  const auto within = [](auto x, auto lowest, auto highest) { return x >= lowest && x <= highest; };
+  for (const CpuQuantity& quantity : cpu_quantities)
+    if (!within(machine.cpu.*quantity.value, quantity.lowest, quantity.highest)) return false;
+  const Index sizes[] = {machine.caches.l1d, machine.caches.l2, machine.caches.l3};
+  for (const Index bytes : sizes)
+    if (bytes && !within(bytes, smallest_cache, largest_cache)) return false;
+  const Cores& cores = machine.cores;
+  return machine.backend && within(cores.count, 1, max_cores) &&
+         within(cores.per_group, 1, max_cores) && within(cores.slow, 0, cores.count - 1) &&
+         within(cores.slow_speed, slowest_core, 1);
 }
 
 }  // namespace gemmkit::predict

@@ -15,11 +15,11 @@ struct Estimate {
   bool is_kept : 1;
 };
 
-Estimate estimate_of(const Plan& plan, double seconds) {
+Estimate estimate_of(const Plan& plan) {
   const Schedule& s = plan.schedule;
   const uint32_t loop_key = s.workers << 4 | (plan.arithmetic.form == Form::dot) << 3 |
                             s.transposed << 2 | s.pack_rhs << 1 | s.streams_rhs;
-  return {seconds, 0, loop_key, uint32_t(plan.tasks) % 512, uint32_t(s.tile_cols) % 128, true};
+  return {plan.seconds, 0, loop_key, uint32_t(plan.tasks) % 512, uint32_t(s.tile_cols) % 128, true};
 }
 
 // Of two equal estimates the earlier stays ahead, and so the planner's own choice.
@@ -35,7 +35,8 @@ void keep_best(Estimate* begin, Estimate* end, Index count) {
       if (other->loop_key == entry->loop_key && is_ahead(other, entry))
         penalty += penalty_for_tasks * (other->tasks == entry->tasks) +
                    penalty_for_tile * (other->tile_cols == entry->tile_cols);
-    entry->penalized = float(entry->seconds * penalty), entry->is_kept = false;
+    entry->penalized = float(entry->seconds * penalty);
+    entry->is_kept = false;
   }
   for (; count > 0; --count) {
     Estimate* best = nullptr;
@@ -50,24 +51,22 @@ void keep_best(Estimate* begin, Estimate* end, Index count) {
 }  // namespace
 
 // Planning twice spares the memory to hold every Plan.
-Index rank(const Problem& problem, const Hardware& hardware, const Settings& settings,
+Index rank(const Problem& problem, const Machine& machine, const Settings& settings,
            const Space& space, Index capacity, FunctionRef<void, Index, const Candidate&> take) {
-  if (capacity <= 0 || !Job(problem, hardware.machine, settings.strict).kernels) return 0;
+  if (capacity <= 0 || !Job(problem, machine, settings.strict).kernels) return 0;
   Estimate all[max_candidates], *end = all, *next = all;
-  const auto estimate = [&](const PlanOverrides&, const Job& job, const Plan& plan) {
-    *end++ = estimate_of(plan, estimate_seconds(job, plan, hardware));
-  };
-  const auto report = [&](const PlanOverrides& forced, const Job&, const Plan& plan) {
+  const auto estimate = [&](const PlanOverrides&, const Plan& plan) { *end++ = estimate_of(plan); };
+  const auto report = [&](const PlanOverrides& forced, const Plan& plan) {
     const Estimate* own = next++;
     if (!own->is_kept) return;
     Index place = 0;
     for (const Estimate* other = all; other < end; ++other)
       place += other->is_kept && is_ahead(other, own);
-    take(place, {forced, plan, own->seconds});
+    take(place, {forced, plan});
   };
-  for_each_candidate(problem, hardware.machine, settings, space, estimate);
+  for_each_candidate(problem, machine, settings, space, estimate);
   if (end - all > capacity) keep_best(all, end, capacity);
-  for_each_candidate(problem, hardware.machine, settings, space, report);
+  for_each_candidate(problem, machine, settings, space, report);
   return min<Index>(end - all, capacity);
 }
 

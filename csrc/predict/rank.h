@@ -1,9 +1,10 @@
-// The Plans that are worth considering for one Problem, and the best of them by the time model.
+// The Plans that are worth considering for one Problem, and the best of them by the cost model.
 // Nothing is run, and no operand is read.
 #pragma once
 
 #include "core/host.h"
-#include "predict/model.h"
+#include "plan/planner.h"
+#include "predict/hardware.h"
 
 namespace gemmkit::predict {
 
@@ -25,8 +26,8 @@ bool read_space(const char* text, Space& space);
 // Whether two Plans of one Problem give the same result, whatever their schedules.
 bool same_bits(const Plan& one, const Plan& other);
 
-// The Job has adopted the Plan, which `make_plan` gives for these forced choices.
-using Visit = FunctionRef<void, const PlanOverrides&, const Job&, const Plan&>;
+// `make_plan` gives the Plan for these forced choices.
+using Visit = FunctionRef<void, const PlanOverrides&, const Plan&>;
 
 // Visits each distinct Plan once, at most `max_candidates` of them. The first forces only
 // `space.fixed`, unless the space excludes that Plan. The Problem's types must have a kernel.
@@ -36,12 +37,11 @@ void for_each_candidate(const Problem& problem, const Machine& machine, const Se
 struct Candidate {
   PlanOverrides forced;  // make_plan turns it into `plan`.
   Plan plan;
-  double seconds = 0;
 };
 
 // Calls take(place, candidate) for up to `capacity`, in any order, and returns how many: 0 if the
 // space is empty or the types have no kernel. Place 0 is the fastest.
-Index rank(const Problem& problem, const Hardware& hardware, const Settings& settings,
+Index rank(const Problem& problem, const Machine& machine, const Settings& settings,
            const Space& space, Index capacity, FunctionRef<void, Index, const Candidate&> take);
 
 }  // namespace gemmkit::predict

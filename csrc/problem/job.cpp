@@ -50,7 +50,8 @@ RowAxes find_rows(const StackAxis* axes, int count, Index StackAxis::* operand) 
 Job::Job(const Problem& problem, const Machine& machine, bool strict)
     : Problem(problem),
       table(table_of(machine, strict)),
-      matrix_unit(machine.backend->matrix_unit) {
+      matrix_unit(machine.backend->matrix_unit),
+      emulates_fma(table != machine.backend->kernels) {
   if (epilogue && epilogue->is_empty()) epilogue = nullptr;
   if (epilogue) {
     own_epilogue_ = *epilogue;

@@ -95,7 +95,8 @@ struct Job : Problem {
   }
 
   const KernelTable* table;
-  const MatrixUnit* matrix_unit;           // Null if the backend has none.
+  const MatrixUnit* matrix_unit;  // Null if the backend has none.
+  const bool emulates_fma;
   const FamilyKernels* kernels = nullptr;  // Null if no family takes these types.
   Family family = Family::f32;
   StackAxis inner;

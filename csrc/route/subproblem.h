@@ -1,7 +1,7 @@
 // One product of a Job's stack, and the parts into which tasks cut it.
 #pragma once
 
-#include "plan/planner.h"
+#include "plan/properties.h"
 
 namespace gemmkit {
 

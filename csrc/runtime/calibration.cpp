@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <thread>
 
 #include "core/kernel_table.h"
 #include "runtime/machine.h"
@@ -64,24 +65,29 @@ void evict([[maybe_unused]] const Byte* data, [[maybe_unused]] Index bytes) {
 
 class Calibration {
  public:
-  predict::Hardware measure() {
-    hardware_.cores = hardware_.cores_per_l3 = usable_cores();
+  Machine measure() {
     // A program that has asked for one thread gets no others.
-    const int workers = min(hardware_.cores, current_settings().threads);
+    const int workers = min(cores_, current_settings().threads);
     // A neighbour on the same core or cache comes and goes, so each rate is the best of several.
     measure_core();
     measure_memory(workers);
-    hardware_.fma_per_cycle = fma_per_ns_ / hardware_.ghz;
-    hardware_.fma_latency = fma_ns_ * hardware_.ghz;
-    hardware_.loads_per_cycle = loads_per_ns_ / hardware_.ghz;
-    if (hardware_.handoff_ns == never_measured) hardware_.handoff_ns = typical_handoff_ns;
-    for (const predict::HardwareRate& rate : predict::hardware_rates)
-      hardware_.*rate.value = clamp(hardware_.*rate.value, rate.lowest, rate.highest);
-    return hardware_;
+    cpu_.fma_per_cycle = fma_per_ns_ / cpu_.ghz;
+    cpu_.fma_latency = fma_ns_ * cpu_.ghz;
+    // A core has whole ports, of which the probe reaches at least two thirds.
+    cpu_.loads_per_cycle = std::ceil(loads_per_ns_ / cpu_.ghz - 0.2);
+    Machine measured = machine();
+    if (workers > 1) cpu_.wake_ns = wake_ns();
+    for (const predict::CpuQuantity& quantity : predict::cpu_quantities) {
+      double& value = cpu_.*quantity.value;
+      if (value == never_measured) value = measured.cpu.*quantity.value;
+      measured.cpu.*quantity.value = clamp(value, quantity.lowest, quantity.highest);
+    }
+    measured.cpu.vector_bytes = widest_vector;
+    return measured;
   }
 
  private:
-  static constexpr double typical_handoff_ns = 400, never_measured = 1e9;
+  static constexpr double never_measured = 1e9;
   static constexpr int rounds_over_memory = 5;
   static constexpr Nanoseconds patience = 300 * millisecond;
   static constexpr Index row_bytes = 2 * kib;
@@ -90,7 +96,7 @@ class Calibration {
 
   void measure_core() {
     constexpr Index rounds = 4096;
-    keep_best(hardware_.ghz,
+    keep_best(cpu_.ghz,
               8 * rounds / shortest([] {
                 Index sum = 0, step = 1;
                 asm volatile("" : "+r"(step));  // Some cores add a constant in no time at all.
@@ -106,8 +112,11 @@ class Calibration {
     alignas(widest_vector) Byte sum[widest_vector];
     const Output output{{}, {sum, 0, sizeof(float)}, {1}, {0}, 0, nullptr, nullptr};
     TileRun one_chain{};
-    one_chain.a = one_chain.b = zeros_, one_chain.a_step = sizeof(float);
-    one_chain.steps = rounds, one_chain.cols = kernels_.lanes, one_chain.count = 1;
+    one_chain.a = one_chain.b = zeros_;
+    one_chain.a_step = sizeof(float);
+    one_chain.steps = rounds;
+    one_chain.cols = kernels_.lanes;
+    one_chain.count = 1;
     fma_ns_ =
         min(fma_ns_, shortest([&] { kernels_.tiles.tiles[1][1](one_chain, output); }) / rounds);
 
@@ -119,7 +128,7 @@ class Calibration {
   }
 
   void measure_memory(int workers) {
-    const Caches caches = hardware_.machine.caches.or_typical();
+    const Caches caches = machine().caches.or_typical();
     const Index part = round_up(clamp<Index>(4 * caches.l2, 4 * mib, 16 * mib), unit_bytes);
     const Index share = round_up(min(part, 64 * mib / workers), unit_bytes);
     const Index size = max(part, workers * share);
@@ -144,26 +153,69 @@ class Calibration {
     const double discount = can_evict ? 1 : 0.5;
     double together = 0;
     for (int round = 0; round < rounds_over_memory; ++round) {
-      keep_best(hardware_.l2_gbps, cached_gbps(round_up(min(caches.l2 / 2, part), unit_bytes)));
-      keep_best(hardware_.l3_gbps, cached_gbps(part));
-      keep_best(hardware_.memory_gbps, discount * uncached_gbps(1, part));
+      keep_best(cpu_.l2_gbps, cached_gbps(round_up(min(caches.l2 / 2, part), unit_bytes)));
+      keep_best(cpu_.l3_gbps, cached_gbps(part));
+      keep_best(cpu_.memory_gbps, discount * uncached_gbps(1, part));
       if (workers > 1) {
         keep_best(together, discount * uncached_gbps(workers, share));
-        hardware_.handoff_ns = min(hardware_.handoff_ns, handoff_ns());
+        cpu_.handoff_ns = min(cpu_.handoff_ns, handoff_ns());
       }
       measure_core();
       if (now() - start_ > patience) break;
     }
+    measure_latencies(data, part);
     // The cores that took no part are assumed to add less and less.
-    hardware_.total_memory_gbps =
-        max(together, hardware_.memory_gbps) * std::sqrt(double(hardware_.cores) / workers);
+    cpu_.total_memory_gbps = max(together, cpu_.memory_gbps) * std::sqrt(double(cores_) / workers);
+  }
+
+  // Each load gives the place of the next, in an order that no prefetcher can follow. They keep to
+  // one stretch of pages after another, so that few of them miss the TLB as well.
+  void measure_latencies(Byte* data, Index bytes) {
+    constexpr Index stretch = 128 * kib, spacing = 2 * cache_line, places = stretch / spacing;
+    const Index count = round_down(bytes, stretch) / spacing;
+    const auto place = [](Index i) {
+      return i / places * stretch + (i * (i + 1) / 2) % places * spacing;
+    };
+    for (Index i = 0; i < count; ++i) {
+      const Index next = place((i + 1) % count);
+      std::memcpy(data + place(i), &next, sizeof next);
+    }
+    const auto chase = [&] {
+      Index at = 0;
+      for (Index i = 0; i < count; ++i) std::memcpy(&at, data + at, sizeof at);
+      asm volatile("" : "+r"(at));
+    };
+    cpu_.l3_latency_ns = shortest(20 * millisecond, [] {}, chase) / double(count);
+    if (can_evict)
+      cpu_.memory_latency_ns =
+          shortest(8 * millisecond, [&] { evict(data, bytes); }, chase) / double(count);
+  }
+
+  // From the start of a region to the start of a second task, after a pause that nothing foretells.
+  static double wake_ns() {
+    constexpr Nanoseconds longest = 2 * millisecond;
+    std::array<Nanoseconds, 7> times;
+    Nanoseconds pause = millisecond;
+    for (Nanoseconds& time : times) {
+      std::this_thread::sleep_for(std::chrono::nanoseconds(pause));
+      pause += 4 * millisecond;
+      std::atomic<Nanoseconds> begun = 0;
+      const Nanoseconds start = now();
+      on_workers(2, [&](Index task) {
+        if (task == 1) begun = now();
+        while (!begun && now() < start + longest) continue;
+      });
+      time = begun - start;
+    }
+    std::ranges::sort(times);
+    return times[2] < longest ? double(times[2]) : never_measured;
   }
 
   void assume_memory() {
-    hardware_.l2_gbps = 32 * hardware_.ghz;
-    hardware_.l3_gbps = 12 * hardware_.ghz;
-    hardware_.memory_gbps = 6 * hardware_.ghz;
-    hardware_.total_memory_gbps = hardware_.memory_gbps * std::sqrt(hardware_.cores);
+    cpu_.l2_gbps = 32 * cpu_.ghz;
+    cpu_.l3_gbps = 12 * cpu_.ghz;
+    cpu_.memory_gbps = 6 * cpu_.ghz;
+    cpu_.total_memory_gbps = cpu_.memory_gbps * std::sqrt(cores_);
   }
 
   // What two tasks side by side take longer than one.
@@ -202,16 +254,21 @@ class Calibration {
   const FamilyKernels& kernels_ = *machine().backend->kernels->families[int(Family::f32)];
   alignas(widest_vector) const Byte zeros_[unit_bytes] = {};
   const Nanoseconds start_ = now();
-  predict::Hardware hardware_{.machine = machine(), .handoff_ns = never_measured};
+  const int cores_ = usable_cores();
+  Cpu cpu_ = [] {
+    Cpu cpu{};
+    cpu.l3_latency_ns = cpu.memory_latency_ns = cpu.handoff_ns = cpu.wake_ns = never_measured;
+    return cpu;
+  }();
   double fma_per_ns_ = 0, loads_per_ns_ = 0, fma_ns_ = never_measured;
 };
 
-constinit Once<predict::Hardware> hardware;
+constinit Once<Machine> measured;
 
 }  // namespace
 
-const predict::Hardware& calibrated_hardware() {
-  return hardware.get([] { return Calibration().measure(); });
+const Machine& measured_machine() {
+  return measured.get([] { return Calibration().measure(); });
 }
 
 }  // namespace gemmkit::runtime

@@ -14,8 +14,9 @@ inline constexpr const char* log_variable = "GEMMKIT_LOG_SHAPES";
 inline constexpr const char* online_variable = "GEMMKIT_ONLINE_TUNING";
 
 // The variables that are not settings. Any other name that begins with GEMMKIT_ is misspelt.
-inline constexpr const char* other_variables[] = {"GEMMKIT_REQUIRE_ISA", "GEMMKIT_PROFILE",
-                                                  table_variable, log_variable, online_variable};
+inline constexpr const char* other_variables[] = {"GEMMKIT_REQUIRE_ISA", "GEMMKIT_CPU_PROFILE",
+                                                  "GEMMKIT_PROFILE",     table_variable,
+                                                  log_variable,          online_variable};
 
 struct Environment {
   std::array<Index, setting_count> values;    // `unset` where no valid variable gives one.

@@ -3,7 +3,6 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "plan/cpu_profile.h"
 #include "runtime/once.h"
 #include "runtime/os.h"
 #include "runtime/text.h"
@@ -56,6 +55,12 @@ StampedTopology read_topology() {
   return {stamp, Topology(std::move(cpus))};
 }
 
+std::string unknown_cpu_error(const std::string& name) {
+  return "GEMMKIT_CPU_PROFILE='" + name +
+         "' is no CPU that gemmkit knows. Use 'generic', or what info()['cpu_profile'] shows on a "
+         "machine without this variable.";
+}
+
 ExaminedMachine examine_host() {
   const CpuFeatures features = detect_features();
 #if defined(__aarch64__)
@@ -69,9 +74,12 @@ ExaminedMachine examine_host() {
   Caches caches = detect_caches();
   caches.cpus = usable_cpus();
   if (!choice.backend) return {{.caches = caches}, features, choice.error};
+  const char* const given = std::getenv("GEMMKIT_CPU_PROFILE");
+  const std::string name(trim(given ? given : ""));
+  const Cpu* cpu = name.empty() ? &cpu_of(model) : cpu_named(name.c_str());
+  if (!cpu) return {{.caches = caches}, features, unknown_cpu_error(name)};
   const Topology topology = current_topology();
-  const Machine machine{choice.backend, caches, profile_for(model, *choice.backend),
-                        topology.cores_within(caches.cpus)};
+  const Machine machine{choice.backend, caches, *cpu, topology.cores_within(caches.cpus)};
   return {machine, features, {}, topology.groups_within(caches.cpus)};
 }
 

@@ -41,8 +41,8 @@ const std::vector<CoreGroup>& core_groups();
 std::string cpu_name();
 CpuModel arm_model_of(const std::string& name);
 
-// As the time model needs it. The first call measures it, which takes a fraction of a second.
+// With measured quantities in place of the compiled ones. The first call takes under a second.
 // `machine_error()` must be null.
-const predict::Hardware& calibrated_hardware();
+const Machine& measured_machine();
 
 }  // namespace gemmkit::runtime

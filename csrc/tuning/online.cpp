@@ -68,11 +68,7 @@ class TrialRun {
  public:
   TrialRun(const Problem& problem, const Settings& settings, const Online::Run& run,
            Online::Clock clock)
-      : hardware_(runtime::calibrated_hardware()),
-        now_(clock),
-        settings_(settings),
-        run_(run),
-        problem_(problem) {
+      : now_(clock), settings_(settings), run_(run), problem_(problem) {
     if (!problem.epilogue || !problem.epilogue->visitor) return;
     epilogue_ = *problem.epilogue;
     epilogue_.visitor = &idle_map;
@@ -83,7 +79,7 @@ class TrialRun {
   [[gnu::noinline]] bool plan_and_estimate(Plan& usual) {
     Job job(problem_, runtime::machine(), settings_.strict);
     if (!plan_job(job, runtime::machine(), settings_, {}, usual)) return false;
-    each_ = predict::estimate_seconds(job, usual, hardware_) * 1e9;
+    each_ = usual.seconds * 1e9;
     return true;
   }
 
@@ -94,7 +90,7 @@ class TrialRun {
 
     const PlanOverrides default_bits;
     std::vector<predict::Candidate> rivals(max_rivals);
-    rivals.resize(predict::rank(problem_, hardware_, settings_,
+    rivals.resize(predict::rank(problem_, runtime::machine(), settings_,
                                 {.fixed = {}, .same_bits_as = &default_bits}, max_rivals,
                                 [&](Index place, const auto& found) { rivals[place] = found; }));
     time(usual);  // Warms the caches and wakes the workers.
@@ -150,7 +146,6 @@ class TrialRun {
     return judge({&rounds, 1}, required_gain(usual, rival, each_ * 1e-9)).is_faster;
   }
 
-  const predict::Hardware& hardware_;
   const Online::Clock now_;
   const Nanoseconds deadline_ = now_() + trial_limit;  // After the one calibration.
   const Settings& settings_;

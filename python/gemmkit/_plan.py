@@ -44,6 +44,11 @@ class Plan(_native.KeptPlan):
         """Return every field by name."""
         return _native.describe_plan(self)
 
+    @property
+    def seconds(self) -> float:
+        """The cost model's estimate of one call, in a loop that repeats it."""
+        return _native.plan_seconds(self)
+
     def __getattr__(self, name: str) -> Any:
         try:
             return self.as_dict()[name]

@@ -125,7 +125,7 @@ def test_an_exception_stops_the_product_and_reaches_the_caller(error, threads):
     with pytest.raises(type(error)) as caught:
         gk.gemm_map(ones(4000, 64), ones(64, 64), function=function, threads=threads)
     assert caught.value is error and caught.traceback[-1].name == "function"
-    assert len(calls) <= (1 if threads == 1 else 3000 + threads)
+    assert sum(row >= 3000 * (threads > 1) for row in calls) <= threads
     assert sys.unraisablehook is hook
 
 

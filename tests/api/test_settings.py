@@ -157,7 +157,7 @@ def test_bad_settings_change_nothing():
 def test_argument_before_block_before_setter_before_environment():
     printed = run_script(
         """
-        a = np.ones((600, 600), "f")
+        a = np.ones((2000, 2000), "f")
         def show(**options):
             plan = gemmkit.plan(a, a.copy(), **options)
             print(plan.workers, plan.strict, gemmkit.tuning.kc())
@@ -219,9 +219,9 @@ def test_the_cpu_profile_is_of_this_vendor():
     import cpuinfo
 
     profiles = {
-        "AuthenticAMD": {"zen2", "zen3", "zen4", "zen5", "amd-avx2", "amd-avx512"},
-        "HygonGenuine": {"amd-avx2", "amd-avx512"},
-        "GenuineIntel": {"icelake", "intel"},
+        "AuthenticAMD": {"zen2", "zen3", "zen4", "zen5"},
+        "HygonGenuine": {"zen2"},
+        "GenuineIntel": {"xeon", "intel"},
     }
     vendor = (
         cpuinfo.get_cpu_info().get("vendor_id_raw") if "avx2" in gk.info()["available_isas"] else ""

@@ -1,4 +1,4 @@
-"""The benchmark of the time model adds up, and its lists hold the shapes that they should."""
+"""The benchmark of the cost model adds up, and its lists hold the shapes that they should."""
 
 from functools import partial
 

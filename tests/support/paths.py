@@ -40,7 +40,7 @@ PATHS = {
     "skinny_transposed": Path((75, 270, 5), _chain("skinny", 1, kc=104)),
     "skinny_dot": Path((9, 270, 70), _dot("skinny", kc=104), _ALONG_K),
     "gemv": Path((1, 530, 210), _chain("gemv", kc=200, depth_step=16)),
-    "gemv_stream": Path((2, 275, 150), _chain("gemv", kc=200, nc=100)),
+    "gemv_stream": Path((2, 275, 150), _chain("gemv", kc=200, nc=100, streams_rhs=1)),
     "gemv_transposed": Path((150, 300, 1), _chain("gemv", 1), _COLS),
     "gemv_dot": Path((150, 300, 1), _dot("gemv", kc=200)),
     "deep_k": Path((5, 1300, 9), _chain("deep_k", kc=128), ("cols", "rows", "rows")),
@@ -83,11 +83,15 @@ def cases(kind, *, only=PATHS, packed="", strict=False, layouts=None, **options)
             layouts or path.layouts,
             stacks=path.stacks,
             packed=packed,
-            forced=path.forced,
+            forced=dict(path.forced),
             knobs=EAGER,
             **options,
         )
-        plan = case.plan(strict=strict)
+        try:
+            plan = case.plan(strict=strict)
+        except ValueError:  # Not every type and layout of B can be streamed.
+            del case.forced["streams_rhs"]
+            plan = case.plan(strict=strict)
         assert plan.route == path.forced.get("route", "scale"), name
         assert plan.form == path.forced.get("form", "chain"), name
         assert plan.transposed == path.forced.get("transposed", plan.transposed), name

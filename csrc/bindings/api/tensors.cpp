@@ -82,7 +82,10 @@ Outcome run_network(const TensorSum& sum, const TensorCall& call,
   const Network* network;  // Too large for a thread with a small stack.
   {
     const runtime::StrictRounding rounding(true);  // No mode may break a tie between two orders.
-    network = new (std::nothrow) Network(sum);
+    TensorSum priced = sum;
+    if (!sum.is_strict && runtime::machine().backend)
+      priced.costs = step_costs(runtime::machine(), sum.type);
+    network = new (std::nothrow) Network(priced);
   }
   if (!network) return report(Status::out_of_memory);
   runtime::CallOptions options = call.options;
@@ -96,30 +99,30 @@ Outcome run_network(const TensorSum& sum, const TensorCall& call,
   return outcome;
 }
 
-// Times count the terms that NumPy's loop sums meanwhile. `python -m bench installed` checks them.
+// `python -m bench installed` checks these decisions.
 bool is_quicker_in_numpy(const Problem& p, bool is_loop) {
-  constexpr double least_redone = 2000, product = 120, gathering = 1.3, vector_share = 1. / 16;
-  constexpr Index samples = 16, longest = 1 << 24;
-  if (!is_integral(p.c.type) || p.m == 0 || p.n == 0) return false;
-  const bool is_bool = p.c.type == DType::boolean;
-  double products = 1;
-  for (int axis = 0; axis < p.stack_rank; ++axis) products *= double(p.stack[axis].size);
-  const auto reading = [&](const Matrix& x, Index lines) {
-    const bool has_runs = x.has_contiguous_cols() && lines >= samples;
-    const bool is_dense = has_runs || (x.has_contiguous_rows() && p.k >= samples);
-    return (is_dense && !is_bool && !p.is_scattered() ? 2 * vector_share : gathering) *
-           double(lines);
-  };
-  const double k = double(p.k), elements = double(p.m) * double(p.n);
+  constexpr double term_cycles = 1.7, element_cycles = 3;  // Of NumPy's loop.
   // A loop costs NumPy nothing to start. A function has to read its arguments all over again.
-  const double call = is_loop ? 900 : 0;
-  if (!is_loop && products * elements * k < least_redone) return false;
-  const double each = k * (reading(p.a, p.m) + reading(p.b.transposed(), p.n)) +
-                      (products < samples ? product : 0) + call / max(products, 1.0);
-  const double terms = each / elements + k * vector_share / 2 - 2;  // For one element of C.
-  // NumPy's loop cannot be interrupted.
-  if (terms >= k && products * elements * k < longest) return true;
-  if (!is_bool || p.is_scattered()) return false;
+  constexpr double function_cycles = 2000;
+  constexpr double few_terms = 200;  // Asking would take longer than either way.
+  constexpr Index samples = 16, longest = 1 << 24;
+  if (!is_integral(p.c.type) || p.m == 0 || p.n == 0 || !runtime::machine().backend) return false;
+  const bool is_bool = p.c.type == DType::boolean;
+  double elements = double(p.m) * double(p.n);
+  for (int axis = 0; axis < p.stack_rank; ++axis) elements *= double(p.stack[axis].size);
+  const double k = double(p.k);
+  if (elements * (k + 1) < few_terms) return is_loop;
+
+  // These options keep the Plan in the thread's cache, and start no tuning.
+  Plan plan;
+  if (runtime::Call({.threads = 1, .has_fixed_scratch = true}).make_plan(p, plan) != Status::ok)
+    return false;
+  const double cycles =
+      plan.seconds * runtime::machine().cpu.ghz * 1e9 - (is_loop ? 0 : function_cycles);
+  // What NumPy sums of each element meanwhile. Its loop cannot be interrupted.
+  const double terms = (cycles / elements - element_cycles) / term_cycles;
+  if (terms >= k && elements * k < longest) return true;
+  if (!is_bool || p.is_scattered() || terms <= 0) return false;
   // NumPy stops at the first true term. What a short scan cannot settle goes to the engine.
   Index budget = Index(min(terms * samples, double(CancelPoller::interval)));
   for (Index sample = 0; sample < samples; ++sample) {

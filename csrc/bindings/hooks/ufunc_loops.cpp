@@ -156,7 +156,8 @@ bool multiply(Entry entry, DType type, char** data, const npy_intp* sizes, const
   Problem problem = problem_of(entry, type, data, sizes, steps);
   const StackAxis stack{sizes[0], steps[0], steps[1], steps[2]};
   if (stack.size == 0 || problem.m == 0 || problem.n == 0 || has_raised()) return true;
-  problem.stack = &stack, problem.stack_rank = stack.size > 1;
+  problem.stack = &stack;
+  problem.stack_rank = stack.size > 1;
   const npy_intp shape[] = {stack.size, problem.m, problem.n};
   const npy_intp strides[] = {stack.c, problem.c.row_stride, problem.c.col_stride};
   if (!has_distinct_elements({problem.c.data, 3, shape, strides, size_of(type)}))

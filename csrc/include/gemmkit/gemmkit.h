@@ -171,16 +171,19 @@ typedef struct gemmkit_product {
 GEMMKIT_API gemmkit_status gemmkit_gemm_list(const gemmkit_product* products, size_t count,
                                              const gemmkit_options* options);
 
-/* A processor, as the time model sees it. Rates are those of one core, but for the total. */
+/* A processor, as the cost model sees it. Rates are those of one core, but for the total. */
 typedef struct gemmkit_hardware {
   uint64_t size;   /* sizeof(gemmkit_hardware), as the caller was compiled. */
   const char* isa; /* As gemmkit_isa() spells it, of any x86-64 or AArch64 processor. */
   int32_t cores, cores_per_l3;
   int64_t l1d_bytes, l2_bytes, l3_bytes;
-  int32_t has_near_l3;
   double ghz, fma_per_cycle, fma_latency, loads_per_cycle;
   double l2_gbps, l3_gbps, memory_gbps, total_memory_gbps;
   double handoff_ns;
+  /* These may be 0, for a usual value. */
+  double l3_latency_ns, memory_latency_ns, wake_ns;
+  double slow_core_speed;
+  int32_t slow_cores;
 } gemmkit_hardware;
 
 /* Start from GEMMKIT_SEARCH_INIT. With neither a server nor hardware, it is for this machine. */

@@ -1,4 +1,4 @@
-"""Processors as the time model sees them: this one, a built-in one, or one from a JSON file."""
+"""Processors as the cost model sees them: this one, a built-in one, or one from a JSON file."""
 
 import dataclasses
 import json
@@ -20,7 +20,7 @@ from gemmkit._text import (
 )
 from gemmkit._values import check_choice, check_flag, check_integer, listed, type_name
 
-VERSION = 1
+VERSION = 2
 _VERSION_KEY = "gemmkit_hardware"
 _MAX_BYTES = 1 << 16
 _NUMBER_OR_TRUTH = re.compile(r"(0|[1-9][0-9]*)(\.[0-9]+)?(e[+-]?[0-9]+)?|true|false")
@@ -28,7 +28,7 @@ _NUMBER_OR_TRUTH = re.compile(r"(0|[1-9][0-9]*)(\.[0-9]+)?(e[+-]?[0-9]+)?|true|f
 
 @dataclass(frozen=True, kw_only=True)
 class Hardware:
-    """What the time model knows of a processor. docs/shapes.md describes every field.
+    """What the cost model knows of a processor. docs/shapes.md describes every field.
 
     Rates are those of one core, but for `total_memory_gbps`. A cache of 0 bytes is of unknown size.
     """
@@ -39,7 +39,6 @@ class Hardware:
     l1d_bytes: int
     l2_bytes: int
     l3_bytes: int
-    has_near_l3: bool
     ghz: float
     fma_per_cycle: float
     fma_latency: float
@@ -49,10 +48,17 @@ class Hardware:
     memory_gbps: float
     total_memory_gbps: float
     handoff_ns: float
+    l3_latency_ns: float = 22.0
+    memory_latency_ns: float = 110.0
+    wake_ns: float = 45e3
+    slow_cores: int = 0
+    slow_core_speed: float = 1.0
 
     def __post_init__(self) -> None:
         for name in _FIELDS:
             object.__setattr__(self, name, _checked(name, getattr(self, name)))
+        if self.slow_cores >= self.cores:
+            raise ValueError(f"slow_cores must be fewer than the {self.cores} cores.")
 
     def to_json(self) -> str:
         """The text of a file that `find_hardware` reads."""
@@ -60,15 +66,19 @@ class Hardware:
 
 
 _FIELDS = tuple(field.name for field in dataclasses.fields(Hardware))
-_KEYS = (_VERSION_KEY, "base", *_FIELDS)
+_REQUIRED = [x.name for x in dataclasses.fields(Hardware) if x.default is dataclasses.MISSING]
+_ONLY_IN_VERSION_1 = "has_near_l3"  # It is read and dropped: the rates say the same.
+_KEYS = (_VERSION_KEY, "base", _ONLY_IN_VERSION_1, *_FIELDS)
 
 
 def _checked(name: str, value: Any) -> Any:
     limits = _native.hardware_limits()
     if name == "isa":
         return check_choice(name, value, tuple(dict.fromkeys(limits["isas"])))
-    if name == "has_near_l3":
+    if name == _ONLY_IN_VERSION_1:
         return check_flag(name, value)
+    if name == "slow_cores":
+        return check_integer(name, value, 0, limits["cores"][1])
     if name.startswith("cores"):
         return check_integer(name, value, *limits["cores"])
     if name.endswith("bytes"):
@@ -95,7 +105,7 @@ def _value_of(key: str, value: Any) -> Any:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if key == _VERSION_KEY:
-        check_version("format", value, VERSION)
+        check_version("format", value, 1 if value == 1 else VERSION)
         return value
     if key == "base":
         name = check_choice(key, _among(str(value), built_in()) or value, (*built_in(),))
@@ -140,12 +150,13 @@ def _read_hardware(path: PathLike) -> Hardware:
             if values.setdefault(key, value := _value_of(key, given)) != value:
                 raise ValueError(f"{key} is given twice, with different values.")
     fields = (vars(values["base"]) if "base" in values else {}) | values
-    if missing := [name for name in _FIELDS if name not in fields]:
+    if missing := [name for name in _REQUIRED if name not in fields]:
         raise ValueError(
             f"{path}: there is no value for {', '.join(missing)}. Give each, or take "
             'them from built-in hardware with a line like "base": "graviton3".'
         )
-    return Hardware(**{name: fields[name] for name in _FIELDS})
+    with located(str(path)):
+        return Hardware(**{name: fields[name] for name in _FIELDS if name in fields})
 
 
 def find_hardware(name: PathLike | None = None) -> Hardware:

@@ -1,4 +1,4 @@
-"""The best Plans of a product, by the native time model."""
+"""The best Plans of a product, by the native cost model."""
 
 import sys
 from collections.abc import Iterable, Mapping
@@ -43,7 +43,7 @@ def rank(
     allowed = {check_choice("A route", route, _native.ROUTES) for route in routes}
     ranked = _native.rank_plans(
         shape.record(),
-        vars(hardware) if hardware else _native.calibrated_hardware(),
+        vars(hardware) if hardware else None,
         hardware.cores if hardware else gemmkit.get_num_threads(),
         sys.maxsize if top is None else min(top, sys.maxsize),
         check_choices(fixed or {}),

@@ -4,7 +4,7 @@
 #include "composite/symmetric.h"
 #include "composite/triangular.h"
 #include "engine/prepack.h"
-#include "plan/cpu_profile.h"
+#include "plan/cost.h"
 #include "suite.h"
 #include "values.h"
 
@@ -193,10 +193,11 @@ class Composites {
               .beta = {double(random_.between(0, 2))},
               .conj_a = random_.one_in(2) && is_complex(type),
               .conj_b = random_.one_in(2) && is_complex(type)};
-    CpuProfile eager = generic_profile;
-    eager.three_products_side = 0;
-    eager.strassen_side = random_.one_in(3) && is_complex(type) ? 1e9 : 0;
-    const Machine machines[] = {machine_, {machine_.backend, {}, &eager}};
+    // The slower its multiply-adds, the sooner a CPU takes three products, and then Strassen's too.
+    Cpu slow = generic_cpu;
+    const bool takes_only_three = random_.one_in(3) && is_complex(type);
+    slow.fma_per_cycle = (takes_only_three ? 4 : 1e-3) / vector_bytes_of(*machine_.backend);
+    const Machine machines[] = {machine_, {machine_.backend, {}, slow}};
     Settings chosen = settings();
     chosen.strict = false;
     chosen.knobs.fast_math = 1;

@@ -1,7 +1,6 @@
 // The operations of linalg/. The Python tests bound their errors; the digests here hold every
 // backend, on any host, to the same bits in strict mode.
 #include "linalg/linalg.h"
-#include "plan/cpu_profile.h"
 #include "suite.h"
 #include "values.h"
 

@@ -4,7 +4,6 @@
 // untouched. A triangle of C must have the bits that the whole product has there.
 #include "core/kernel_table.h"
 #include "engine/engine.h"
-#include "plan/cpu_profile.h"
 #include "trial.h"
 
 namespace gemmkit::conformance {
@@ -73,8 +72,7 @@ Machine random_machine(const Backend& backend, Random& random) {
   const Caches caches =
       random.one_in(2) ? Caches{32768, 1 << 20, 32 << 20} : Caches{any(), any(), any()};
   const Cores cores{.count = 8, .per_group = static_cast<int>(random.between(0, 3))};
-  return {&backend, caches, profile_for({random.pick({Vendor::amd, Vendor::intel})}, backend),
-          cores};
+  return {&backend, caches, cpu_of({random.pick({Vendor::amd, Vendor::intel})}), cores};
 }
 
 // Most fields are flags or sizes, so this serves one that is added later too.
@@ -124,8 +122,9 @@ class Trial {
     if (widens) problem_.c_part = Triangle::all;
     if (run(region_bytes) != Status::ok) return nullptr;
     if (widens) {
-      // A stack that runs across the lanes takes the chain form, which its triangles need not.
-      if (plan.schedule.across && !settings_.strict) return nullptr;
+      // Whole products of a stack may be folded or run across the lanes, and then take another
+      // form.
+      if (problem_.stack_rank > 0 && !settings_.strict) return nullptr;
       restore_other_triangle(one_);
       return checksum(c) == bits ? nullptr : "has other bits than the whole product";
     }

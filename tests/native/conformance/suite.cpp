@@ -3,7 +3,6 @@
 #include "core/kernel_table.h"
 #include "core/matrix_unit.h"
 #include "engine/engine.h"
-#include "plan/cpu_profile.h"
 #include "trial.h"
 
 namespace gemmkit::conformance {
@@ -118,10 +117,10 @@ class Suite {
 
   // From here on the draws may depend on the backend, as no strict result may depend on them.
   const char* find_fault(Case& one, bool strict, bool plain, Random& random, Plan& plan) {
-    const Machine machine = random.pick<Machine>(
-        {{&backend_, {}},
-         {&backend_, {4096, 32768, 65536}},
-         {&backend_, {32768, 1 << 20, 32 << 20}, profile_for({Vendor::amd}, backend_)}});
+    const Machine machine =
+        random.pick<Machine>({{&backend_, {}},
+                              {&backend_, {4096, 32768, 65536}},
+                              {&backend_, {32768, 1 << 20, 32 << 20}, cpu_of({Vendor::amd})}});
     Problem problem;
     if (!one.prepare(machine, problem)) return "cannot be packed";
     Settings settings{.threads = static_cast<int>(random.between(1, 4)), .strict = strict};

@@ -297,21 +297,6 @@ static void test_lists(void) {
 }
 #endif
 
-/* AMD's profiles read this B in place and Intel's pack it, on every call. */
-static void test_cpu_profile(void) {
-#if defined(__x86_64__) && defined(__linux__)
-  static float a[48 * 128], b[128 * 256], c[48 * 256];
-  const gemmkit_matrix ma = row_major(a, GEMMKIT_FLOAT32, 48, 128);
-  const gemmkit_matrix mb = row_major(b, GEMMKIT_FLOAT32, 128, 256);
-  const gemmkit_matrix mc = row_major(c, GEMMKIT_FLOAT32, 48, 256);
-  for (int call = 0; call < 2; ++call) {
-    size_t bytes = 0;
-    CHECK(gemmkit_workspace_bytes(&ma, &mb, &mc, NULL, &bytes) == GEMMKIT_OK);
-    CHECK(bytes ? !__builtin_cpu_is("amd") : !__builtin_cpu_is("intel"));
-  }
-#endif
-}
-
 static void test_strict_rounding(void) {
   const float a[] = {1, 0x1p-20f};
   float c;
@@ -349,8 +334,8 @@ static void test_strict_rounding(void) {
 
 static void test_prediction(void) {
   /* 4 cores that each do 2 GHz * 2 * 8 multiply-adds need 47 ms. */
-  const gemmkit_hardware small = {
-      sizeof small, "avx2", 4, 4, 32768, 1 << 20, 1 << 24, 0, 2, 2, 4, 2, 64, 32, 16, 40, 400};
+  const gemmkit_hardware small = {sizeof small, "avx2", 4,  4,  32768, 1 << 20, 1 << 24, 2, 2, 4, 2,
+                                  64,           32,     16, 40, 400,   0,       0,       0, 0, 0};
   gemmkit_hardware changed = small;
   gemmkit_prediction best[4];
   size_t count;
@@ -368,12 +353,8 @@ static void test_prediction(void) {
   CHECK(count == 0);
   CHECK_PREDICTION(GEMMKIT_OK, search.batch_count = 0);
   CHECK(count == 1 && !*best[0].choices && !strncmp(best[0].plan, "route=scale ", 12));
-#ifdef HOSTED
   CHECK_PREDICTION(GEMMKIT_OK, search.server = NULL);
   CHECK(count == 4 && best[0].seconds > 0);
-#else
-  CHECK_PREDICTION(GEMMKIT_BAD_OPTION, search.server = NULL);
-#endif
 
   const char* const bad[] = {"kc",     "kc=",       "kc=-1",
                              "kc=1x",  "kc=1 kc=1", "k=1",
@@ -410,7 +391,6 @@ void cblas_xerbla(int position, const char* routine, const char* format, ...) {
 #endif
 
 int main(void) {
-  test_cpu_profile();
 #ifdef HOSTED
   cblas_sgemm(102, 111, 111, 1, 1, -1, 1, NULL, 1, NULL, 1, 0, NULL, 1);
   CHECK(bad_position == 6);

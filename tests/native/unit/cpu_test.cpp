@@ -5,8 +5,6 @@
 #include <cstring>
 #include <map>
 
-#include "plan/cpu_profile.h"
-#include "predict/hardware.h"
 #include "runtime/machine.h"
 
 namespace gemmkit::runtime {
@@ -45,9 +43,7 @@ struct MockCpu final : X86 {
   bool enables_avx512_on_use() const override { return is_darwin; }
 };
 
-std::string profile_name(const CpuModel& model, const char* isa) {
-  return profile_for(model, *predict::find_backend(isa))->name;
-}
+std::string profile_name(const CpuModel& model) { return cpu_of(model).name; }
 
 constexpr CpuFeatures up_to_256_bits = avx2 | avx_vnni;
 constexpr CpuFeatures everything = up_to_256_bits | avx512 | avx512_vnni | avx512_bf16;
@@ -145,20 +141,21 @@ TEST_CASE("the profile comes from the vendor and the model, whichever leaf has t
   struct Row {
     const char* vendor;
     uint32_t signature;
-    std::string with_avx2, with_avx512;
+    std::string profile;
   };
-  const Row rows[] = {{"AuthenticAMD", 0x00800f12, "amd-avx2", "amd-avx512"},  // Naples
-                      {"AuthenticAMD", 0x00830f10, "zen2", "amd-avx512"},      // Rome
-                      {"AuthenticAMD", 0x00a00f11, "zen3", "amd-avx512"},      // Milan
-                      {"AuthenticAMD", 0x00a20f10, "zen3", "amd-avx512"},      // Vermeer
-                      {"AuthenticAMD", 0x00a10f11, "amd-avx2", "zen4"},        // Genoa
-                      {"AuthenticAMD", 0x00a60f12, "amd-avx2", "zen4"},        // Raphael
-                      {"AuthenticAMD", 0x00b00f21, "amd-avx2", "zen5"},        // Turin
-                      {"AuthenticAMD", 0x00060fb1, "amd-avx2", "amd-avx512"},  // QEMU's own model
-                      {"HygonGenuine", 0x00900f01, "amd-avx2", "amd-avx512"},
-                      {"GenuineIntel", 0x000606a6, "icelake", "icelake"},
-                      {"GenuineIntel", 0x000806f8, "intel", "intel"},  // Sapphire Rapids
-                      {"CentaurHauls", 0x000606a6, "generic", "generic"}};
+  const Row rows[] = {{"AuthenticAMD", 0x00800f12, "zen2"},     // Naples
+                      {"AuthenticAMD", 0x00830f10, "zen2"},     // Rome
+                      {"AuthenticAMD", 0x00a00f11, "zen3"},     // Milan
+                      {"AuthenticAMD", 0x00a20f10, "zen3"},     // Vermeer
+                      {"AuthenticAMD", 0x00a10f11, "zen4"},     // Genoa
+                      {"AuthenticAMD", 0x00a60f12, "zen4"},     // Raphael
+                      {"AuthenticAMD", 0x00b00f21, "zen5"},     // Turin
+                      {"AuthenticAMD", 0x00060fb1, "generic"},  // QEMU's own model
+                      {"HygonGenuine", 0x00900f01, "zen2"},
+                      {"GenuineIntel", 0x000606a6, "xeon"},   // Ice Lake
+                      {"GenuineIntel", 0x000806f8, "xeon"},   // Sapphire Rapids
+                      {"GenuineIntel", 0x00090672, "intel"},  // Alder Lake
+                      {"CentaurHauls", 0x000606a6, "generic"}};
   for (const Row& row : rows)
     for (const uint32_t leaf : {4u, 0x8000001du}) {
       CAPTURE(row.signature);
@@ -166,15 +163,14 @@ TEST_CASE("the profile comes from the vendor and the model, whichever leaf has t
       cpu.identify(row.vendor, row.signature);
       cpu.leaf(0x80000000).eax = 0x80000020;
       cpu.leaf(leaf, 0) = {0x121, 0x02c0003f, 63};
-      CHECK(profile_name(model_of(cpu), "avx2") == row.with_avx2);
-      CHECK(profile_name(model_of(cpu), "avx512") == row.with_avx512);
+      CHECK(profile_name(model_of(cpu)) == row.profile);
     }
 }
 
 TEST_CASE("an Arm CPU's profile comes from its name") {
-  const auto of = [](const char* name) { return profile_name(arm_model_of(name), "neon"); };
-  CHECK(of("implementer 0x41 part 0xd0c") == "neoverse");
-  CHECK(of("implementer 0x41 part 0xd4f") == "neoverse");
+  const auto of = [](const char* name) { return profile_name(arm_model_of(name)); };
+  CHECK(of("implementer 0x41 part 0xd0c") == "neoverse-n");
+  CHECK(of("implementer 0x41 part 0xd4f") == "neoverse-v");
   CHECK(of("implementer 0x41 part 0xd08") == "generic");  // Cortex-A72
   CHECK(of("implementer 0x48 part 0xd40") == "generic");
   CHECK(of("implementer 0x61 part 0x022") == "apple");

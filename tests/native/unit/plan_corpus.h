@@ -23,8 +23,7 @@ class CorpusCase {
     if (random_.one_in(200)) problem.alpha = {0};
     if (random_.one_in(8)) draw_epilogue();
     if (random_.one_in(20) && problem.a.type == problem.b.type)
-      problem.n = problem.m, problem.b = problem.a.transposed(),
-      problem.c = draw_matrix(2, problem.m, problem.m, problem.c.type);
+      make_symmetric();
     else if (random_.one_in(7))
       draw_packed(machine);
     else if (random_.one_in(6))
@@ -87,21 +86,31 @@ class CorpusCase {
                                                  {i16, i16, i16},
                                                  {i32, i32, i32},
                                                  {i64, i64, i64}});
-    problem.a.type = types.a, problem.b.type = types.b, problem.c.type = types.c;
+    problem.a.type = types.a;
+    problem.b.type = types.b;
+    problem.c.type = types.c;
     if (is_byte(types.a) && types.c == i32 && random_.one_in(3)) {
       problem.a_zero_point = static_cast<int32_t>(random_.between(0, 1));
       problem.b_zero_point = static_cast<int32_t>(random_.between(0, 1));
     }
   }
 
-  // Row-major or column-major; dense, padded, strided or reversed.
+  // Row-major or column-major; dense, padded, strided, reversed or broadcast.
   Matrix draw_matrix(int place, Index rows, Index cols, DType type) {
     const bool by_cols = random_.one_in(place == 2 ? 8 : 3);
     const Index step = size_of(type) * (random_.one_in(12) ? random_.pick({2, 3, -1}) : 1);
     const Index padding = random_.one_in(8) ? random_.of_any_size(1024) : 0;
     const Index line = ((by_cols ? rows : cols) + padding) * magnitude(step);
-    const Matrix matrix{places_ + place, line, step, type};
+    const bool is_broadcast = place != 2 && random_.one_in(20);
+    const Matrix matrix{places_ + place, is_broadcast && random_.one_in(2) ? 0 : line,
+                        is_broadcast && random_.one_in(2) ? 0 : step, type};
     return by_cols ? matrix.transposed() : matrix;
+  }
+
+  void make_symmetric() {
+    problem.n = problem.m;
+    problem.b = problem.a.transposed();
+    problem.c = draw_matrix(2, problem.m, problem.m, problem.c.type);
   }
 
   void draw_epilogue() {
@@ -125,8 +134,10 @@ class CorpusCase {
                .depth = problem.k,
                .width = is_lhs ? problem.m : problem.n,
                .type = type};
-    if (type == DType::f32 && random_.one_in(2))
-      packed_.bits = random_.pick({4, 8}), packed_.group = random_.pick({32, 128});
+    if (type == DType::f32 && random_.one_in(2)) {
+      packed_.bits = random_.pick({4, 8});
+      packed_.group = random_.pick({32, 128});
+    }
     if (!lay_out(packed_, machine)) return;
     (is_lhs ? problem.packed_a : problem.packed_b) = &packed_;
     (is_lhs ? problem.a : problem.b) = {.type = type};
@@ -139,11 +150,14 @@ class CorpusCase {
     StackAxis next{1, extent(problem.a, problem.m, problem.k),
                    extent(problem.b, problem.k, problem.n),
                    extent(problem.c, problem.m, problem.n)};
-    problem.stack = stack_, problem.stack_rank = random_.pick({1, 1, 2});
+    problem.stack = stack_;
+    problem.stack_rank = random_.pick({1, 1, 2});
     for (int axis = problem.stack_rank - 1; axis >= 0; --axis) {
       const Index size = draw_size(axis ? 15 : 1023), shared = random_.between(0, 4);
       stack_[axis] = {size, shared == 0 ? 0 : next.a, shared == 1 ? 0 : next.b, next.c};
-      next.a *= size, next.b *= size, next.c *= size;
+      next.a *= size;
+      next.b *= size;
+      next.c *= size;
     }
   }
 

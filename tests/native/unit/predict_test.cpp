@@ -4,6 +4,7 @@
 #include <string>
 
 #include "core/words.h"
+#include "plan_corpus.h"
 #include "predict/hardware.h"
 #include "predict/rank.h"
 
@@ -57,26 +58,22 @@ TEST_CASE("the outline of each backend of this build has the real one's tiles") 
   }
 }
 
-TEST_CASE("a description of hardware gets the profile of the machine that it describes") {
-  const auto profile_of = [](const char* isa, Caches caches, bool near_l3,
-                             const Machine* host = nullptr) {
-    return std::string(described_machine(isa, caches, near_l3, host).profile->name);
-  };
-  for (const Server& server : std::span(servers, server_count)) {
-    const Machine machine = hardware_of(server).machine;
-    CHECK(has_near_l3(*machine.profile) == std::string(server.name).starts_with("epyc"));
-    CHECK(profile_of(server.isa, machine.caches, has_near_l3(*machine.profile)) ==
-          machine.profile->name);
+TEST_CASE("a known machine and its description give the same plans and times") {
+  for (const KnownMachine& known : std::span(known_machines, known_machine_count)) {
+    CAPTURE(std::string(known.name));
+    const Machine machine = machine_of(known);
+    const Machine described =
+        described_machine(known.isa, machine.caches, as_described(machine), known.cores);
+    REQUIRE(is_plausible(described));
+    for (uint64_t seed = 0; seed < 300; ++seed) {
+      const CorpusCase one(seed, machine);
+      Plan first, second;
+      const Status status = make_plan(one.problem, machine, one.settings, first, &one.overrides);
+      REQUIRE(status == make_plan(one.problem, described, one.settings, second, &one.overrides));
+      if (status == Status::ok) CHECK(first.seconds == second.seconds);
+    }
   }
-  const Caches caches{32 << 10, 512 << 10, 16 << 20};
-  CHECK(profile_of("avx2", caches, false) == "generic");
-  CHECK(profile_of("avx2", caches, true) == "amd-avx2");
-  CHECK(profile_of("avx512", caches, true) == "amd-avx512");
-  const Backend* avx2 = find_backend("avx2");
-  const Machine host{avx2, caches, profile_for({Vendor::amd, 0x19, 0x50}, *avx2)};
-  CHECK(profile_of("avx2", caches, true, &host) == "zen3");
-  CHECK(profile_of("avx2", caches, false, &host) == "generic");
-  CHECK(described_machine("sse", caches, true).backend == nullptr);
+  CHECK(described_machine("sse", {}, generic_cpu, {}).backend == nullptr);
 }
 
 TEST_CASE("a number is plain digits that fit") {
@@ -95,7 +92,9 @@ TEST_CASE("a zero byte does not end a token") {
 
 TEST_CASE("choices are written in whole words, however little room there is") {
   PlanOverrides forced;
-  forced.form = Index(Form::dot), forced.kc = 0, forced.workers = 12;
+  forced.form = Index(Form::dot);
+  forced.kc = 0;
+  forced.workers = 12;
   const auto written = [&](Index room) {
     std::string text(room, '?');
     describe(forced, WordWriter(text.data(), room));

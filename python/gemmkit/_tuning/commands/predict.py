@@ -119,7 +119,7 @@ def run_predict(args: argparse.Namespace) -> None:
 
     is_json = args.out and args.out.suffix.lower() == ".json"
     if args.format == "json" or (is_json and not args.format):
-        text = _as_json(rankings, vars(hardware or find_hardware()))
+        text = _as_json(rankings, vars(hardware) if hardware else _native.planner_hardware())
     else:
         text = _as_csv(rankings)
     if args.out:
