@@ -1,6 +1,7 @@
-// The outline of the int8 family for Arm's SMMLA, as core/outline.h has those of the others.
+// The outlines of the 8-bit kernels for Arm's SMMLA, as core/outline.h has those of the others.
 #pragma once
 
+#include "core/code_kernels.h"
 #include "core/outline.h"
 
 namespace gemmkit {
@@ -14,6 +15,15 @@ constexpr FamilyKernels paired_outline(Registers registers) {
   kernels.cycles *= 1 + 1.0 / (2 * tiles.vectors);
   tiles.rows[3] = tiles.rows[4];  // A seventh row would need the registers of an eighth.
   return kernels;
+}
+
+constexpr CodeTiles paired_code_outline(int bits) {
+  return {.rows = 6,
+          .lhs_bytes = 1,
+          .stores_signed = bits == 8,
+          .quantize = nullptr,
+          .tiles = {},
+          .stores_eights = true};
 }
 
 }  // namespace gemmkit

@@ -1,6 +1,7 @@
 // kernel/codes.h for an instruction that multiplies two rows by two columns. It has the same bits.
 #pragma once
 
+#include "core/paired_outline.h"
 #include "kernel/codes.h"
 #include "kernel/paired_sums.h"
 
@@ -14,16 +15,12 @@ class PairedCodeFamily {
   using Words = typename Isa::Words;
   using Floats = typename Isa::Floats;
   static constexpr int vectors = Isa::tile_vectors, bytes = sizeof(Words);
-  static constexpr int row_bytes = vectors * bytes, rows = 6;
+  static constexpr int row_bytes = vectors * bytes, rows = paired_code_outline(Bits).rows;
 
  public:
   static constexpr CodeTiles tiles() {
-    CodeTiles set{.rows = rows,
-                  .lhs_bytes = 1,
-                  .stores_signed = Bits == 8,
-                  .quantize = Ordinary::template quantize<8>,
-                  .tiles = {},
-                  .stores_eights = true};
+    CodeTiles set = paired_code_outline(Bits);
+    set.quantize = Ordinary::template quantize<8>;
     for_each_size<rows>([&]<int Rows> { set.tiles[Rows] = Strip<Rows>::multiply; });
     return set;
   }

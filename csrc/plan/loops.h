@@ -73,6 +73,8 @@ struct Loops {
   const double m = double(job.m), n = double(job.n), k = double(job.k), lanes = kernels.lanes;
   const double vectors = double(count_of(job.n, kernels.lanes));
   const double steps = double(count_of(job.k, kernels.group));
+  // The k in one lane of the dot and stream kernels. Only the tiles can take more in a step.
+  const int lane_depth = min(kernels.group, 4);
 
   // The bytes that an element takes where it lies, gaps included; and as the kernels read it.
   const double a_size, b_size, c_size;

@@ -14,6 +14,7 @@ void assert_runnable(const Job& job, const Plan& plan) {
   const bool dots = plan.arithmetic.form == Form::dot;
   GEMMKIT_ASSERT(0 < s.workers && s.workers <= min<Index>(plan.tasks, max_threads));
   GEMMKIT_ASSERT((plan.scratch.worker_bytes | plan.scratch.shared_bytes) % cache_line == 0);
+  if (s.on_matrix_unit) return;  // Its tile may be larger than C. Its route has the assertions.
   GEMMKIT_ASSERT(0 < s.tile_rows && s.tile_rows <= s.mc);
   if (plan.arithmetic.quantizes_lhs || s.across) return;
   GEMMKIT_ASSERT(!has_fixed_order(job, plan) || (!dots && kc == strict_kc));
@@ -67,6 +68,7 @@ bool plan_job(Job& job, const Machine& machine, const Settings& settings,
   const Strategy* strategy = choose_strategy(job, in, plan);
   if (!strategy) return false;
   share_out(*strategy, in, settings.threads, plan);
+  strategy = try_late_strategies(strategy, in, settings.threads, plan);
   strategy->lay_out_scratch(job, plan);
   choose_scheme(in, plan);
   plan.skips_driver = runs_direct(job, plan) && plan.tasks == 1 && !job.transposed &&

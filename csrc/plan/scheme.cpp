@@ -2,6 +2,7 @@
 
 #include "plan/blocks.h"
 #include "plan/tasks.h"
+#include "problem/unit_layout.h"
 
 namespace gemmkit {
 namespace {
@@ -45,6 +46,8 @@ void choose_scheme(const PlanInputs& in, Plan& plan) {
       job.packed_a || job.packed_b || job.is_scattered() || !job.has_plain_output() ||
       job.computed_part(plan.schedule) != Triangle::all || !in.forced.is_about_workers_alone())
     return;
+  // A matrix unit saves more. Whether it is used depends on the workers, and the bits must not.
+  if (UnitTile::exists_for(job)) return;
   // The passes over memory grow with the areas of the three matrices, and the saving with the
   // volume. So what counts is the harmonic mean of the sides, against the speed of the tiles. Some
   // CPUs multiply integers within a cycle.

@@ -1,6 +1,7 @@
 #include "plan/search.h"
 
 #include "plan/arithmetic.h"
+#include "plan/workers.h"
 
 namespace gemmkit {
 namespace {
@@ -9,6 +10,10 @@ namespace {
 const Strategy* const* const all_strategies[] = {
     &strategy::codes,       &strategy::across, &strategy::dots,     &strategy::streamed,
     &strategy::transposing, &strategy::packed, &strategy::in_place, &strategy::sliced};
+
+// These cannot use every core, so their time on one worker says little. They are compared with a
+// finished Plan instead, and keep its arithmetic.
+const Strategy* const* const late_strategies[] = {&strategy::matrix_unit};
 
 bool obeys(const PlanOverrides& forced, const Schedule& s) {
   return forced_or(forced.pack_rhs, s.pack_rhs) == s.pack_rhs &&
@@ -207,7 +212,29 @@ const Strategy* choose_strategy(Job& job, const PlanInputs& in, Plan& plan) {
   return winner;
 }
 
+const Strategy* try_late_strategies(const Strategy* winner, const PlanInputs& in, int threads,
+                                    Plan& plan) {
+  for (const Strategy* const* late : late_strategies) {
+    const Strategy& strategy = **late;
+    if (strategy.prospect(in, plan) != Prospect::likely) continue;
+    Plan other = plan;
+    other.tasks = 1;
+    other.schedule = {.transposed = plan.schedule.transposed,
+                      .symmetric = plan.schedule.symmetric,
+                      .task_products = in.job.products};
+    if (!strategy.arrange(in, other)) continue;
+    other.seconds = strategy.seconds(in.job, other, in.model);
+    share_out(strategy, in, threads, other);
+    if (other.seconds >= plan.seconds) continue;
+    plan = other;
+    winner = &strategy;
+  }
+  return winner;
+}
+
 const Strategy& strategy_of(const Plan& plan) {
+  for (const Strategy* const* strategy : late_strategies)
+    if ((*strategy)->counts(plan)) return **strategy;
   for (const Strategy* const* strategy : all_strategies)
     if ((*strategy)->counts(plan)) return **strategy;
   return *strategy::in_place;

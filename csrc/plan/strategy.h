@@ -76,6 +76,7 @@ extern const Strategy* const across;
 extern const Strategy* const codes;
 extern const Strategy* const dots;
 extern const Strategy* const in_place;
+extern const Strategy* const matrix_unit;
 extern const Strategy* const packed;
 extern const Strategy* const sliced;
 extern const Strategy* const streamed;

@@ -1,7 +1,8 @@
 #include "predict/hardware.h"
 
 #include "core/code_kernels.h"
-#include "core/outline.h"
+#include "core/matrix_unit.h"
+#include "core/paired_outline.h"
 #include "core/words.h"
 #include "plan/cost.h"
 
@@ -30,6 +31,16 @@ struct Outlined {
       &codes};
 };
 
+constexpr FamilyKernels paired_int8 = paired_outline(neon_registers);
+constexpr CodeKernels paired_codes{paired_code_outline(8), paired_code_outline(4)};
+constexpr KernelTable i8mm_table = [] {
+  KernelTable table = Outlined<neon_registers>::table;
+  table.families[static_cast<int>(Family::int8)] = &paired_int8;
+  table.codes = &paired_codes;
+  return table;
+}();
+constexpr MatrixUnit smef32_unit = sme_outline(false), sme_unit = sme_outline(true);
+
 }  // namespace
 
 constinit const Backend outlines[] = {
@@ -40,6 +51,9 @@ constinit const Backend outlines[] = {
     {"avx512bf16", 0, &Outlined<avx512_registers, DType::i8, DType::u8, true>::table},
     {"neon", 0, &Outlined<neon_registers>::table},
     {"neondot", 0, &Outlined<neon_registers, DType::i8, DType::i8>::table},
+    {"neoni8mm", 0, &i8mm_table},
+    {"smef32", 0, &i8mm_table, &smef32_unit},
+    {"sme", 0, &i8mm_table, &sme_unit},
 };
 constinit const int outline_count = sizeof outlines / sizeof *outlines;
 
@@ -60,9 +74,9 @@ constinit const KnownMachine known_machines[] = {
     {"epyc-9654",      "avx512bf16", "zen4",       32, 1024,  32768, { 96,  8,    0,  1},    2.4,  370},
     {"epyc-9755",      "avx512bf16", "zen5",       48, 1024,  32768, {128,  8,    0,  1},    2.7,  460},
     {"graviton2",      "neondot",    "neoverse-n", 64, 1024,  32768, { 64, 64,    0,  1},    2.5,  170},
-    {"graviton3",      "neondot",    "neoverse-v", 64, 1024,  32768, { 64, 64,    0,  1},    2.6,  245},
-    {"graviton4",      "neondot",    "neoverse-v", 64, 2048,  36864, { 96, 96,    0,  1},    2.8,  430},
-    {"m4",             "neondot",    "apple",     128, 4096,      0, { 10,  6,    6,  0.35}, 4.4,   96},
+    {"graviton3",      "neoni8mm",   "neoverse-v", 64, 1024,  32768, { 64, 64,    0,  1},    2.6,  245},
+    {"graviton4",      "neoni8mm",   "neoverse-v", 64, 2048,  36864, { 96, 96,    0,  1},    2.8,  430},
+    {"m4",             "sme",        "apple",     128, 4096,      0, { 10,  6,    6,  0.35}, 4.4,   96},
     {"ryzen-ai-9-370", "avx512bf16", "zen4",       48, 1024,  16384, { 12,  8,    8,  0.7},  4.5,   96},
     {"xeon-8380",      "avx512vnni", "xeon",       48, 1280,  61440, { 40, 40,    0,  1},    2.3,  165},
     {"xeon-8480",      "avx512bf16", "xeon",       48, 2048, 107520, { 56, 56,    0,  1},    2.0,  245},

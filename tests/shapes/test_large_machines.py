@@ -12,6 +12,12 @@ MACHINES = ["epyc-9654", "xeon-8480-dual", "core-i9-12900k", "ryzen-ai-9-370", "
 LAYOUTS = ["".join(letters) for letters in itertools.product("tn", repeat=3)]
 
 
+def without_matrix_unit(name):
+    """A unit takes one worker however many cores share it, so it says nothing about those."""
+    hardware = find_hardware(name)
+    return replace(hardware, isa="neoni8mm") if hardware.isa == "sme" else hardware
+
+
 def default_plan(shape, hardware, threads):
     candidates = predict(replace(shape, threads=threads), hardware=hardware, top=None)
     return next(candidate for candidate in candidates if not candidate.choices)
@@ -20,7 +26,7 @@ def default_plan(shape, hardware, threads):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", MACHINES)
 def test_a_large_product_gets_most_of_the_ideal_speed_up(name, dtype):
-    hardware = find_hardware(name)
+    hardware = without_matrix_unit(name)
     ideal = hardware.cores - hardware.slow_cores * (1 - hardware.slow_core_speed)
     for layout in LAYOUTS:
         shape = Shape(4096, 4096, 4096, layout=layout, dtype_a=dtype)
@@ -54,7 +60,7 @@ def test_workers_are_added_only_as_the_work_pays():
 
 @pytest.mark.parametrize("name", ["core-i9-12900k", "m4"])
 def test_slow_cores_get_no_brief_product_and_only_small_parts_of_a_long_one(name):
-    hardware = find_hardware(name)
+    hardware = without_matrix_unit(name)
     brief = default_plan(Shape(160, 160, 160), hardware, hardware.cores).plan
     assert 1 < brief["workers"] <= hardware.cores - hardware.slow_cores
     long = default_plan(Shape(3000, 3000, 3000), hardware, hardware.cores).plan

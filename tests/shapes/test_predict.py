@@ -78,11 +78,15 @@ def test_no_estimate_beats_the_hardware_and_the_best_come_near_it(name):
     hardware = find_hardware(name)
     lanes = 16 if "512" in hardware.isa else 8 if "avx" in hardware.isa else 4
     peak = 2e9 * hardware.ghz * hardware.fma_per_cycle * lanes * capacity(hardware)
+    workers = hardware.cores
+    if hardware.isa == "sme":  # One unit, with 16 x 16 multiply-adds a cycle.
+        peak = 2e9 * hardware.ghz * 256
+        workers = 1
     huge = Shape(20000, 20000, 20000)
     assert 1 < best_seconds(huge, name) / (huge.flops / peak) < 1.8
     streaming = 4 * GEMV.n * GEMV.k / (1e9 * hardware.total_memory_gbps)
     assert 0.9 < best_seconds(GEMV, name) / streaming < 2  # The L3s hold a little of B.
-    assert predict(huge, hardware=name)[0].plan["workers"] == hardware.cores
+    assert predict(huge, hardware=name)[0].plan["workers"] == workers
     assert predict(Shape(8, 8, 8), hardware=name)[0].plan["workers"] == 1
 
 
@@ -222,7 +226,7 @@ def test_a_file_may_change_built_in_hardware(tmp_path):
     [
         ('ware": 1', 'ware": 3', "line 2: this gemmkit reads format 2, not 3"),
         ('"gemmkit_hardware": 1,', "", 'line 1: .* has "gemmkit_hardware": 2'),
-        ('"avx2"', '"sse2"', "line 3: isa must be .*'neondot', not 'sse2'"),
+        ('"avx2"', '"sse2"', "line 3: isa must be .*'sme', not 'sse2'"),
         ('"cores": 16', '"cores": 0', "line 4: cores must be between 1 and"),
         ('"cores": 16', '"cores": 1.5', "line 4: cores must be an integer"),
         ('"cores": 16', '"kores": 16', "line 4: 'kores' is no field .* Did you mean cores"),

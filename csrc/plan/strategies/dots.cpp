@@ -19,7 +19,7 @@ void count_pairs(const Loops& l, double steps, Work& work) {
 void count_sums(const Loops& l, double steps, Work& work) {
   const Job& job = l.job;
   const Constants& c = l.c;
-  const double span = l.lanes * l.kernels.group;
+  const double span = l.lanes * l.lane_depth;
   if (!l.s.pack_rhs && !job.b.has_contiguous_cols()) {  // kernel/interleaved_dot.h
     work.run({l.m * steps, l.n * (l.multiply_adds() + 1), 1 + l.n, 0, 0, steps / l.chunks});
     work.bookkeeping_cycles +=
@@ -125,7 +125,7 @@ class Dots final : public Strategy {
   bool counts(const Plan& plan) const override { return plan.arithmetic.form == Form::dot; }
 
   void count(const Loops& l, Work& work) const override {
-    const double steps = double(count_of(l.job.k, l.kernels.lanes * l.kernels.group));
+    const double steps = double(count_of(l.job.k, l.kernels.lanes * l.lane_depth));
     if (runs_as_pairs(l.job, l.plan)) return count_pairs(l, steps, work);
     count_sums(l, steps, work);
     work.bookkeeping_cycles += l.row_tasks * l.col_blocks * l.depth_blocks * l.c.block +

@@ -48,15 +48,16 @@ class Streamed final : public Strategy {
   void count(const Loops& l, Work& work) const override {
     const Constants& c = l.c;
     const bool is_grouped = l.kernels.group > 1;
+    const double steps = double(count_of(l.job.k, l.lane_depth));
     const double rows = l.m + needs_zero_point_col_sums(l.job);
     // The sums are loaded and stored once for each `stream_depth` rows of B. More rows of A than
     // registers hold are broadcast for every two vectors, in strips that each load B again.
     const double passes = l.k / stream_depth;
     const double strips = is_grouped ? 1 : parts_of(l.job.m, l.job.tiles(l.s).rows[2]);
-    const double loads = strips + 2 * rows * passes / l.steps;
+    const double loads = strips + 2 * rows * passes / steps;
     const double broadcasts = l.m > held_stream_rows && !is_grouped ? l.m / 2 : 0;
     const double converting = is_grouped ? 2 * c.decode : strips * l.converting();
-    work.run({l.steps * l.vectors, rows * l.multiply_adds() + converting, loads, broadcasts});
+    work.run({steps * l.vectors, rows * l.multiply_adds() + converting, loads, broadcasts});
     work.bookkeeping_cycles += l.col_blocks * (l.k * l.m * c.gather + passes * c.launch) +
                                passes * l.m * l.vectors * c.store / 4 +
                                l.chunks * (l.col_blocks * (c.block + c.finish_call) +

@@ -26,7 +26,7 @@ constexpr PinnedMachine pinned_machines[] = {
     {"epyc-7763", "de21af90a1f4576b"},
     {"epyc-9654", "bb0c8386491d7be5"},
     {"graviton2", "19d622ea5b2b8fbd"},
-    {"m4", "dc759f3f1e8c2a7c"},
+    {"m4", "ef4e0157dd6979e2"},
     {"xeon-8380", "af909e00fd8b2962"},
 };
 
