@@ -66,7 +66,8 @@ class Search {
   bool takes_tiny_product() {
     constexpr Index tiny_side = 16;
     if (max(max(job_.m, job_.n), job_.k) > tiny_side || job_.products > 1 || is_settled_ ||
-        !job_.has_plain_output() || !in_.forced.is_about_workers_alone())
+        !job_.has_plain_output() || !in_.forced.is_about_workers_alone() ||
+        start_.arithmetic.quantizes_lhs)
       return false;
     try_strategy(job_.b.has_contiguous_rows() ? *strategy::in_place : *strategy::transposing);
     return winner_ && runs_direct(job_, best_);
