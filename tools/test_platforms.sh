@@ -139,6 +139,7 @@ END
   "$python" -m gemmkit
   "$python" "${pytest[@]}" tests/api tests/numerics
   export QEMU_CPU=max,pauth=off,sme_fa64=off,sme-default-vector-length=64 GEMMKIT_REQUIRE_ISA=sme
+  export OPENBLAS_CORETYPE=ARMV8 # Its own SME kernels give NumPy false warnings.
   "$python" "${pytest[@]}" tests/api/test_{gguf,packed,weight_files}.py \
     tests/numerics/test_{float_flags,integers,packed_results,quantized,strict_digests}.py
 }

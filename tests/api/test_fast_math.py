@@ -6,9 +6,12 @@ from api_helpers import normal, repeated
 
 import gemmkit as gk
 from support.compare import assert_same_bits
-from support.systems import not_under
+from support.systems import needs_no_matrix_unit, not_under
 
-pytestmark = not_under("qemu", "would take many minutes over products large enough")
+pytestmark = [
+    needs_no_matrix_unit,
+    not_under("qemu", "would take many minutes over products large enough"),
+]
 
 
 @pytest.fixture(autouse=True)

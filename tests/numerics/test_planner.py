@@ -11,6 +11,7 @@ from support.cases import EAGER, KERNEL_KINDS, KINDS, Case
 from support.compare import assert_same_bits
 from support.memory import mapped_bytes
 from support.paths import cases
+from support.systems import needs_no_matrix_unit
 
 TYPICAL_SHAPES = {
     "scale": (3, 0, 5),
@@ -37,6 +38,7 @@ def plan_for(shape, kind="f32", orders="CC", **options):
 
 
 @pytest.mark.parametrize("route", _native.ROUTES)
+@needs_no_matrix_unit
 def test_each_route_is_chosen_for_its_shapes_and_ignores_the_thread_count(route):
     case = Case("f32", TYPICAL_SHAPES[route])
     alone = case.run(threads=1)
@@ -67,6 +69,7 @@ def test_workers_share_out_the_depth_of_any_route_with_the_same_bits(kind):
 
 
 @pytest.mark.parametrize(("side", "route"), [(100, "deep_k"), (130, "blocked")])
+@needs_no_matrix_unit
 def test_many_workers_do_not_each_read_all_of_a_deep_product(side, route):
     plan = plan_for((side, 500_000, side), orders="FC", threads=64)
     assert plan.route == route and plan.workers > 2 and plan.mc * plan.nc >= side * 48
@@ -99,6 +102,7 @@ def plans_of_many_shapes():
 
 
 @pytest.mark.parametrize("name", KNOBS)
+@needs_no_matrix_unit
 def test_every_knob_changes_a_plan(name):
     knob, usual = KNOBS[name], plans_of_many_shapes()
     changed = []
@@ -198,6 +202,7 @@ def test_each_product_of_a_batch_has_the_bits_of_its_own_call():
             assert_same_bits(result, wanted, case.description)
 
 
+@needs_no_matrix_unit
 def test_workers_beyond_the_cpus_are_only_for_long_products():
     cpus = _native.usable_cpus()
     assert plan_for((128, 128, 128), "f32", "CC", threads=1024).workers <= cpus
