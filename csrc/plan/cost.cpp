@@ -70,10 +70,13 @@ double CostModel::core_cycles(const Work& work) const {
 double CostModel::shared_cycles(const Work& work, double cycles) const {
   const Sharing& sharing = work.sharing;
   const int workers = cores.count ? min(sharing.workers, cores.count) : sharing.workers;
-  // A slow core takes fewer tasks, but the others may have to wait for half of its last one.
+  // A slow core takes fewer tasks, but the others may have to wait for half of its last one. Now
+  // and then any core is slow, for another thread's sake: too seldom for a fit to see, but not to
+  // matter.
+  constexpr double usual_lag = 0.08;
   const int slow = slow_workers(workers);
   const double capacity = workers - slow * (1 - cores.slow_speed);
-  const double last_task = slow ? (1 / cores.slow_speed - 1) / 2 : 0;
+  const double last_task = usual_lag + (slow ? (1 / cores.slow_speed - 1) / 2 : 0);
   const double tasks = min(sharing.tasks, 1e15);
   const double rounds = double(ceil_div(Index(tasks), workers));
   const double other_task = (1 - sharing.largest_task) / max(tasks - 1, 1.0);

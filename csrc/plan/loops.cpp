@@ -85,24 +85,26 @@ Levels Loops::rhs_source() const {
 
 double Loops::packing_cycles(const Matrix& source, double lines, double length, double pieces,
                              bool interleaves) const {
-  const double per_lane = 1 / lanes, groups = interleaves ? lines / kernels.group : lines;
-  const double across = max(length * per_lane, 1.0);
+  const double groups = interleaves ? lines / kernels.group : lines;
+  const double across = max(length / lanes, 1.0);
+  const bool is_native = source.type == kernels.accumulator;
   // Only the types that widen to the accumulator without a change of kind have vector code.
-  const bool has_vectors = kernels.is_exact || source.type == kernels.accumulator ||
-                           (is_half(source.type) && kernels.accumulator == DType::f32);
-  if (has_vectors && source.has_contiguous_rows()) {
-    // The end of a row of narrow elements has no masked load to take it.
-    const double tail = size_of(source.type) < 4 && !interleaves ? c.launch : 0;
-    return groups *
-           (pieces * c.copy + across * c.copy * (interleaves ? kernels.group / 2 : 1) + tail);
-  }
+  const bool has_vectors =
+      is_native || kernels.is_exact || (is_half(source.type) && kernels.accumulator == DType::f32);
+  // No masked load takes the end of a row of narrow elements.
+  const double tail = size_of(source.type) < 4 && !interleaves ? c.launch : 0;
+  if (has_vectors && source.has_contiguous_rows())
+    return groups * ((pieces + across * (interleaves ? kernels.group / 2 : 1)) * c.copy + tail);
   const bool transposes = source.type != DType::c128 && (interleaves || kernels.group == 1);
-  if (has_vectors && source.has_contiguous_cols() && transposes)
-    return pieces * c.launch + max(groups, lanes / 2) * across * c.transpose;
-  if (source.type == kernels.accumulator && source.col_stride == 2 * size_of(source.type) &&
-      source.type != DType::c128 && length >= lanes)
-    return lines * (pieces * c.copy + across * 2 * c.copy);
-  return pieces * (c.launch + lines * c.copy) + lines * length * c.gather;
+  if (has_vectors && source.has_contiguous_cols() && transposes) {
+    // Other types are widened in whole squares of registers, however few lines there are.
+    const double vectors_each = is_native ? groups : max(groups, 2 * lanes);
+    return across * (c.launch + vectors_each * c.transpose);
+  }
+  if (is_native && source.col_stride == 2 * size_of(source.type) && source.type != DType::c128 &&
+      length >= lanes)
+    return lines * (pieces + 2 * across) * c.copy;
+  return pieces * (c.launch + lines * (c.copy + 2 * tail)) + lines * length * c.gather;
 }
 
 void Loops::count_lhs_packing(Work& work) const {

@@ -102,7 +102,7 @@ class Search {
     kc_by_form_[0] = kc_by_form_[1] = 0;
     if (transposed != 0 && !(may_skip && suits_tiles(job_))) {
       job_.transpose();
-      skips_given |= may_skip && suits_tiles(job_);
+      skips_given |= may_skip && suits_tiles(job_) && max(job_.m, job_.n) > max_across_side;
       try_strategies();
       job_.transpose();
     }

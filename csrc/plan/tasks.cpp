@@ -171,11 +171,15 @@ class Cutter {
   const Index least_rows_ = whole_.schedule.row_tasks, least_cols_ = whole_.schedule.col_tasks;
 };
 
-// Where two tasks meet within a contiguous row or column of C, they share a line of the cache.
+// Where two tasks meet within a contiguous row or column of C, each core's prefetcher takes lines
+// from the other. Longer sums leave time to fetch them back.
 double seams_of(const Loops& l) {
+  constexpr double hiding_depth = 8;
   const bool by_cols = l.job.c.has_contiguous_cols() && !l.job.c.has_contiguous_rows();
   const double cuts = min(by_cols ? l.row_tasks : l.col_tasks, double(l.s.workers)) - 1;
-  return l.c.seam * cuts * (by_cols ? l.n : l.m) * 16 / (16 + l.depth);
+  const double length = (by_cols ? l.rows : l.cols) * l.c_size;
+  const double lines = l.c.seam * length / (length + l.c.overshoot);
+  return lines * cuts * (by_cols ? l.n : l.m) * hiding_depth / (hiding_depth + l.depth);
 }
 
 }  // namespace

@@ -71,14 +71,18 @@ void count_bookkeeping(const Loops& l, Work& work) {
     cycles += l.visits * l.row_tiles * l.col_tiles * c.tile * (is_plain ? 0.25 : 1);
   if (finishes)
     cycles += l.row_tiles * l.col_tiles * c.finish_call + vectors * l.finishing_cycles();
-  const double launches = l.s.sweep_down ? l.col_tiles * l.row_tasks : l.row_tiles * l.col_blocks;
+  // A last tile that is lower or narrower than the others takes a call of its own.
+  const double sweeps = l.s.sweep_down ? l.col_tiles * l.row_tasks : l.row_tiles * l.col_blocks;
+  const double launches =
+      sweeps + (l.s.sweep_down ? l.col_tiles * (l.row_tiles * l.tile_rows > l.m)
+                               : l.row_tiles * (l.col_tiles * l.tile_cols > l.n));
   if (runs_direct(job, l.plan)) {
     // One call takes its tiles of as many products as fit in L1.
     const double together = double(l.model.caches.l1d) / 2 / l.task_bytes;
     cycles += launches * c.launch / clamp(together, 1.0, double(job.inner.size));
   } else {
-    cycles +=
-        l.visits * launches * c.launch + l.row_tasks * l.col_blocks * l.depth_blocks * c.block;
+    cycles += l.visits * (sweeps * c.block + launches * c.launch) +
+              l.row_tasks * l.col_blocks * l.depth_blocks * c.block;
   }
   work.bookkeeping_cycles += cycles * l.computed;
   if (needs_zero_point_col_sums(job))

@@ -58,7 +58,7 @@ class Streamed final : public Strategy {
     const double broadcasts = l.m > held_stream_rows && !is_grouped ? l.m / 2 : 0;
     const double converting = is_grouped ? 2 * c.decode : strips * l.converting();
     work.run({steps * l.vectors, rows * l.multiply_adds() + converting, loads, broadcasts});
-    work.bookkeeping_cycles += l.col_blocks * (l.k * l.m * c.gather + passes * c.launch) +
+    work.bookkeeping_cycles += l.col_blocks * (l.k * l.m * c.gather + passes * c.tile) +
                                passes * l.m * l.vectors * c.store / 4 +
                                l.chunks * (l.col_blocks * (c.block + c.finish_call) +
                                            2 * l.m * l.vectors * c.finish_vector) +

@@ -13,7 +13,7 @@ Values = Mapping[str, float]
 
 # All of these are in natural logarithms of times or of constants.
 _CONTENDING = 0.15  # A plan's weight falls by e for each such step behind the best.
-_NOISE = 0.12  # Larger errors count less than their squares.
+_NOISE = 0.3  # Larger errors count less than their squares.
 _STEP = 0.03
 _LONGEST_MOVE = 0.7
 # The planner has to rank a shape's plans. Getting their common level right counts for less.
