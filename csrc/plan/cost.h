@@ -34,10 +34,10 @@ class CostModel {
   // crowd into a few sets take more of L1 and L2 than their size, and all of a group's workers fill
   // L3.
   Levels source(double private_bytes, double shared_bytes) const {
-    const double per_private = 1 / max(private_bytes, 1.0);
+    const double per_byte = 1 / (private_bytes + 1);
     const double l3 = shared_bytes > l3_bytes_ ? 1 - l3_bytes_ / shared_bytes : 0;
-    const double l2 = max(1 - l2_bytes_ * per_private, l3);
-    const double l1 = max(1 - l1_bytes_ * per_private, l2);
+    const double l2 = max(1 - l2_bytes_ * per_byte, l3);
+    const double l1 = max(1 - l1_bytes_ * per_byte, l2);
     return {l1 - l2, l2 - l3, l3};
   }
   Levels source(double bytes) const { return source(bytes, bytes); }
@@ -50,7 +50,9 @@ class CostModel {
   }
 
   // Whether a core reads so many bytes so slowly that it gains by several streams in place of one.
-  bool is_slow(double bytes) const { return source(bytes).dot(cycles_per_byte_) > 1. / 8; }
+  bool is_slow(double bytes) const {
+    return bytes > l2_bytes_ && source(bytes).dot(cycles_per_byte_) > 1. / 8;
+  }
   // Whether they are worth the instructions of software prefetches. A program's other data and its
   // neighbours take most of L3.
   bool is_far(double bytes) const { return 5 * bytes > double(caches.l3) || is_slow(bytes); }

@@ -91,8 +91,8 @@ double Loops::packing_cycles(const Matrix& source, double lines, double length, 
   // Only the types that widen to the accumulator without a change of kind have vector code.
   const bool has_vectors =
       is_native || kernels.is_exact || (is_half(source.type) && kernels.accumulator == DType::f32);
-  // No masked load takes the end of a row of narrow elements.
-  const double tail = size_of(source.type) < 4 && !interleaves ? c.launch : 0;
+  const bool is_narrow = size_of(source.type) < 4;
+  const double tail = is_narrow && (!interleaves || length < lanes) ? c.narrow_end : 0;
   if (has_vectors && source.has_contiguous_rows())
     return groups * ((pieces + across * (interleaves ? kernels.group / 2 : 1)) * c.copy + tail);
   const bool transposes = source.type != DType::c128 && (interleaves || kernels.group == 1);
@@ -104,7 +104,8 @@ double Loops::packing_cycles(const Matrix& source, double lines, double length, 
   if (is_native && source.col_stride == 2 * size_of(source.type) && source.type != DType::c128 &&
       length >= lanes)
     return lines * (pieces + 2 * across) * c.copy;
-  return pieces * (c.launch + lines * (c.copy + 2 * tail)) + lines * length * c.gather;
+  return pieces * (c.launch + lines * (c.copy + tail)) +
+         lines * length * c.gather * (is_narrow ? 2 : 1);
 }
 
 void Loops::count_lhs_packing(Work& work) const {

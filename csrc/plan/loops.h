@@ -11,7 +11,7 @@ namespace gemmkit {
 inline constexpr Index page_bytes = 4096;  // The hardware's prefetcher stops at the end of each.
 
 inline double parts_of(Index size, Index part) {
-  return size <= part ? 1 : double(ceil_div(size, part));
+  return double((uint64_t(size) + uint64_t(part) - 1) / uint64_t(part));
 }
 
 // All of it is of one product of the stack.

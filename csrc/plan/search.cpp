@@ -180,9 +180,10 @@ void refine(const Strategy& strategy, const PlanInputs& in, Plan& plan) {
     choices.*choice = s.*field;
   };
   if (job.n <= s.tile_cols) return;
-  if (!job.a.has_contiguous_rows() && !s.pack_lhs)
+  if (!job.a.has_contiguous_rows() && !s.pack_lhs && job.n > 2 * s.tile_cols && job.k > 16)
     try_other(&PlanOverrides::pack_lhs, &Schedule::pack_lhs);
-  if (!s.streams_rhs && !runs_direct(job, plan) && job.m > s.tile_rows)
+  // Long sums hide the order in which C is written.
+  if (!s.streams_rhs && !runs_direct(job, plan) && job.k <= 128)
     try_other(&PlanOverrides::sweep_down, &Schedule::sweep_down);
 }
 

@@ -29,10 +29,7 @@ class Cutter {
     } else {
       const Cut best = offer_each_direction(coarse);
       if (fine > coarse) offer_grid(best, fine, alternates);
-      if (fine > coarse && workers_ > 1 && best != Cut::both && min(row_tiles_, col_tiles_) > fine)
-        offer_grid(Cut::both, fine, alternates);
-      if (workers_ > 1 && job_.k > whole_.arithmetic.kc && !job_.packed_a && !job_.packed_b)
-        offer_chunks(alternates);
+      if (can_share_chunks()) offer_chunks(alternates);
     }
   }
 
@@ -50,10 +47,22 @@ class Cutter {
     return Index(min(whole_.seconds / 1e-3, double(workers_ > 1 ? workers_ * oversample(in_) : 1)));
   }
 
+  // A chunk's sums should be fewer than the elements that it reads.
+  bool can_share_chunks() const {
+    const Index kc = whole_.arithmetic.kc;
+    return workers_ > 1 && job_.k > kc && min(job_.m, job_.n) <= kc && !job_.packed_a &&
+           !job_.packed_b;
+  }
+
   // Returns the cheapest.
   Cut offer_each_direction(Index tasks) const {
     Cut best = job_.m > job_.n ? Cut::rows : Cut::cols;
-    if (tasks <= least_rows_ * least_cols_) {
+    // A cut across the short side reads the larger operand again. That can pay only if the sums are
+    // so short that C is larger still.
+    const bool is_oblong = max(job_.m, job_.n) / 8 >= min(job_.m, job_.n) &&
+                           min(job_.m, job_.n) <= job_.k && job_.k > 16 &&
+                           max(row_tiles_, col_tiles_) >= 4 * tasks;
+    if (is_oblong || tasks <= least_rows_ * least_cols_) {
       offer_grid(best, tasks, false);
       return best;
     }

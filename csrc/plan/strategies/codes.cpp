@@ -57,7 +57,7 @@ class Codes final : public Strategy {
     work.read({l.model.source(l.rows * l.k), l.col_tiles * l.m * l.k});
     work.read({l.home, l.m * l.n * l.c_size});
     work.sharing.meetings = 2 * blocks * work.products;
-    work.sharing.largest_task = l.cols / l.n / l.row_tasks;
+    work.sharing.largest_task = parts_of(l.s.task_cols, l.s.tile_cols) / l.col_tiles / l.row_tasks;
     work.sharing.tasks = double(l.plan.tasks);
   }
 
