@@ -105,7 +105,7 @@ double Loops::packing_cycles(const Matrix& source, double lines, double length, 
       length >= lanes)
     return lines * (pieces + 2 * across) * c.copy;
   return pieces * (c.launch + lines * (c.copy + tail)) +
-         lines * length * c.gather * (is_narrow ? 2 : 1);
+         lines * length * gathering_cycles(source.type);
 }
 
 void Loops::count_lhs_packing(Work& work) const {

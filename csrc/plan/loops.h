@@ -44,6 +44,8 @@ struct Loops {
     const double whole_lines = min(length + cache_line / 2, max(length, double(distance)));
     return max(whole_lines, double(min(distance & -distance, page_bytes)));
   }
+  // Of copying one element by itself. A narrow one has to be widened too.
+  double gathering_cycles(DType type) const { return c.gather * (size_of(type) < 4 ? 2 : 1); }
   // One step of one vector of C, in float32 multiply-adds.
   double multiply_adds() const;
   // The same for converting a vector of B as it is stored.

@@ -27,11 +27,15 @@ inline bool is_brief(const PlanInputs& in, const Plan& whole) {
   return whole.seconds < 1e-9 * in.model.cpu.wake_ns;
 }
 
-// Enough that a worker that falls behind holds nobody up. A brief product is over before one can.
+// Enough that a worker that falls behind holds nobody up, if each is still long beside a hand-off.
 inline Index most_tasks(const PlanInputs& in, const Plan& whole, int workers) {
-  if (workers == 1 || (is_brief(in, whole) && in.knobs.parallel_threshold > 0)) return workers;
+  constexpr double handoffs_per_task = 16;
+  if (workers == 1) return 1;
   const double slowest = in.model.slow_workers(workers) ? in.model.cores.slow_speed : 1;
-  return workers * Index(double(oversample(in)) / slowest);
+  const double wanted = double(oversample(in)) / slowest;
+  if (in.knobs.parallel_threshold == 0) return workers * Index(wanted);
+  const double shortest = 1e-9 * handoffs_per_task * in.model.cpu.handoff_ns;
+  return workers * Index(clamp(whole.seconds / (workers * shortest), 1.0, wanted));
 }
 
 // Tasks stay under a quarter of a second, so that an interrupt is noticed.

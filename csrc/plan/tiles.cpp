@@ -107,8 +107,10 @@ void count_lhs(const Loops& l, Work& work) {
     jumps = bytes / cache_line * l.lost_visits(l.depth, visit, a.col_stride);
     fetched *= l.overshoot(l.rows * size, a.col_stride);
   } else if (!l.s.pack_lhs) {
-    jumps = l.m * l.depth_blocks * l.restart(a.row_stride);
-    fetched *= l.overshoot(l.depth * size, a.row_stride);
+    // A sweep down leaves each row after one chunk.
+    const double runs = l.s.sweep_down ? l.visits : l.depth_blocks;
+    jumps = l.m * runs * l.restart(a.row_stride);
+    fetched *= l.overshoot(l.k / runs * size, a.row_stride);
   }
   if (l.s.prefetch_lhs) jumps *= l.c.prefetched_jump;
 

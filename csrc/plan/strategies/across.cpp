@@ -13,7 +13,8 @@ double moving_cycles(const Loops& l, const Matrix& x, Index stride, double eleme
   if (stride == size_of(x.type)) return x.type == l.kernels.accumulator ? 0 : c.copy / l.lanes;
   const bool transposes = size_of(x.type) > 1 && x.type != DType::c128 &&
                           (x.has_contiguous_rows() || x.has_contiguous_cols());
-  return transposes ? min(c.gather, c.transpose / min(elements, l.lanes)) : c.gather;
+  const double gathering = l.gathering_cycles(x.type);
+  return transposes ? min(gathering, c.transpose / min(elements, l.lanes)) : gathering;
 }
 
 class Across final : public Strategy {

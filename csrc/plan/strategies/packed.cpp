@@ -28,7 +28,8 @@ class PackedRhs final : public Strategy {
     Schedule& s = plan.schedule;
     s.pack_rhs = true;
     if (!choose_lhs_and_tile(in, plan)) return false;
-    block_for_caches(in, plan.route == Route::direct || job.n <= s.tile_cols, plan);
+    const bool is_one_panel = job.n <= s.tile_cols && job.k <= plan.arithmetic.kc;
+    block_for_caches(in, plan.route == Route::direct || is_one_panel, plan);
     // Few rows gain nothing from a wide block of a B whose columns are read whole anyway.
     const bool lies_along_k =
         job.packed_b || magnitude(job.b.col_stride) > magnitude(job.b.row_stride);
