@@ -89,11 +89,10 @@ class Dots final : public Strategy {
     // Tiles need fewer loads, so dots can win only where a side of C is too short for them. A B
     // that has to be packed for them must be that short side, and the sums long.
     const Index lanes = job.kernels->lanes;
-    if (reads_rhs(job))
-      return likely_if((job.m <= min<Index>(job.n, 64) || !job.b.has_contiguous_cols()) &&
-                       2 * job.k >= lanes);
-    return likely_if(job.n <= 16 && job.k >= 8 * lanes &&
-                     (job.a.has_contiguous_rows() || job.m <= job.n));
+    if (job.n <= 16 && job.k >= 8 * lanes && (job.a.has_contiguous_rows() || job.m <= job.n))
+      return Prospect::likely;
+    return likely_if(reads_rhs(job) && 2 * job.k >= lanes &&
+                     (job.m <= min<Index>(job.n, 64) || !job.b.has_contiguous_cols()));
   }
 
   bool arrange(const PlanInputs& in, Plan& plan) const override {

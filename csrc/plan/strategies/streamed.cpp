@@ -56,7 +56,7 @@ class Streamed final : public Strategy {
     const double strips = is_grouped ? 1 : parts_of(l.job.m, l.job.tiles(l.s).rows[2]);
     const double loads = strips + 2 * rows * passes / steps;
     const double broadcasts = l.m > held_stream_rows && !is_grouped ? l.m / 2 : 0;
-    const double converting = is_grouped ? 2 * c.decode : strips * l.converting();
+    const double converting = is_grouped ? c.decode : strips * l.converting();
     work.run({steps * l.vectors, rows * l.multiply_adds() + converting, loads, broadcasts});
     work.bookkeeping_cycles += l.col_blocks * (l.k * l.m * c.gather + passes * c.tile) +
                                passes * l.m * l.vectors * c.store / 4 +

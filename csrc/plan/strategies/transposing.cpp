@@ -12,7 +12,8 @@ class Transposing final : public Strategy {
     if (job.packed_b || job.scatter_b || plan.schedule.symmetric ||
         !job.transposing_for(job.b, job.m))
       return Prospect::impossible;
-    return likely_if(job.m <= 4 * max_tile_rows);  // Every strip of A transposes B again.
+    // Every strip of A transposes B again. In a stack that may still beat a copy for each product.
+    return likely_if(job.m <= 4 * max_tile_rows || job.products > 1);
   }
 
   bool arrange(const PlanInputs& in, Plan& plan) const override {
