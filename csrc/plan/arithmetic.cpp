@@ -63,7 +63,10 @@ Index unrounded_kc(const PlanInputs& in, const Plan& plan) {
   if (in.forced.kc != PlanOverrides::unset) return clamp(in.forced.kc, Index{1}, deepest_chunk);
   if (in.knobs.kc > 0 && plan.route != Route::deep_k) return in.knobs.kc;
   if (const Index chunk = has_dots ? chunk_of_inner_product(job) : 0) return chunk;
-  if (plan.route == Route::deep_k) return deep_chunk(in);
+  // Dots read their long side only once, so it need not fit a chunk's bytes, and they need long
+  // runs.
+  if (plan.route == Route::deep_k)
+    return max(deep_chunk(in), has_dots ? min(chunk_of_dots(in), (job.k / 8) & -64) : 0);
   return has_dots ? chunk_of_dots(in) : balanced(job.k, best_depth(in.model.caches, *job.kernels));
 }
 

@@ -50,9 +50,12 @@ class Across final : public Strategy {
     const StackAxis chunks{0, strict_kc * job.a.col_stride, strict_kc * job.b.row_stride};
     const StackAxis& next = l.s.split_k_slots ? chunks : job.inner;
     const double elements = l.m * l.n;
-    work.run({elements * l.k / l.lanes, l.multiply_adds(), 2, 0, c.rolled_step});
-    work.packing_cycles += l.m * l.k * moving_cycles(l, job.a, next.a, l.m * l.k) +
-                           l.k * l.n * moving_cycles(l, job.b, next.b, l.k * l.n);
+    const double moving = l.m * l.k * moving_cycles(l, job.a, next.a, l.m * l.k) +
+                          l.k * l.n * moving_cycles(l, job.b, next.b, l.k * l.n);
+    work.packing_cycles += moving;
+    // The kernel sums one vector at a time, over all of a copy, or a few steps in place.
+    const double chain = l.kernels.is_exact || moving == 0 ? 0 : l.depth;
+    work.run({elements * l.k / l.lanes, l.multiply_adds(), 2, 0, c.rolled_step, chain});
     const double storing = next.c == size_of(job.c.type) ? c.finish_vector / l.lanes : c.scatter;
     work.bookkeeping_cycles += elements * l.chunks * (storing + c.launch / 4 / l.lanes);
     // The products lie side by side, so there are no gaps to read.

@@ -22,12 +22,12 @@ struct PinnedMachine {
   const char *name, *digest;
 };
 constexpr PinnedMachine pinned_machines[] = {
-    {"core-i9-12900k", "cb4259cd58f178b3"},
-    {"epyc-7763", "de21af90a1f4576b"},
-    {"epyc-9654", "bb0c8386491d7be5"},
-    {"graviton2", "19d622ea5b2b8fbd"},
-    {"m4", "ef4e0157dd6979e2"},
-    {"xeon-8380", "af909e00fd8b2962"},
+    {"core-i9-12900k", "aab71215344f4198"},
+    {"epyc-7763", "e8e50d0a7261512e"},
+    {"epyc-9654", "2905163a518dc293"},
+    {"graviton2", "dacae141347cbb48"},
+    {"m4", "5ed842fb0d91bd7"},
+    {"xeon-8380", "ff59fd6929a89a1e"},
 };
 
 // With an outline, which is the same in every build, whatever kernels that has.
