@@ -16,7 +16,7 @@ CONSTANT(finish_call, 57)  // Passing a tile to kernel/finish.h in place of that
 CONSTANT(finish_vector, 2.8)  // One vector there.
 CONSTANT(activation, 19)  // One vector of GELU and its like, or of requantising.
 CONSTANT(scatter, 1.4)  // Storing one element by itself.
-CONSTANT(column_store, 0.53)  // Storing 16 bytes of a column-major C.
+CONSTANT(column_store, 0.52)  // Storing 16 bytes of a column-major C.
 CONSTANT(lane_sum, 1.4)  // Adding up the lanes of one dot product.
 
 // Cycles of packing.
@@ -32,7 +32,7 @@ CONSTANT(integer_multiply, 0.42)  // A factor on `FamilyKernels::cycles` for 32-
 CONSTANT(mask, 2.9)  // Loads that a partial vector adds, where masks are not free.
 CONSTANT(broadcast, 0.34)  // Cycles of the load ports for one element of A.
 CONSTANT(shuffle, 0.51)  // Cycles for each 16 bytes of B that are transposed in registers.
-CONSTANT(rolled_step, 0.17)  // Cycles that a loop adds if it prefetches or strides, and so is not unrolled.
+CONSTANT(rolled_step, 0.16)  // Cycles that a loop adds if it prefetches or strides, and so is not unrolled.
 CONSTANT(aliased_load, 0.34)  // Cycles for a load from more lines than one set of L1 holds.
 CONSTANT(overlapped_steps, 14)  // Steps of a chain of sums that run beside the chain before it.
 CONSTANT(port_clash, 0.38)  // The part of the loads' time that adds to multiply-adds that take as long.
@@ -40,18 +40,18 @@ CONSTANT(port_clash, 0.38)  // The part of the loads' time that adds to multiply
 // Caches.
 CONSTANT(l1_usable, 0.21)  // The part of L1 that can be filled before reads begin to miss.
 CONSTANT(l2_usable, 0.85)  // The same for L2.
-CONSTANT(l3_usable, 0.68)  // The same for L3.
+CONSTANT(l3_usable, 0.69)  // The same for L3.
 CONSTANT(cooled, 0.13)  // The part of the operands that the rest of a program pushes out to L3.
-CONSTANT(evicted, 0.0055)  // The part that it pushes out to memory, and the chance that workers sleep.
+CONSTANT(evicted, 0.0056)  // The part that it pushes out to memory, and the chance that workers sleep.
 CONSTANT(exposed, 0.26)  // The part of a transfer's time that adds to sums that take as long.
 
 // The hardware's prefetcher. A jump is a read that it has not foreseen.
-CONSTANT(l2_jump, 1.2)  // Cycles for a jump into L2.
+CONSTANT(l2_jump, 1.3)  // Cycles for a jump into L2.
 CONSTANT(jump, 0.15)  // The part of the latency that one into L3 or memory costs, as several overlap.
-CONSTANT(followed_pages, 31)  // With so many pages read side by side, every second visit is a jump.
-CONSTANT(restart, 4.5)  // Jumps until it has found a run that begins beside others.
+CONSTANT(followed_pages, 32)  // With so many pages read side by side, every second visit is a jump.
+CONSTANT(restart, 4.4)  // Jumps until it has found a run that begins beside others.
 CONSTANT(overshoot, 450)  // Bytes that it reads past the end of a long run.
-CONSTANT(prefetched_jump, 0.67)  // The part of the jumps that software prefetches leave.
+CONSTANT(prefetched_jump, 0.66)  // The part of the jumps that software prefetches leave.
 
 // Workers.
 CONSTANT(meeting, 1.9)  // Hand-offs to start two workers and wait for both.

@@ -44,9 +44,10 @@ class CostModel {
 
   // The same for the operands as a call finds them, after the rest of the program has run.
   Levels home(double private_bytes, double shared_bytes) const {
-    Levels from{0, constants.cooled, constants.evicted};
-    from.add(source(private_bytes, shared_bytes), 1 - constants.cooled - constants.evicted);
-    return from;
+    const Levels left = source(private_bytes, shared_bytes);
+    const double cached = 1 - left.memory, kept = 1 - constants.cooled - constants.evicted;
+    return {left.l2 * kept, left.l3 * kept + cached * constants.cooled,
+            left.memory + cached * constants.evicted};
   }
 
   // Whether a core reads so many bytes so slowly that it gains by several streams in place of one.

@@ -33,7 +33,7 @@ def test_a_fit_from_wrong_constants_ends_as_good_as_the_compiled_ones(zen3):
     fitted = Sample([zen3], slice(0, None, 2)).fit(wrong, rounds=12)
     held_out = Sample([zen3], slice(1, None, 2))
     before, after, compiled = map(held_out.quality, (wrong, fitted, CONSTANTS))
-    assert before.speed < compiled.speed - 0.02 < after.speed
+    assert before.speed < compiled.speed - 0.01 < after.speed
     assert before.error > compiled.error + 0.03 > after.error
 
 

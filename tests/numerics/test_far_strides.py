@@ -53,7 +53,8 @@ def test_far_strides_give_the_bits_of_near_ones(kind, memory):
                 with case.steered():
                     function(a, b, c, **options, threads=2)
             except ValueError:
-                assert case.forced["form"] == "dot"  # It may need a contiguous k.
+                # Dots may need a contiguous k, and a stream needs contiguous rows.
+                assert case.forced.get("form") == "dot" or case.forced.get("streams_rhs")
                 function(a, b, c, **options, threads=2)
             assert_same_bits(c, expected, f"{case.description} {axis=}")
 

@@ -85,7 +85,7 @@ def test_no_estimate_beats_the_hardware_and_the_best_come_near_it(name):
     huge = Shape(20000, 20000, 20000)
     assert 1 < best_seconds(huge, name) / (huge.flops / peak) < 1.8
     streaming = 4 * GEMV.n * GEMV.k / (1e9 * hardware.total_memory_gbps)
-    assert 0.9 < best_seconds(GEMV, name) / streaming < 2  # The L3s hold a little of B.
+    assert 0.95 < best_seconds(GEMV, name) / streaming < 2  # The L3s hold a little of B.
     assert predict(huge, hardware=name)[0].plan["workers"] == workers
     assert predict(Shape(8, 8, 8), hardware=name)[0].plan["workers"] == 1
 
@@ -99,7 +99,7 @@ def test_no_estimate_beats_the_hardware_and_the_best_come_near_it(name):
         (LARGE, {"total_memory_gbps": 25}, 1, 1.2),
         (GEMV, {"total_memory_gbps": 25}, 1.8, 2.05),
         (GEMV, {"fma_per_cycle": 1}, 1, 1.1),
-        (Shape(1, 8, 768, strict=True, threads=1), {"fma_latency": 8}, 1.2, 2.05),
+        (Shape(1, 8, 768, layout="tpt", threads=1), {"fma_latency": 8}, 1.2, 2.05),
         (Shape(1, 1024, 2048, threads=1), {"l3_bytes": 1 << 20}, 1.8, 6),
         (Shape(128, 128, 128), {"handoff_ns": 20000}, 2, 16),
     ],

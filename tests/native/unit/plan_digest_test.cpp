@@ -22,12 +22,12 @@ struct PinnedMachine {
   const char *name, *digest;
 };
 constexpr PinnedMachine pinned_machines[] = {
-    {"core-i9-12900k", "aab71215344f4198"},
-    {"epyc-7763", "e8e50d0a7261512e"},
-    {"epyc-9654", "2905163a518dc293"},
-    {"graviton2", "dacae141347cbb48"},
-    {"m4", "5ed842fb0d91bd7"},
-    {"xeon-8380", "ff59fd6929a89a1e"},
+    {"core-i9-12900k", "5a5a513e8da7ac8a"},
+    {"epyc-7763", "ce9c5413b0c9c2f5"},
+    {"epyc-9654", "b779041cf7ce6213"},
+    {"graviton2", "3237fd996b317b20"},
+    {"m4", "f3298a3ce055f29f"},
+    {"xeon-8380", "6320e63e87dd36d9"},
 };
 
 // With an outline, which is the same in every build, whatever kernels that has.
