@@ -41,7 +41,9 @@ def test_far_strides_give_the_bits_of_near_ones(kind, memory):
         expected = case.run(threads=1)
         if case.kind.a.endswith("int8"):  # Bytes have no dot form across a long stride.
             case.forced = {name: value for name, value in case.forced.items() if name != "form"}
-        for axis in (-1, -2, -3)[: 2 + (expected.ndim > 2)]:
+        for axis in (-3, -2, -1)[expected.ndim == 2 :]:
+            if axis == -1:  # A stream needs contiguous rows.
+                case.forced.pop("streams_rhs", None)
             a, b, c = (
                 spread_out(x, max(axis, -x.ndim), memory, slot) if isinstance(x, np.ndarray) else x
                 for slot, x in enumerate((*case.operands, case.old_c))
@@ -53,8 +55,7 @@ def test_far_strides_give_the_bits_of_near_ones(kind, memory):
                 with case.steered():
                     function(a, b, c, **options, threads=2)
             except ValueError:
-                # Dots may need a contiguous k, and a stream needs contiguous rows.
-                assert case.forced.get("form") == "dot" or case.forced.get("streams_rhs")
+                assert case.forced["form"] == "dot"  # It may need a contiguous k.
                 function(a, b, c, **options, threads=2)
             assert_same_bits(c, expected, f"{case.description} {axis=}")
 
