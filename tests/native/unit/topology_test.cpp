@@ -197,13 +197,13 @@ struct CoreRecord {
   uint32_t relation = 0, size = sizeof *this;
   uint8_t flags = 0, efficiency_class, reserved[20]{};
   uint16_t count = 0;
-  GroupAffinity masks[2]{};
+  GroupAffinity masks[4]{};
 };
 struct NodeRecord {
   uint32_t relation = 1, size = sizeof *this, number;
   uint8_t reserved[18]{};
   uint16_t count = 0;
-  GroupAffinity masks[2]{};
+  GroupAffinity masks[4]{};
 };
 struct CacheRecord {
   uint32_t relation = 2, size = sizeof *this;
@@ -212,7 +212,7 @@ struct CacheRecord {
   uint32_t bytes = 0, type = 0;
   uint8_t reserved[18]{};
   uint16_t count = 0;
-  GroupAffinity masks[2]{};
+  GroupAffinity masks[4]{};
 };
 
 // Windows numbers a core's threads together, and fills processor groups of equal size.
