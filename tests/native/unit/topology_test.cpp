@@ -188,7 +188,7 @@ TEST_CASE("macOS: an M4, an M4 Pro, and Intel Macs") {
   CHECK(mac({}).empty());
 }
 
-// The records of winnt.h, each with room for two masks.
+// The records of winnt.h, each with room for four masks.
 struct GroupAffinity {
   uint64_t mask;
   uint16_t group, reserved[3];
