@@ -186,11 +186,11 @@ stage() {
   esac
 }
 
-quick=(lint syntax-{gcc16,clang22,win-64,msvc-abi,osx-arm64,osx-64})
+quick=(lint syntax-{win-64,osx-arm64})
 if [ "$*" = quick ]; then
   set -- "${quick[@]}"
 elif [ $# = 0 ]; then
-  set -- "${quick[@]}" windows arm arm-loops gcc{11..16} clang{16..22} python3.{10..14} python3.14t \
-    free-threading osx-arm64 osx-64 packaging
+  set -- "${quick[@]}" syntax-{gcc16,clang22,msvc-abi,osx-64} windows arm arm-loops \
+    gcc{11..16} clang{16..22} python3.{10..14} python3.14t free-threading osx-arm64 osx-64 packaging
 fi
 run_stages "$@"
